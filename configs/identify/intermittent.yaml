@@ -1,0 +1,8 @@
+# Ours: a flow encoder with a support chain. It also estimates which latents are active at each step.
+process: {kind: intermittent, latents: 5, steps: 9, missing: 2}
+model:
+  encoder: flow
+  layers: 8
+  noise: [0.2, 0.01]
+  prior: {kind: support, width: 16}
+train: {steps: 3000, batch: 48, lr: 1.0e-2, restarts: 1}

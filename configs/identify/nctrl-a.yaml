@@ -1,0 +1,8 @@
+# NCTRL's dataset A (two-layer mixing), fitted by a flow encoder with the HMM inside the likelihood.
+process: {kind: regimes, latents: 8, regimes: 5, steps: 6, sequences: 50000, layers: 2, orthogonal: false}
+model:
+  encoder: flow
+  layers: 6
+  noise: [0.1, 0.002]
+  prior: {kind: regime, regimes: 5, lags: 2, width: 16}
+train: {steps: 6000, batch: 64, lr: 1.0e-2, restarts: 1}

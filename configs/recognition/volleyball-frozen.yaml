@@ -1,0 +1,7 @@
+# The backbone keeps its ImageNet weights, so both phases train from the cache.
+extends: volleyball
+published_mca: null
+actors:
+  backbone: {finetune: false}
+train:
+  classifier: {epochs: 40, batch: 32, accumulate: 1, lr: 1.0e-3}

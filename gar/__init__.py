@@ -1,0 +1,41 @@
+"""Group activity recognition in video, with InterLatent.
+
+``gar.load().predict("rally.mp4")`` gives a timeline. The public API is what ``__all__`` names.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gar.core.errors import GarError
+
+if TYPE_CHECKING:
+    from gar.timeline.predictor import Predictor
+    from gar.timeline.results import Event, Player, Prediction
+
+__version__ = "0.1.0"
+__all__ = ["Event", "GarError", "Player", "Prediction", "Predictor", "load"]
+
+_HOMES = {"Event": "results", "Player": "results", "Prediction": "results", "Predictor": "predictor"}
+
+
+def load(
+    model: Path | str | None = None, *, device: str = "auto", detector: str | None = None, rate: float | None = None
+) -> "Predictor":
+    """Load a saved model or a run folder, or by default the bundled Volleyball model.
+
+    Arguments:
+        device: ``cpu``, ``cuda``, ``mps`` or ``auto``.
+        detector: a Hugging Face detector or a local folder, in place of the model's own.
+        rate: detections a second, in place of the model's own.
+    """
+    from gar.timeline.predictor import Predictor
+
+    return Predictor(model, device, detector, rate)
+
+
+def __getattr__(name: str) -> Any:
+    """The classes are imported on first use, so that importing gar stays quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gar' has no attribute '{name}'")
+    return getattr(import_module(f"gar.timeline.{_HOMES[name]}"), name)

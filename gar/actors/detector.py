@@ -1,0 +1,90 @@
+"""Finding people in a picture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from gar.actors.backbone import resized
+from gar.actors.settings import DetectorSettings
+from gar.actors.weights import fetch, fold_batch_norms
+from gar.core import limits
+from gar.core.errors import bad_input
+
+STRIDE = 32  # of the detector's feature map; bands are cut to multiples of it
+SAME_PERSON_IOU = 0.6
+
+
+@dataclass(frozen=True)
+class People:
+    """``boxes [P, 4]`` and the detector's ``scores [P]``."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+
+
+class Detector:
+    """A Hugging Face object detector, with its batch norms folded, in channels-last and in ``dtype``."""
+
+    def __init__(self, settings: DetectorSettings, device: torch.device, dtype: torch.dtype) -> None:
+        self.settings, self.device, self.dtype = settings, device, dtype
+        self.network, self.processor = load_detector(settings.name)
+        names = {str(name).lower(): int(index) for index, name in self.network.config.id2label.items()}
+        self.wanted = [names[name] for name in ("person", "player") if name in names]
+        if not self.wanted:
+            raise bad_input(settings.name, "this detector has no class 'person' or 'player'", "Choose another.")
+        fold_batch_norms(self.network)
+        heads = [self.network.get_submodule(n) for n in ("bbox_predictor",) if self.network.config.model_type == "detr"]
+        exact = [{name: value.clone() for name, value in head.state_dict().items()} for head in heads]
+        self.network.to(device, dtype, memory_format=torch.channels_last)
+        for head, weights in zip(heads, exact, strict=True):  # bfloat16 would round boxes to several pixels
+            head.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
+            head.load_state_dict(weights)
+        normalises = getattr(self.processor, "do_normalize", False)
+        mean, std = (self.processor.image_mean, self.processor.image_std) if normalises else ([0.0] * 3, [1.0] * 3)
+        self.mean, self.std = (torch.tensor(values, device=device) * 255 for values in (mean, std))
+
+    def _input(self, image: np.ndarray, band: tuple[float, float]) -> tuple[np.ndarray, float, float]:
+        """The scaled rows of the picture that cover ``band``, and the share of the picture above and in them."""
+        size = self.processor.size
+        if fixed := size.get("height") and (size.get("height"), size.get("width")):
+            return resized(image, *fixed), 0.0, 1.0
+        scale = self.settings.height * (16 / 9 / (image.shape[0] * image.shape[1])) ** 0.5
+        height, width = (max(STRIDE, round(side * scale / STRIDE) * STRIDE) for side in image.shape[:2])
+        rows = int(np.clip(np.ceil((band[1] - band[0]) * height / STRIDE) * STRIDE, min(6 * STRIDE, height), height))
+        top = int(np.clip((sum(band) * height - rows) / 2, 0, height - rows))
+        return resized(image, height, width)[top : top + rows], top / height, rows / height
+
+    @torch.inference_mode()
+    def __call__(self, image: np.ndarray, band: tuple[float, float] = (0.0, 1.0)) -> People:
+        """The people in an RGB picture, looking only between the heights ``band``."""
+        from torchvision.ops import nms
+
+        rows, top, share = self._input(image, band)
+        pixels = ((torch.tensor(rows, device=self.device) - self.mean) / self.std).to(self.dtype)
+        output = self.network(pixel_values=pixels[None].permute(0, 3, 1, 2))
+        output.logits, output.pred_boxes = output.logits.float().cpu(), output.pred_boxes.float().cpu()
+        (found,) = self.processor.post_process_object_detection(output, threshold=self.settings.threshold)
+        people = torch.isin(found["labels"], torch.tensor(self.wanted))
+        boxes, scores = found["boxes"][people].clamp(0, 1), found["scores"][people]
+        boxes[:, 1::2] = boxes[:, 1::2] * share + top
+        kept = nms(boxes, scores, SAME_PERSON_IOU)[: limits.ACTORS_PER_FRAME]
+        kept = kept[(boxes[kept, 2:] - boxes[kept, :2] > 1e-3).all(1)]
+        return People(boxes[kept].numpy(), scores[kept].numpy())
+
+
+def load_detector(name: str) -> tuple[Any, Any]:
+    """The network and its image processor, as they are published. Only safetensors are read, so no code runs."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+    def load(cached_only: bool) -> tuple[Any, Any]:
+        options = {"local_files_only": cached_only, "trust_remote_code": False}
+        processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
+        network = transformers.AutoModelForObjectDetection.from_pretrained(name, use_safetensors=True, **options)
+        return network.eval().requires_grad_(False), processor
+
+    return fetch(name, load, "--detector FOLDER or actors.detector.name=FOLDER")

@@ -1,0 +1,75 @@
+"""The commands that check the latent models, the detector and the speed."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gar.cli.output import Config, Data, Json, Overrides, Overwrite, Seed, overrides_with, show, working
+from gar.core.errors import bad_input
+
+
+def identify(
+    config: Config,
+    overrides: Overrides = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Your own series: .npz, .h5 or .csv. Default: simulate one.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write latents and pictures here. With --data: results/identify-NAME.")
+    ] = None,
+    seed: Seed = None,
+    search: Annotated[bool, typer.Option("--search", help="Try the config's search list too.")] = False,
+    table: Annotated[bool, typer.Option("--table", help="CONFIG is a table of scenarios, methods and seeds.")] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Recover the latent variables of a time series."""
+    if table:
+        out = out or Path("results", f"table-{Path(config).stem}")
+        with working():
+            from gar.core.tables import markdown_table
+            from gar.synthetic.table import build_table, cells
+
+            rows = build_table(config, overrides or [], out)
+        show(rows, as_json, markdown_table(*cells(rows)), f"Written to {out}")
+        return
+    out = out or (data and Path("results", f"identify-{data.stem}"))
+    with working():
+        from gar.synthetic import identify as run
+        from gar.synthetic.settings import load_experiment
+        from gar.synthetic.table import FIGURES
+
+        experiment = load_experiment(config, overrides_with(overrides, train__seed=seed))
+        if out and (out / run.LATENTS_FILE).exists() and not overwrite:
+            raise bad_input(out, "it holds an earlier result", "Choose another --out, or pass --overwrite.")
+        result = run.identify(experiment, data, out, search)
+    lines = ["Simulated data"] * result["simulated"] + [
+        f"{key:<16}{result[key]:.4g}" for key in FIGURES if key in result
+    ]
+    lines += [f"Chosen: {result['chosen']}", *[f"Written to {out}"] * bool(out)]
+    show(result | {"out": out}, as_json, *lines)
+
+
+def calibrate(
+    data: Data,
+    stills: Annotated[
+        Path, typer.Option(help="A folder per venue of pictures with YOLO boxes; class 0 is not a player.")
+    ],
+    out: Annotated[Path, typer.Option(help="The file to write the filter to.")],
+    overrides: Overrides = None,
+    scenes: Annotated[int, typer.Option(min=1, help="Simulated scenes to train on.")] = 50_000,
+    as_json: Json = False,
+) -> None:
+    """Fit the player filter, and measure the detector's errors."""
+    with working():
+        from gar.actors.settings import DetectorSettings
+        from gar.core.config import override_tree, validate
+        from gar.evaluation import calibration
+
+        settings = validate(DetectorSettings, override_tree(overrides or []), "the detector")
+        result = calibration.calibrate(data, stills, out, settings, scenes)
+    lines = [
+        f"{venue}: precision {s['precision']:.3f}, recall {s['recall']:.3f}" for venue, s in result["venues"].items()
+    ]
+    show(result, as_json, *lines, f"Box noise: {result['noise']}", f"Filter: {out}")

@@ -1,0 +1,38 @@
+"""Ceilings far above real use. Input beyond them is refused before it can exhaust memory."""
+
+from pathlib import Path
+
+from gar.core.errors import bad_input
+
+MIB = 2**20
+PICTURE_SIDE = 16_384
+ACTORS_PER_FRAME = 256
+CONFIG_BYTES = MIB
+TABLE_BYTES = 512 * MIB
+MODEL_BYTES = 4096 * MIB
+ARRAY_BYTES = 16_384 * MIB
+
+
+def check_file(path: Path, limit: int) -> None:
+    """Refuse a path that is not a file, or is one of more than ``limit`` bytes."""
+    if not path.is_file():
+        raise bad_input(path, "this is not a file" if path.exists() else "no such file", "Check the path.")
+    check_bytes(path, path.stat().st_size, limit)
+
+
+def check_bytes(source: Path, size: int, limit: int) -> None:
+    if size > limit:
+        cause = f"it holds {size / MIB:,.0f} MiB, and the limit for this kind of file is {limit // MIB:,} MiB"
+        raise bad_input(source, cause, "Check that it is the right file, or split it.")
+
+
+def check_picture(source: Path, width: int, height: int) -> None:
+    if max(width, height) > PICTURE_SIDE:
+        cause = f"the picture is {width}x{height}, and the limit is {PICTURE_SIDE} pixels a side"
+        raise bad_input(source, cause, "Scale it down.")
+
+
+def check_actors(source: Path, count: int, line: int | None = None) -> None:
+    if count > ACTORS_PER_FRAME:
+        cause = f"{count} actors are in one frame, and the limit is {ACTORS_PER_FRAME}"
+        raise bad_input(source, cause, "Keep only the people who take part.", line)

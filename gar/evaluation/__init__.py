@@ -1,0 +1,1 @@
+"""Metrics, test reports, benchmark tables and their plots."""

@@ -1,0 +1,86 @@
+"""One-dimensional flows, one per latent component: the building block of every prior."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Warp(nn.Module):
+    """ε = u + Σ s/b · tanh(b u + c) over ``bends`` terms, for each of ``components``.
+
+    The slopes s sum to more than -1, so the map is a bijection of the real line and the density it gives integrates
+    to one. It starts as the identity, and with no bends it stays so.
+    """
+
+    def __init__(self, components: int, bends: int) -> None:
+        super().__init__()
+        self.bends = bends
+        if bends:
+            self.raw_slope = nn.Parameter(torch.zeros(bends, components))
+            self.log_rate = nn.Parameter(torch.zeros(bends, components))
+            self.shift = nn.Parameter(torch.linspace(-1.5, 1.5, bends)[:, None].repeat(1, components))
+
+    def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        """ε and log dε/du, both shaped like ``u [..., components]``."""
+        if not self.bends:
+            return u, torch.zeros_like(u)
+        slope, rate = self.raw_slope.expm1() * 0.95 / self.bends, self.log_rate.exp()
+        bent = torch.tanh(u[..., None, :] * rate + self.shift)
+        return u + (slope / rate * bent).sum(-2), (slope * (1 - bent.square())).sum(-2).log1p()
+
+
+@dataclass
+class ComponentFlow:
+    """The distribution of Eq. 8: independent components with ε = warp((z - loc) / scale) standard normal."""
+
+    loc: Tensor
+    log_scale: Tensor
+    warp: Warp
+
+    def inverse(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The noise ε = f⁻¹(z), and log |∂ε/∂z|: the diagonal of the Jacobian, which is all its determinant needs."""
+        noise, log_slope = self.warp((z - self.loc) * (-self.log_scale).exp())
+        return noise, log_slope - self.log_scale
+
+    def log_prob(self, z: Tensor) -> Tensor:
+        noise, log_slope = self.inverse(z)
+        return log_slope - 0.5 * noise.square() - LOG_ROOT_TWO_PI
+
+
+class ConditionalFlow(nn.Module):
+    """A flow per component whose location and scale come from that component's own small MLP of a shared context.
+
+    All the MLPs run as one matrix product.
+    """
+
+    def __init__(self, context: int, components: int, width: int, bends: int) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(context, components * width)
+        self.output = nn.Parameter(torch.randn(components, width, 2) * 0.1 / width**0.5)
+        self.skip = nn.Parameter(torch.zeros(components, context))
+        self.bias = nn.Parameter(torch.zeros(2, components))
+        self.unconditional = nn.Parameter(torch.zeros(2, components))
+        self.warp = Warp(components, bends)
+
+    def _units(self, context: Tensor) -> Tensor:
+        return torch.tanh(self.hidden(context)).unflatten(-1, self.output.shape[:2])
+
+    def forward(self, context: Tensor, conditioned: Tensor) -> ComponentFlow:
+        """The flows for ``context [..., C]``. Where not ``conditioned [..., components]`` they ignore it."""
+        shift, log_scale = torch.einsum("...gh,gho->o...g", self._units(context), self.output).contiguous()
+        loc = torch.where(conditioned, shift + context @ self.skip.T + self.bias[0], self.unconditional[0])
+        return ComponentFlow(loc, torch.where(conditioned, log_scale + self.bias[1], self.unconditional[1]), self.warp)
+
+    def jacobian(self, z: Tensor, context: Tensor, conditioned: Tensor) -> Tensor:
+        """∂z/∂context with the noise held fixed, ``[..., components, C]``, in closed form.
+
+        As z = loc + scale · warp⁻¹(ε), this is ∂loc + (z - loc) ∂log scale.
+        """
+        residual = (z - self(context, conditioned).loc)[..., None]
+        upstream = (self.output[..., 0] + residual * self.output[..., 1]) * (1 - self._units(context).square())
+        weights = self.hidden.weight.unflatten(0, self.output.shape[:2])
+        return (torch.einsum("...gh,ghc->...gc", upstream, weights) + self.skip) * conditioned[..., None]

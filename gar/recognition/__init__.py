@@ -1,0 +1,1 @@
+"""The classifier, the whole model and its saved format."""

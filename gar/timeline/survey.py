@@ -1,0 +1,104 @@
+"""The slow pass over a video, which finds everyone in it. It is logged as it goes, so it can be resumed."""
+
+import json
+from array import array
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from gar.actors.finder import ActorFinder
+from gar.actors.tracker import Sighting
+from gar.core.files import cannot_write, check_format, fingerprint
+from gar.core.hashing import hash_of
+from gar.core.progress import notice, progress
+from gar.video.folder import pictures_in
+from gar.video.source import EPSILON, Frame, Source
+
+FORMAT, VERSION, LOG_FILE = "gar-sightings", 1, "sightings.jsonl"
+
+
+@dataclass
+class Survey:
+    """The sightings so far, and the time of every frame up to the last of them, or of all frames once ``complete``."""
+
+    sightings: list[Sighting] = field(default_factory=list)
+    times: array = field(default_factory=lambda: array("d"))
+    warnings: list[str] = field(default_factory=list)
+    complete: bool = False
+
+    def add(self, entry: dict[str, Any]) -> None:
+        """Take in one line of the log."""
+        sighting, times = entry["sighting"] and Sighting.from_json(entry["sighting"]), array("d", entry["frames"])
+        self.sightings += [sighting] if sighting else []
+        self.times += times
+        self.warnings += entry["warnings"]
+        self.complete = sighting is None
+
+
+def _resume(path: Path, header: dict[str, Any], survey: Survey) -> int:
+    """Fill ``survey`` from a log of the same input and settings, and return how many of its bytes are good."""
+    good = 0
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError), path.open("rb") as file:
+        first = file.readline()
+        check_format(path, json.loads(first), FORMAT, VERSION)
+        if json.loads(first) == json.loads(json.dumps(header)):
+            good = len(first)
+            for line in filter(lambda line: line.endswith(b"\n"), file):  # a kill can tear the last line
+                survey.add(json.loads(line))
+                good += len(line)
+    return good
+
+
+def _append(log: BinaryIO | None, entry: dict[str, Any]) -> None:
+    if log is not None:
+        try:
+            log.write(json.dumps(entry).encode() + b"\n")
+        except OSError as error:
+            raise cannot_write(Path(log.name), error) from error
+
+
+def _entries(source: Source, finder: ActorFinder, survey: Survey) -> Generator[dict[str, Any], None, None]:
+    last, read = survey.sightings[-1] if survey.sightings else None, []
+
+    def noted(frames: Iterator[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            if last is None or frame.time > last.time + EPSILON:
+                read.append(frame.time)
+            yield frame
+
+    def entry(sighting: Sighting | None) -> dict[str, Any]:
+        passed = [time for time in read if sighting is None or time <= sighting.time]
+        del read[: len(passed)]
+        fresh = [warning for warning in source.warnings if warning not in survey.warnings]
+        return {"sighting": sighting and sighting.to_json(), "frames": passed, "warnings": fresh}
+
+    with closing(source.frames(last.time if last else 0.0)) as frames:
+        yield from map(entry, finder.in_video(noted(frames), last))
+    yield entry(None)
+
+
+def survey_video(source: Source, finder: ActorFinder, folder: Path | None) -> Survey:
+    """Find everyone in ``source``, carrying on from the log in ``folder``. Ctrl-C gives a survey that is not complete."""
+    survey, log = Survey(), None
+    with ExitStack() as stack:
+        if folder is not None:
+            files = pictures_in(source.path) if source.path.is_dir() else [source.path]
+            identity = hash_of([fingerprint(file) for file in files], source.fps, finder.identity)
+            header = {"format": FORMAT, "version": VERSION, "identity": identity}
+            good = _resume(folder / LOG_FILE, header, survey)
+            log = stack.enter_context((folder / LOG_FILE).open("ab", buffering=0))
+            log.truncate(good)
+            if not good:
+                _append(log, header)
+        if survey.complete:
+            return survey
+        if start := survey.times[-1] if survey.times else 0.0:
+            notice(f"Carrying on from {start:.1f} s")
+        with suppress(KeyboardInterrupt), progress(f"Tracking {source.path.name}", source.duration, start) as report:
+            for entry in stack.enter_context(closing(_entries(source, finder, survey))):
+                _append(log, entry)
+                survey.add(entry)
+                report(survey.times[-1] if survey.times else 0.0)
+    return survey

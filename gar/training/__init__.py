@@ -1,0 +1,1 @@
+"""One loop for every model, and the two phases of a recogniser's training."""
