@@ -4,5 +4,5 @@ model:
   encoder: flow
   layers: 6
   noise: [0.1, 0.002]
-  prior: {kind: regime, regimes: 5, lags: 2, width: 16}
-train: {steps: 6000, batch: 64, lr: 1.0e-2, restarts: 1}
+  prior: {kind: regime, regimes: 5, lags: 2, width: 48}
+train: {steps: 4000, batch: 128, lr: 1.0e-2, restarts: 1}

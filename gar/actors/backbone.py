@@ -28,7 +28,7 @@ def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
 def backbone_input(
     settings: BackboneSettings, image: np.ndarray | None, boxes: np.ndarray, seen: np.ndarray
 ) -> np.ndarray:
-    """What the backbone sees of one RGB frame: all of it ``[H, W, 3]``, or each ``seen`` actor's crop ``[N, H, W, 3]``."""
+    """One RGB frame: all of it ``[H, W, 3]``, or each ``seen`` actor's crop ``[N, H, W, 3]``."""
     if settings.mode == "roi":
         return np.zeros((*settings.size, 3), np.uint8) if image is None else resized(image, *settings.size)
     crops = np.zeros((len(boxes), *settings.size, 3), np.uint8)
@@ -106,7 +106,7 @@ class Backbone(nn.Module):
         return torch.cat([self.network(((part - self.mean) / self.std).to(dtype))[0].to(wide) for part in parts])
 
     def forward(self, pixels: Tensor, boxes: Tensor, visible: Tensor) -> Tensor:
-        """Features ``[..., N, size]`` from stacked results of ``backbone_input``, zero where not ``visible [..., N]``."""
+        """Features ``[..., N, size]`` from stacked results of ``backbone_input``, zero where not ``visible``."""
         from torchvision.ops import roi_align
 
         maps = self._maps(pixels.flatten(0, -4))

@@ -19,6 +19,11 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / (areas(first)[:, None] + areas(second) - shared).clip(min=1e-12)
 
 
+def containment(boxes: np.ndarray) -> np.ndarray:
+    """For every pair of boxes, the share of the smaller one that lies in the other."""
+    return intersections(boxes, boxes) / np.minimum.outer(areas(boxes), areas(boxes)).clip(min=1e-9)
+
+
 def assign(cost: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
     """The cheapest pairing of rows with columns, among pairs that cost less than ``limit``."""
     rows, columns = linear_sum_assignment(np.minimum(np.nan_to_num(cost, nan=limit), limit))

@@ -7,7 +7,7 @@ floor the floor cue is then simply the same for everyone.
 import cv2
 import numpy as np
 
-from gar.actors.boxes import areas, intersections
+from gar.actors.boxes import containment
 from gar.actors.detector import People
 
 CUES = ("layout", "confidence", "floor", "shirt", "legs", "inside", "surplus")
@@ -54,5 +54,5 @@ def picture_cues(image: np.ndarray, people: People, layout: np.ndarray) -> np.nd
     merit = layout + log_odds(people.scores) - 2 * (colours[0] + colours[1])
     surplus = np.tanh(((merit > merit[:, None]).sum(1) - TEAMS + 0.5) / 2)  # whether two teams are likelier already
     surer = people.scores > people.scores[:, None]
-    inside = (intersections(boxes, boxes) / np.minimum.outer(areas(boxes), areas(boxes)).clip(min=1e-9) * surer).max(1)
+    inside = (containment(boxes) * surer).max(1)
     return np.stack([layout, log_odds(people.scores), *colours, inside, surplus], axis=1)

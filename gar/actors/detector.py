@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gar.actors.backbone import resized
+from gar.actors.boxes import containment
 from gar.actors.settings import DetectorSettings
 from gar.actors.weights import fetch, fold_batch_norms
 from gar.core import limits
@@ -14,6 +15,7 @@ from gar.core.errors import bad_input
 
 STRIDE = 32  # of the detector's feature map; bands are cut to multiples of it
 SAME_PERSON_IOU = 0.6
+FRAGMENT_OVERLAP, SURE = 0.7, 0.97
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,16 @@ class People:
 
     boxes: np.ndarray
     scores: np.ndarray
+
+
+def without_fragments(people: People) -> People:
+    """Drop each doubtful box that lies within a surer one, or round it. Motion blur makes detectors box half a body."""
+    overlap = containment(people.boxes)
+    kept: list[int] = []
+    for index in np.argsort(-people.scores).tolist():
+        if people.scores[index] > SURE or not (overlap[index, kept] > FRAGMENT_OVERLAP).any():
+            kept.append(index)
+    return People(people.boxes[kept], people.scores[kept])
 
 
 class Detector:
@@ -71,7 +83,7 @@ class Detector:
         boxes[:, 1::2] = boxes[:, 1::2] * share + top
         kept = nms(boxes, scores, SAME_PERSON_IOU)[: limits.ACTORS_PER_FRAME]
         kept = kept[(boxes[kept, 2:] - boxes[kept, :2] > 1e-3).all(1)]
-        return People(boxes[kept].numpy(), scores[kept].numpy())
+        return without_fragments(People(boxes[kept].numpy(), scores[kept].numpy()))
 
 
 def load_detector(name: str) -> tuple[Any, Any]:

@@ -70,17 +70,19 @@ class ActorFinder:
     def _sight(self, last: Sighting, frame: Frame) -> Sighting:
         refresh = frame.time // FULL_LOOK_SECONDS != last.time // FULL_LOOK_SECONDS
         people = self.detector(frame.image, WHOLE_PICTURE if refresh or self.filter is None else _band(last))
-        playing, view = people.scores * 10 - 5, (1.0, 0.0, 0.0)  # without a filter, anyone more likely than not
-        if self.filter is not None:
-            playing, view = self.filter.judge(frame.image, people)
+        sure = people.scores * 10 - 5  # positive for anyone more likely than not to be a person
+        playing, view = self.filter.judge(frame.image, people) if self.filter else (sure, last.view)
         height, width = frame.image.shape[:2]
         if self.court is not None:
-            playing = np.where(self.court.holds(people.boxes, width, height), people.scores * 10 - 5, -np.inf)
+            playing = np.where(self.court.holds(people.boxes, width, height), sure, -np.inf)
         kept = playing > HOPELESS
         return replace(advance(last, frame.time, people.boxes[kept], playing[kept], width / height), view=view)
 
     def follow(self, frames: Iterable[tuple[Frame, bool]], last: Sighting | None = None) -> Iterator[Sighting]:
-        """Sight the people in each frame marked true, and carry their boxes through the others. A cut ends all tracks."""
+        """Sight the people in each frame marked true, and carry their boxes through the others.
+
+        A cut ends all tracks.
+        """
         before, camera = None, np.zeros(2)
         for frame, detect in frames:
             last = last or Sighting(frame.time - 1)
@@ -96,7 +98,10 @@ class ActorFinder:
                 yield last
 
     def in_video(self, frames: Iterable[Frame], last: Sighting | None = None) -> Iterator[Sighting]:
-        """Sightings at fixed times, whatever the frame rate. To resume, give ``last`` and the frames from its time on."""
+        """Sightings at fixed times, whatever the frame rate.
+
+        To resume, give ``last`` and the frames from its time on.
+        """
         between = int(np.ceil(1 / self.settings.rate / LONGEST_CARRY))
         rate = self.settings.rate * between
         times = _grid(rate, round(last.time * self.settings.rate) * between if last else 0)
@@ -104,7 +109,10 @@ class ActorFinder:
         return self.follow(marked, last)
 
     def in_clip(self, images: Sequence[np.ndarray | None], offsets: Sequence[float], count: int) -> Tracks:
-        """The tracks of a clip whose steps are ``offsets`` seconds from its key frame. A step with no picture is missing."""
+        """The tracks of a clip whose steps are ``offsets`` seconds from its key frame.
+
+        A step with no picture is missing.
+        """
         steps = [step for step, image in enumerate(images) if image is not None]
         spacing = offsets[1] - offsets[0] if len(offsets) > 1 else 1.0
         every = max(1, round(1 / self.settings.rate / spacing))

@@ -19,7 +19,10 @@ Entry = tuple[int, tuple[float, float, float, float], bool]
 
 
 def _entries(path: Path) -> dict[int, list[Entry]]:
-    """Each frame's ids, pixel boxes and visibility. A confidence of 0, or a ninth and last column of 0, means missing."""
+    """Each frame's ids, pixel boxes and visibility.
+
+    A confidence of 0, or a ninth and last column of 0, means missing.
+    """
     frames: dict[int, list[Entry]] = defaultdict(list)
     rows = data_rows(path)
     for row in rows:
@@ -73,7 +76,8 @@ def read_mot(path: Path, times: Sequence[float], width: int, height: int) -> tup
             gone = ~np.isin(last.ids, ids) & (unseen < OCCLUDED_PATIENCE)
             now = (ids, boxes, np.where(seen, 0, 1e-3).astype(np.float32), sure)
             earlier = (last.ids, last.boxes, unseen, last.playing)
-            last = Sighting(time, *(np.concatenate([a, b[gone]]) for a, b in zip(now, earlier, strict=True)))
+            ids, boxes, unseen, sure = (np.concatenate([a, b[gone]]) for a, b in zip(now, earlier, strict=True))
+            last = Sighting(time, ids, boxes, unseen, sure)
         sightings.append(last)
     return sightings, warnings
 

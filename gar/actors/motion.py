@@ -21,7 +21,7 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Motion:
-    """The moved ``boxes``, which of them the flow ``followed``, the ``camera``'s shift, and whether there was a ``cut``."""
+    """The moved ``boxes``, which of them the flow ``followed``, the ``camera``'s shift, and any ``cut``."""
 
     boxes: np.ndarray
     followed: np.ndarray

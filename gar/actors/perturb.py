@@ -71,21 +71,26 @@ def _bystanders(stance: Tensor, visible: Tensor, noise: Noise) -> Tensor:
 
 
 def imitate_detector(
-    boxes: Tensor, visible: Tensor, aspect: Tensor, settings: BoxNoise, noise: Noise
+    boxes: Tensor, visible: Tensor, aspect: Tensor, settings: BoxNoise, noise: Noise, strength: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Boxes and visibility as a detector would give them, and ``[B, N]``, true for a place that a bystander took."""
-    seen = visible & (noise.uniform(visible) >= settings.miss)
+    """Boxes and visibility as a detector would give them, and ``[B, N]``, true for a place that a bystander took.
+
+    ``strength [B]`` scales every kind of error, clip by clip.
+    """
+    level = (torch.ones_like(aspect) if strength is None else strength)[:, None, None]
+    seen = visible & (noise.uniform(visible) >= settings.miss * level)
     if settings.merge:
-        seen &= ~((covered(boxes) & visible[..., None, :]).any(-1) & (noise.uniform(visible) < settings.merge))
+        seen &= ~((covered(boxes) & visible[..., None, :]).any(-1) & (noise.uniform(visible) < settings.merge * level))
     stance = to_stance(boxes, aspect)
     taken = torch.zeros_like(visible[:, 0])
     if settings.bystanders:
         free = ~seen.any(1)
-        chance = settings.bystanders / free.sum(1, keepdim=True).clamp(min=1)
+        chance = settings.bystanders * level[:, 0] / free.sum(1, keepdim=True).clamp(min=1)
         taken = free & (noise.uniform(free) < chance)
         stance = torch.where(taken[:, None, :, None], _bystanders(stance, visible, noise), stance)
         seen |= taken[:, None] & visible.any(2, keepdim=True)
     error = noise.normal(stance) * stance.new_tensor(settings.jitter) + stance.new_tensor(settings.bias)
+    error = error * level[..., None]
     place, size = stance[..., :2], stance[..., 2:]
     stance = torch.cat([place + error[..., :2] * size, size * error[..., 2:].exp()], dim=-1)
     return from_stance(stance, aspect), seen, taken

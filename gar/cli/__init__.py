@@ -20,6 +20,7 @@ for command in (
     research.inspect,
     experiments.identify,
     experiments.calibrate,
+    experiments.speed,
 ):
     app.command()(command)
 

@@ -1,5 +1,6 @@
 """The commands that check the latent models, the detector and the speed."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -73,3 +74,47 @@ def calibrate(
         f"{venue}: precision {s['precision']:.3f}, recall {s['recall']:.3f}" for venue, s in result["venues"].items()
     ]
     show(result, as_json, *lines, f"Box noise: {result['noise']}", f"Filter: {out}")
+
+
+class Benchmark(StrEnum):
+    features = "features"
+    prior = "prior"
+    epoch = "epoch"
+    video = "video"
+    memory = "memory"
+
+
+def speed(
+    names: Annotated[list[Benchmark] | None, typer.Argument(help="The default is features, prior and epoch.")] = None,
+    video: Annotated[Path | None, typer.Option(help="The footage for the video and memory benchmarks.")] = None,
+    random_weights: Annotated[bool, typer.Option("--random-weights", help="Download no backbone.")] = False,
+    clips: Annotated[int, typer.Option(min=1, help="Clips in the epoch benchmark.")] = 3493,
+    minutes: Annotated[float, typer.Option(min=0.01, help="The longer video of the memory benchmark.")] = 20,
+    rate: Annotated[float | None, typer.Option(help="Detections a second in the memory benchmark.")] = None,
+    device: Annotated[str, typer.Option(help="cpu, cuda, mps or auto.")] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Measure speed and memory against plain ways of doing the same."""
+    chosen = names or [Benchmark.features, Benchmark.prior, Benchmark.epoch]
+    if video is None and {Benchmark.video, Benchmark.memory} & set(chosen):
+        raise typer.BadParameter("the video and memory benchmarks need --video")
+    with working():
+        from gar.core.devices import pick_device
+        from gar.speed import epoch, networks
+        from gar.speed.video import video_memory, video_speed
+
+        used, footage = pick_device(device), video or Path()
+        jobs = {
+            "features": lambda: networks.feature_speed(used, "random" if random_weights else "pretrained"),
+            "prior": lambda: networks.prior_speed(used),
+            "epoch": lambda: epoch.epoch_speed(str(used), clips),
+            "video": lambda: video_speed(footage, used),
+            "memory": lambda: video_memory(footage, minutes, [f"--device={used}", *[f"--rate={rate}"] * bool(rate)]),
+        }
+        results = {name.value: jobs[name]() for name in chosen}
+    lines = [
+        f"{name}.{key}: {v:.4g}" if isinstance(v, float) else f"{name}.{key}: {v}"
+        for name in results
+        for key, v in results[name].items()
+    ]
+    show({"device": str(used), **results}, as_json, f"device: {used}", *lines)

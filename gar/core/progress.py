@@ -22,7 +22,10 @@ def notice(message: str) -> None:
 
 @contextmanager
 def progress(title: str, total: float, start: float = 0) -> Iterator[Callable[..., None]]:
-    """Yield ``report(done, note="")``. A terminal gets a bar with the time remaining; a log gets a line now and then."""
+    """Yield ``report(done, note="")``.
+
+    A terminal gets a bar with the time remaining; a log gets a line now and then.
+    """
     console = _console()
     began = last = time.monotonic()
     columns = (

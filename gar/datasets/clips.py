@@ -51,7 +51,7 @@ class VideoSteps:
         frames = source.frames_at([centre + offset for offset in self.offsets])
         if frames[len(frames) // 2] is None:
             raise bad_input(self.path, f"it has no frame at {centre:.2f} s", "Correct the time.")
-        return [frame and frame.image for frame in frames]
+        return [None if frame is None else frame.image for frame in frames]
 
     def identity(self) -> Any:
         files = pictures_in(self.path) if self.path.is_dir() else [self.path]

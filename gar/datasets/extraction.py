@@ -16,9 +16,9 @@ from gar.actors.settings import ActorSettings
 from gar.actors.tracks import Tracks
 from gar.core.devices import Precision, pick_dtype
 from gar.core.errors import GarError
+from gar.core.hashing import hash_of
 from gar.core.progress import progress
 from gar.core.tensors import digest
-from gar.core.hashing import hash_of
 from gar.datasets.cache import Cache
 from gar.datasets.clips import Clip
 from gar.datasets.settings import DataSettings

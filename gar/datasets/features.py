@@ -57,9 +57,9 @@ def read_features(path: Path, labelled: Dataset | None) -> Dataset:
     if splits and (unknown := set(splits) - set(SPLITS)):
         raise bad_input(path, f"unknown split '{min(unknown)}'", "Use train, val or test.")
     clips = [
-        Clip(name, video, float("nan"), canonical(label), split, features=values)
+        Clip(name, video, float("nan"), canonical(label), split or None, features=values)
         for name, video, label, split, values in zip(
-            names, videos, labels, splits or [None] * len(rows), features, strict=True
+            names, videos, labels, splits or [""] * len(rows), features, strict=True
         )
     ]
     return Dataset(path, clips)

@@ -98,7 +98,7 @@ def _clips_under(folder: Path) -> Iterator[Path]:
 
 
 def read_label_folders(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
-    """``[split/]label/[video/]clip``, where a clip is a video file or a folder of frames with the activity at its middle.
+    """``[split/]label/[video/]clip``, where a clip is a video or a folder of frames, with the activity at its middle.
 
     Clips are from the same video if they share the ``video`` folder, or their names up to a double underscore.
     """

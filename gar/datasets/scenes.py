@@ -49,7 +49,7 @@ def _people(
     random: Random, count: int, along: Range, across: Range, heights: Range = STANDING, lift: float = 0
 ) -> np.ndarray:
     """``count`` people, each on either side of the net."""
-    places = random.uniform(*np.transpose([sorted(along), sorted(across)]), (count, 2))
+    places = random.uniform((min(along), min(across)), (max(along), max(across)), (count, 2))
     places[:, 0] *= random.choice([-1, 1], count)
     return np.column_stack(
         [places, np.full(count, lift), random.uniform(*heights, count), random.uniform(0.45, 0.8, count)]
@@ -111,7 +111,7 @@ def _other(players: np.ndarray, random: Random) -> tuple[np.ndarray, np.ndarray]
     if kind == 0:  # a close-up
         return people, _project(people, random, bearing, *camera, random.uniform(2, 6))
     if kind == 1:  # the stands
-        people = _stands(random, random.integers(20, 120)) - (0, 14, 2, 0, 0)
+        people = _stands(random, int(random.integers(20, 120))) - (0, 14, 2, 0, 0)
         return people, _project(people, random, 0, *camera, random.uniform(4, 20))
     if kind == 2:  # a time-out, with each team in a huddle
         huddles = _people(random, 18, (0, 1.3), (-1, 1))
@@ -119,7 +119,7 @@ def _other(players: np.ndarray, random: Random) -> tuple[np.ndarray, np.ndarray]
         people = np.concatenate([huddles, people[len(players) :]])
         return people, _project(people, random, 0, random.uniform(12, 28), camera[1] + 2, random.uniform(14, 26))
     people = _people(
-        random, random.integers(4, 70), (0, random.uniform(4, 25)), (-5, random.uniform(8, 45))
+        random, int(random.integers(4, 70)), (0, random.uniform(4, 25)), (-5, random.uniform(8, 45))
     )  # a street
     return people, _project(people, random, 0, random.uniform(5, 11), random.uniform(1.2, 2.4), random.uniform(6, 16))
 

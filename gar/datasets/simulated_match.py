@@ -117,7 +117,7 @@ class Match:
                 for line, thickness in zip(lines, (11, 5, 5, 5, 5), strict=True):
                     cv2.polylines(canvas, [line.round().astype(np.int32)], False, colour, thickness)
                 cv2.circle(canvas, head.round().astype(int).tolist(), round(sizes[player] * 0.085), colour, -1)
-            areas[player] = max(1, np.count_nonzero(owner == player + 1))
+            areas[player] = max(1, int(np.count_nonzero(owner == player + 1)))
         for start, speed in self.pillars:
             left = int((start + speed * frame) % (WIDTH + 50)) - 50
             image[:, max(left, 0) : left + 50], owner[:, max(left, 0) : left + 50] = 70, 0

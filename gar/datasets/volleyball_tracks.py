@@ -26,7 +26,7 @@ def read_track_text(path: Path, frames: np.ndarray, size: tuple[int, int]) -> tu
     """
     steps = {frame: step for step, frame in enumerate(frames.tolist())}
     places: dict[int, int] = {}
-    entries = {}
+    entries: dict[tuple[int, int], tuple[list[float], bool, int]] = {}
     for row in data_rows(path, spaced=True):
         if len(row.cells) != 10:
             cause = f"the line has {len(row.cells)} values"
@@ -54,8 +54,8 @@ class _ArraysOnly(pickle.Unpickler):
         admitted = {
             "numpy.ndarray": np.ndarray,
             "numpy.dtype": _plain_dtype,
-            "numpy.core.multiarray._reconstruct": multiarray._reconstruct,  # type: ignore[attr-defined]
-            "numpy.core.multiarray.scalar": multiarray.scalar,  # type: ignore[attr-defined]
+            "numpy.core.multiarray._reconstruct": multiarray._reconstruct,
+            "numpy.core.multiarray.scalar": multiarray.scalar,
             "numpy.core.numeric._frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
             "collections.OrderedDict": OrderedDict,
             "_codecs.encode": lambda text, _: text.encode("latin1"),  # how protocol 2 stores bytes

@@ -98,7 +98,8 @@ def benchmark(
         rows.append(_row(name, seeded[0], runs) | {"simulated": is_simulated(data)})
         curves[name] = np.array([run["hidden"] for run in runs])
     if Runtime(recipes[configs[0]][0].runtime).is_main:
-        title = f"{data.resolve().name}{' (simulated)' * is_simulated(data)}: {rows[0]['clips']} {split} clips, {seeds} seed(s)"
+        dataset = data.resolve().name + " (simulated)" * is_simulated(data)
+        title = f"{dataset}: {rows[0]['clips']} {split} clips, {seeds} seed(s)"
         write_csv(out / "benchmark.csv", *table(rows))
         write_text(out / "benchmark.md", f"{title}\n\n{markdown_table(*table(rows))}")
         plot_occlusion(out / "occlusion.png", HIDDEN, curves, title)

@@ -27,6 +27,7 @@ from gar.training.player_filter import train_layout
 from gar.training.runtime import Runtime, RuntimeSettings
 
 KEY_FRAMES = "key frames"
+LENIENCE = 1.0  # log-odds in favour of keeping someone, as a lost player misleads more than a bystander does
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def fit_cues(seen: Sequence[Seen]) -> np.ndarray:
     model = LogisticRegression(max_iter=1000).fit(
         np.concatenate([one.cues for one in seen]), np.concatenate(labels), weights
     )
-    return np.append(model.coef_[0], model.intercept_)
+    return np.append(model.coef_[0], model.intercept_ + LENIENCE)
 
 
 def _players_among(one: Seen) -> np.ndarray:

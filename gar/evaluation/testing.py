@@ -20,12 +20,12 @@ from gar.datasets.batches import ClipBatches
 from gar.datasets.cache import Cache
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import SPLITS, DataSettings
+from gar.datasets.simulation import is_simulated
 from gar.evaluation.metrics import accuracy, calibration_error, confusion
 from gar.evaluation.plots import plot_confusion
 from gar.recognition.model import Recogniser
-from gar.training.preparation import extract_together, extractor_for, fitted_to
 from gar.recognition.store import model_file
-from gar.datasets.simulation import is_simulated
+from gar.training.preparation import extract_together, extractor_for, fitted_to
 from gar.training.recipe import load_recipe
 from gar.training.run_folder import RUN_FILE
 from gar.training.runtime import Runtime, RuntimeSettings
@@ -84,7 +84,10 @@ class Trial:
             self.warnings.append(f"the model was trained on {len(seen)} of these videos, going by their names")
 
     def probabilities(self, hidden: float = 0.0, boxes: BoxNoise | None = None, draw: int = 0) -> np.ndarray:
-        """``[clips, C]``, with a share of the actors ``hidden`` or the ``boxes`` disturbed. Every model gets the same draw."""
+        """``[clips, C]``, with a share of the actors ``hidden`` or the ``boxes`` disturbed.
+
+        Every model gets the same draw.
+        """
 
         def disturb(batch: Batch, first: int) -> Batch:
             noise, changed = Noise((draw, first), len(batch["visible"])), dict(batch)
@@ -110,7 +113,10 @@ class Trial:
         return scores | {"calibration_error": calibration_error(self.data.labels, probabilities)}
 
     def report(self, out: Path | None, context: bool = False, boxes: BoxNoise | None = None) -> dict[str, Any]:
-        """The per-clip figures, with those in ``context`` kept apart. ``out`` gets them, the confusions and each clip."""
+        """The per-clip figures, with those in ``context`` kept apart.
+
+        ``out`` gets them, the confusions and each clip.
+        """
         probabilities = self.probabilities(boxes=boxes)
         result = {
             **self.figures(probabilities),

@@ -48,7 +48,7 @@ def viterbi(initial: Tensor, transitions: Tensor, emissions: Tensor) -> Tensor:
 
 
 class MarkovChain(nn.Module):
-    """A learnable chain, or a batch of ``chains`` of them, that starts out keeping its state with probability ``stay``."""
+    """A learnable chain, or a batch of ``chains`` of them, that at first keeps its state with probability ``stay``."""
 
     def __init__(self, states: int, stay: float, *chains: int) -> None:
         super().__init__()
@@ -57,6 +57,6 @@ class MarkovChain(nn.Module):
         self.initial = nn.Parameter(torch.zeros(*chains, states))
         self.transitions = nn.Parameter(matrix.log().repeat(*chains, 1, 1, 1))
 
-    def forward(self) -> tuple[Tensor, Tensor]:
+    def logs(self) -> tuple[Tensor, Tensor]:
         """The ``initial`` and ``transitions`` arguments of this module's functions."""
         return self.initial.log_softmax(-1), self.transitions.log_softmax(-1)

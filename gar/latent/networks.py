@@ -9,7 +9,10 @@ IMAGE_SHAPE = (3, 64, 64)
 
 
 def mlp(inputs: int, outputs: int, width: int, depth: int) -> nn.Sequential:
-    """``depth`` hidden layers with LeakyReLU (Eq. 7 and 9; Table 2 of NCTRL). The output is linear, so it can be negative."""
+    """``depth`` hidden layers with LeakyReLU (Eq. 7 and 9; Table 2 of NCTRL).
+
+    The output is linear, so it can be negative.
+    """
     layers: list[nn.Module] = []
     for before, after in pairwise([inputs, *[width] * depth, outputs]):
         layers += [nn.Linear(before, after), nn.LeakyReLU(SLOPE)]

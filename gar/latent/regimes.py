@@ -20,7 +20,7 @@ class RegimePrior(Prior):
     def __init__(self, size: int, width: int, bends: int, lags: int, regimes: int) -> None:
         super().__init__()
         self.lags, self.regimes = lags, regimes
-        self.flow = ConditionalFlow(size * lags, size * regimes, width, bends)
+        self.flow = ConditionalFlow(size * lags, size * regimes, width, bends, share=size)
         self.start = nn.Parameter(torch.zeros(2, size))
         self.chain = hmm.MarkovChain(regimes, 0.9)
 
@@ -34,11 +34,11 @@ class RegimePrior(Prior):
         return zero_missing(emissions, observed.visible).transpose(1, 2)
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
-        return hmm.log_likelihood(*self.chain(), self._emissions(z, observed)).sum(1)
+        return hmm.log_likelihood(*self.chain.logs(), self._emissions(z, observed)).sum(1)
 
     def states(self, z: Tensor, observed: Observed) -> dict[str, Tensor]:
-        regimes = hmm.viterbi(*self.chain(), self._emissions(z, observed)).transpose(1, 2)
-        return {"regime": regimes, "transitions": self.chain()[1][0].exp()}
+        regimes = hmm.viterbi(*self.chain.logs(), self._emissions(z, observed)).transpose(1, 2)
+        return {"regime": regimes, "transitions": self.chain.logs()[1][0].exp()}
 
 
 class LabelledRegimePrior(Prior):
@@ -51,7 +51,7 @@ class LabelledRegimePrior(Prior):
     def __init__(self, size: int, width: int, bends: int, lags: int, regimes: int, observed_size: int | None) -> None:
         super().__init__()
         self.reads_x = observed_size is not None
-        self.hmm = RegimePrior(observed_size or size, width, 0, lags, regimes)
+        self.hmm = RegimePrior(observed_size or size, 2 * width, 0, lags, regimes)
         self.embedding = nn.Embedding(regimes, regimes)
         self.transition = TransitionPrior(size, 2 * width, bends, lags, extra=regimes)
 

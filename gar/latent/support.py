@@ -30,8 +30,8 @@ class SupportPrior(Prior):
         return torch.stack(both, dim=-1).movedim(1, 3)
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
-        return hmm.log_likelihood(*self.chain(), self._emissions(z, observed)).sum((1, 2))
+        return hmm.log_likelihood(*self.chain.logs(), self._emissions(z, observed)).sum((1, 2))
 
     def states(self, z: Tensor, observed: Observed) -> dict[str, Tensor]:
-        active = hmm.posteriors(*self.chain(), self._emissions(z, observed))[..., 1] > 0.5
+        active = hmm.posteriors(*self.chain.logs(), self._emissions(z, observed))[..., 1] > 0.5
         return {"support": active.movedim(3, 1) & observed.visible[..., None]}

@@ -34,7 +34,8 @@ class TransitionPrior(Prior):
         seen = visible[..., None].to(like.dtype)
         return (seen.sum(2, keepdim=True) - seen).clamp(min=1)
 
-    def _context(self, z: Tensor, observed: Observed) -> tuple[Tensor, Tensor]:
+    def context(self, z: Tensor, observed: Observed) -> tuple[Tensor, Tensor]:
+        """What each block's flows are conditioned on, and which components use it."""
         own, seen = torch.where(observed.active, z, 0), observed.visible[..., None]
         if self.social:
             others = (own.sum(2, keepdim=True) - own) / self._others(observed.visible, z)
@@ -43,7 +44,7 @@ class TransitionPrior(Prior):
 
     def forward(self, z: Tensor, observed: Observed, extra: Tensor | None = None) -> ComponentFlow:
         """Each component's distribution given the steps before it, ``[B, T, N, L]``."""
-        context, conditioned = self._context(z, observed)
+        context, conditioned = self.context(z, observed)
         return self.flow(context if extra is None else torch.cat([context, extra], dim=-1), conditioned)
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
@@ -55,7 +56,7 @@ class TransitionPrior(Prior):
         The NL x NL matrix is never formed: a block reaches each other block only through their mean, so the
         off-diagonal blocks of a row are equal. ``scale [L]`` gives the units in which z is measured.
         """
-        jacobian = self.flow.jacobian(z, *self._context(z, observed))
+        jacobian = self.flow.jacobian(z, *self.context(z, observed))
         units = 1 if scale is None else scale / scale[:, None]
         was_active = delayed(observed.active, 1).expand_as(z).to(z.dtype)
         own = jacobian[..., : self.size] * units

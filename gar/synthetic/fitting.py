@@ -39,7 +39,10 @@ def _observed(batch: dict[str, Tensor]) -> Observed:
 
 
 def _batches(series: Series, given_support: bool) -> ArrayBatches:
-    """A plain series is a single block. Only ``x`` reaches the model, and the support if the method is to be told it."""
+    """A plain series is a single block.
+
+    Only ``x`` reaches the model, and the support if the method is to be told it.
+    """
     arrays = {"x": series.x if series.x.dtype == np.uint8 else series.x.astype(np.float32), "visible": series.visible}
     if given_support and series.support is not None:
         arrays["support"] = series.support
@@ -80,7 +83,10 @@ class Fitted:
 
     @torch.no_grad()
     def infer(self, series: Series) -> dict[str, np.ndarray]:
-        """``z``, and ``support`` or ``regime`` and ``transitions`` where the prior has them. Dropped steps get NaN and -1."""
+        """``z``, and ``support`` or ``regime`` and ``transitions`` where the prior has them.
+
+        Dropped steps get NaN and -1.
+        """
         parts = [
             {"z": (z := self.model.encode(part)), **self.model.prior.states(z, part)} for part in self._parts(series)
         ]

@@ -77,7 +77,7 @@ def _write(out: Path, result: dict[str, Any], fitted: Fitted, series: Series, sc
 def identify(
     experiment: Experiment, data: Path | None = None, out: Path | None = None, search: bool = False
 ) -> dict[str, Any]:
-    """Fit, keep the restart (and with ``search`` the settings) of best held-out likelihood, and score it on further data."""
+    """Keep the restart, or with ``search`` the settings, of best held-out likelihood, and score it on other data."""
     began = time.monotonic()
     series = _standardised(read_series(data) if data else simulate(experiment.process, experiment.train.seed))
     training, choosing, scored = _split(series, experiment)

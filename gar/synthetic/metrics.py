@@ -52,7 +52,8 @@ def active_entries(series: Series) -> np.ndarray:
 
 def score(truth: Series, found: dict[str, np.ndarray], lags: int) -> dict[str, float]:
     """Every figure that the truth and the model both allow. Regimes are scored from step ``lags``, where they act."""
-    figures, seen = {}, truth.visible
+    figures: dict[str, float] = {}
+    seen = truth.visible
     if truth.z is not None:
         samples = truth.z[seen], found["z"][seen], active_entries(truth)[seen]
         pairs = mean_correlation(*samples)

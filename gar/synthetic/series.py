@@ -41,4 +41,4 @@ class Series:
                 )
                 pieces[name] = np.concatenate([values, filler], axis=1).reshape(-1, window, *values.shape[2:])
             return replace(self, **pieces).cut(window)  # type: ignore[arg-type]
-        return self.take(self.visible.any(1))
+        return self.take(np.flatnonzero(self.visible.any(1)))

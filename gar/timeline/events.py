@@ -58,7 +58,7 @@ def _labels_over_time(probabilities: np.ndarray, hop: float, order: RallyOrder |
 
 
 def _in_rally(events: list[Event]) -> list[Event]:
-    """Drop what the classifier makes of a break: a touch that goes on and on, or a point won with no rally before it."""
+    """Drop what the classifier makes of a break: a touch that goes on and on, or a point with no rally before it."""
     kept: list[Event] = []
     for event in events:
         if event.label.endswith("_winpoint"):
@@ -76,7 +76,9 @@ def decode_events(scores: Scores, labels: list[str], order: RallyOrder | None, d
     events = []
     for (live, _), members in groupby(range(len(scores.times)), lambda i: (scores.live[i], scores.shots[i])):
         stretch = np.array(list(members))
-        path = _labels_over_time(scores.probabilities[stretch], scores.hop, order) if live else []
+        if not live:
+            continue
+        path = _labels_over_time(scores.probabilities[stretch], scores.hop, order)
         for label, steps in groupby(range(len(path)), path.__getitem__):
             run = stretch[list(steps)]
             times, values = scores.times[run], scores.probabilities[run, label]

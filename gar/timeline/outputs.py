@@ -72,7 +72,7 @@ def write_media(
 
 
 def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[Path | None]:
-    """Where each input's results go: ``out`` for a lone input, else a folder each, under ``results`` if none is named."""
+    """Where each input's results go: ``out`` for a lone input, else a folder each, by default under ``results``."""
     if (out is None and not needed) or (out is not None and len(inputs) == 1):
         return [out] * len(inputs)
     names: list[str] = []

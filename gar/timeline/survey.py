@@ -80,7 +80,10 @@ def _entries(source: Source, finder: ActorFinder, survey: Survey) -> Generator[d
 
 
 def survey_video(source: Source, finder: ActorFinder, folder: Path | None) -> Survey:
-    """Find everyone in ``source``, carrying on from the log in ``folder``. Ctrl-C gives a survey that is not complete."""
+    """Find everyone in ``source``, carrying on from the log in ``folder``.
+
+    Ctrl-C gives a survey that is not complete.
+    """
     survey, log = Survey(), None
     with ExitStack() as stack:
         if folder is not None:

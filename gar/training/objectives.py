@@ -33,9 +33,9 @@ def augmented(batch: Batch, settings: Augmentation, noise: Noise) -> Batch:
     if "boxes" in batch and settings.camera != CameraNoise():
         changed["boxes"] = change_camera(batch["boxes"], batch["aspect"], settings.camera, noise)
     if "boxes" in batch and settings.boxes != BoxNoise():
-        changed["boxes"], visible, taken = imitate_detector(
-            changed["boxes"], visible, batch["aspect"], settings.boxes, noise
-        )
+        strength = 1.5 * noise.uniform(batch["aspect"]) if settings.vary_boxes else None
+        clean = changed["boxes"], visible, batch["aspect"]
+        changed["boxes"], visible, taken = imitate_detector(*clean, settings.boxes, noise, strength)
         changed["actions"] = batch["actions"].masked_fill(taken, NO_ACTION)
     if settings.hide:
         visible = hide(visible, settings.hide * noise.uniform(visible, 1, 1), noise)

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from gar.core.errors import bad_input
+from gar.core.hashing import hash_of
 from gar.core.progress import notice
 from gar.datasets.batches import ClipBatches
-from gar.core.hashing import hash_of
 from gar.datasets.cache import Cache
 from gar.datasets.extraction import ReadyClip
 from gar.datasets.simulation import is_simulated

@@ -35,8 +35,8 @@ class _Objective(nn.Module):
 def train_layout(clips: Sequence[Clip], scenes: int, runtime: Runtime, seed: int = 0) -> PlayerFilter:
     """Train on ``scenes`` random scenes made from the clips' key frames. The picture cues are left unweighted."""
     random = np.random.default_rng(seed)
-    boxed = [(clip.tracks, clip.aspect) for clip in clips if clip.tracks is not None and clip.tracks.visible.sum() > 5]
-    samples = [scene(*boxed[index], random) for index in random.integers(len(boxed), size=scenes)]
+    boxed = [(c.tracks, c.aspect) for c in clips if c.tracks is not None and c.tracks.visible.sum() > 5]
+    samples = [scene(*boxed[int(index)], random) for index in random.integers(len(boxed), size=scenes)]
     data = ArrayBatches(**{name: np.stack([sample[name] for sample in samples]) for name in samples[0]})
     torch.manual_seed(seed)
     objective = _Objective()

@@ -51,7 +51,10 @@ def read_picture(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
 
 
 class FolderSource(Source):
-    """Pictures carry no times, so they are taken to be ``fps`` a second. An unreadable one is skipped with a warning."""
+    """Pictures carry no times, so they are taken to be ``fps`` a second.
+
+    An unreadable one is skipped with a warning.
+    """
 
     def __init__(self, path: Path, fps: float = DEFAULT_FPS) -> None:
         self.path, self.fps, self.warnings = path, fps, []

@@ -61,6 +61,8 @@ class PyAVSource(Source):
             self.container_name, self.codec = container.format.name, stream.codec_context.name
             self.header_frames = stream.frames
             self._declared = self._declared_duration(stream)
+            if self.container_name == "avi":  # FFmpeg shortens its duration to fit a truncated file, but not its count
+                self._declared = float(stream.frames * (stream.time_base or 0))
             self.duration = self._declared or (container.duration or 0) / av.time_base
             with closing(self._decode(container, stream, [])) as frames:
                 first = next(frames, None)
@@ -68,7 +70,7 @@ class PyAVSource(Source):
                 raise bad_input(path, "none of its frames can be decoded", RE_EXPORT)
             self.origin = (first.pts or 0) * (stream.time_base or Fraction(1))
             self._turn = _orientation(first)
-            stretch = stream.sample_aspect_ratio or 1
+            stretch = float(stream.sample_aspect_ratio or 1)
             self._size = (
                 first.width if abs(stretch - 1) < SQUARE else max(1, round(first.width * stretch)),
                 first.height,

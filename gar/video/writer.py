@@ -34,7 +34,8 @@ def write_video(
                 video.pix_fmt, video.codec_context.time_base = "yuv420p", TICK
                 video.codec_context.max_b_frames = 0  # reordering would spoil the length of variable-rate video
                 video.codec_context.colorspace = 6  # BT.601, by which the pictures are converted
-                audio, samples = None, iter(())
+                samples: Iterator[av.AudioFrame] = iter(())
+                audio = None
                 if isinstance(sound, PyAVSource) and has_sound(sound):
                     audio, samples = output.add_stream("aac", RATE, layout="stereo"), sound_of(sound, spans)
                 heard = 0.0

@@ -1,0 +1,4 @@
+# β-VAE: a standard normal prior at every step.
+extends: tdrl
+model:
+  prior: {kind: independent}

@@ -1,0 +1,3 @@
+# CaRiNG: TDRL whose encoder also sees the two steps before.
+extends: tdrl
+model: {past: 2}

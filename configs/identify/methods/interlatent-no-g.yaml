@@ -1,0 +1,4 @@
+# InterLatent without the penalty on the mixing g.
+extends: interlatent
+model:
+  weights: {decoder: 0}

@@ -1,0 +1,4 @@
+# LEAP: the flow prior with a discriminator on its noise.
+extends: tdrl
+model:
+  prior: {kind: adversarial}

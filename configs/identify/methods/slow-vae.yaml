@@ -1,0 +1,4 @@
+# SlowVAE: Laplace steps.
+extends: tdrl
+model:
+  prior: {kind: slow}

@@ -1,0 +1,7 @@
+# Regimes in principal-component scores, for use with --data. Set model.prior.regimes to as many as you expect.
+extends: nctrl-a
+model:
+  layers: 2
+  noise: [0.05, 0.01]
+  prior: {regimes: 10, width: 16}
+train: {steps: 2500, batch: 16, window: 32, restarts: 2}

@@ -1,0 +1,4 @@
+# NCTRL's dataset B: as A, with three-layer mixing.
+extends: nctrl-a
+process: {layers: 3}
+model: {layers: 10}

@@ -1,0 +1,1 @@
+"""Speed and memory benchmarks. Each compares two ways of doing a job within one run."""
