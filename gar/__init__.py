@@ -20,18 +20,26 @@ _HOMES = {"Event": "results", "Player": "results", "Prediction": "results", "Pre
 
 
 def load(
-    model: Path | str | None = None, *, device: str = "auto", detector: str | None = None, rate: float | None = None
+    model: Path | str | None = None,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    detector: str | None = None,
+    detector_height: int | None = None,
+    rate: float | None = None,
 ) -> "Predictor":
     """Load a saved model or a run folder, or by default the bundled Volleyball model.
 
     Arguments:
         device: ``cpu``, ``cuda``, ``mps`` or ``auto``.
+        precision: ``fp32``, ``bf16``, ``fp16`` or ``auto``, for the detector and the backbone.
         detector: a Hugging Face detector or a local folder, in place of the model's own.
+        detector_height: how large the detector sees a 16:9 picture, in place of the model's own setting.
         rate: detections a second, in place of the model's own.
     """
     from gar.timeline.predictor import Predictor
 
-    return Predictor(model, device, detector, rate)
+    return Predictor(model, device, precision, name=detector, height=detector_height, rate=rate)
 
 
 def __getattr__(name: str) -> Any:

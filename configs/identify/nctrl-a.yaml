@@ -1,5 +1,5 @@
 # NCTRL's dataset A (two-layer mixing), fitted by a flow encoder with the HMM inside the likelihood.
-process: {kind: regimes, latents: 8, regimes: 5, steps: 6, sequences: 50000, layers: 2, orthogonal: false}
+process: {kind: regimes, latents: 8, regimes: 5, steps: 6, sequences: 50000, layers: 2}
 model:
   encoder: flow
   layers: 6

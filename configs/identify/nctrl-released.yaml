@@ -1,3 +1,7 @@
 # Data in the style of NCTRL's released code. Its isotropic noise appears to leave a rotation free.
 extends: nctrl-a
-process: {kind: released, orthogonal: true}
+process: {kind: released}
+model:
+  layers: 4
+  prior: {shared: false, width: 16}  # a network per component, as in the paper
+train: {steps: 3000, batch: 64, restarts: 3}

@@ -15,6 +15,7 @@ from gar.core.errors import bad_input
 
 STRIDE = 32  # of the detector's feature map; bands are cut to multiples of it
 SAME_PERSON_IOU = 0.6
+CUT_OFF = 0.025  # a box that ends this near the bottom of a band goes on below it
 FRAGMENT_OVERLAP, SURE = 0.7, 0.97
 
 
@@ -80,6 +81,8 @@ class Detector:
         (found,) = self.processor.post_process_object_detection(output, threshold=self.settings.threshold)
         people = torch.isin(found["labels"], torch.tensor(self.wanted))
         boxes, scores = found["boxes"][people].clamp(0, 1), found["scores"][people]
+        if top + share < 1 - 1e-6:  # the top half of an official who stands below the band would pass for a player
+            boxes, scores = (values[boxes[:, 3] < 1 - CUT_OFF] for values in (boxes, scores))
         boxes[:, 1::2] = boxes[:, 1::2] * share + top
         kept = nms(boxes, scores, SAME_PERSON_IOU)[: limits.ACTORS_PER_FRAME]
         kept = kept[(boxes[kept, 2:] - boxes[kept, :2] > 1e-3).all(1)]

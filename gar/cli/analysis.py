@@ -44,6 +44,8 @@ def predict(
     fps: Annotated[float | None, typer.Option(min=0.01, help="The rate of a folder of frames. Default: 25.")] = None,
     rate: Annotated[float | None, typer.Option(help="Detections a second. Default: the model's.")] = None,
     detector: Annotated[str | None, typer.Option(help="A Hugging Face detector, or a local folder with one.")] = None,
+    detector_height: Annotated[int | None, typer.Option(help="How large the detector sees the picture.")] = None,
+    precision: Annotated[str, typer.Option(help="fp32, bf16, fp16 or auto.")] = "auto",
     reader: Annotated[Reader, typer.Option(help="The video decoder.")] = Reader.pyav,
     device: Annotated[str, typer.Option(help="cpu, cuda, mps or auto.")] = "auto",
     overwrite: Overwrite = False,
@@ -59,7 +61,9 @@ def predict(
         from gar.timeline.outputs import folders_for
         from gar.timeline.results import Interrupted
 
-        predictor = gar.load(model, device=device, detector=detector, rate=rate)
+        predictor = gar.load(
+            model, device=device, precision=precision, detector=detector, detector_height=detector_height, rate=rate
+        )
         options: dict[str, Any] = {"tracks": tracks, "render": render, "clips": clips or [], "court": court, "fps": fps}
         for path, folder in zip(inputs, folders_for(inputs, out, render or bool(clips)), strict=True):
             try:

@@ -5,9 +5,10 @@ from typing import Literal
 
 import torch
 
-from gar.core.errors import bad_input, first_line
+from gar.core.errors import bad_input, first_line, suggest
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -28,10 +29,12 @@ def cpu_has_bf16() -> bool:
     return any(getattr(torch.cpu, probe, bool)() for probe in probes)
 
 
-def pick_dtype(device: torch.device, precision: Precision = "auto") -> torch.dtype:
+def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The type that image networks compute in. ``auto`` is the fastest one the hardware has."""
     if precision != "auto":
-        return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+        if precision not in DTYPES:
+            raise bad_input(f"precision '{precision}'", "there is no such precision", suggest(precision, DTYPES))
+        return DTYPES[precision]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if device.type == "cpu" and cpu_has_bf16() else torch.float32

@@ -2,7 +2,10 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+
+from gar.core.devices import pick_dtype
 
 SLOPE = 0.2
 IMAGE_SHAPE = (3, 64, 64)
@@ -23,6 +26,12 @@ def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
     return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.LeakyReLU(SLOPE))
 
 
+def _mixed(layers: nn.Module, inputs: Tensor) -> Tensor:
+    """Run convolutions in bfloat16 where the hardware has it."""
+    with torch.autocast(inputs.device.type, torch.bfloat16, enabled=pick_dtype(inputs.device) == torch.bfloat16):
+        return layers(inputs).to(inputs.dtype)
+
+
 class ImageEncoder(nn.Module):
     """The CNN encoder of NCTRL's Table 3, from flattened 64x64 RGB pictures ``[..., 12288]`` to ``[..., outputs]``."""
 
@@ -33,12 +42,12 @@ class ImageEncoder(nn.Module):
             *(_normalised(nn.Conv2d(a, b, 4, 2, 1)) for a, b in pairwise([32, 32, 32, 64, 64])),
             _normalised(nn.Conv2d(64, 128, 4)),
             nn.Flatten(),
-            nn.Linear(128, outputs),
-        )
+        ).to(memory_format=torch.channels_last)
+        self.output = nn.Linear(128, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         pictures = x.reshape(-1, *IMAGE_SHAPE[1:], 3).permute(0, 3, 1, 2)
-        return self.layers(pictures).unflatten(0, x.shape[:-1])
+        return self.output(_mixed(self.layers, pictures)).unflatten(0, x.shape[:-1])
 
 
 class ImageDecoder(nn.Module):
@@ -46,14 +55,14 @@ class ImageDecoder(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
+        self.input = nn.Linear(inputs, 128)
         self.layers = nn.Sequential(
-            nn.Linear(inputs, 128),
             nn.LeakyReLU(SLOPE),
             nn.Unflatten(1, (128, 1, 1)),
             _normalised(nn.ConvTranspose2d(128, 64, 4)),
             *(_normalised(nn.ConvTranspose2d(a, b, 4, 2, 1)) for a, b in pairwise([64, 64, 32, 32, 32])),
             nn.ConvTranspose2d(32, 3, 3, 1, 1),
-        )
+        ).to(memory_format=torch.channels_last)
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.layers(z.flatten(0, -2)).permute(0, 2, 3, 1).reshape(*z.shape[:-1], -1)
+        return _mixed(self.layers, self.input(z.flatten(0, -2))).permute(0, 2, 3, 1).reshape(*z.shape[:-1], -1)

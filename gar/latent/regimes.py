@@ -15,12 +15,13 @@ class RegimePrior(Prior):
     """An autoregressive HMM: each regime has its own flow per component, and the regimes are summed out exactly.
 
     A step without ``lags`` visible steps before it has one density for all regimes, so it says nothing about them.
+    With ``shared``, the components of one regime read the same hidden layer.
     """
 
-    def __init__(self, size: int, width: int, bends: int, lags: int, regimes: int) -> None:
+    def __init__(self, size: int, width: int, bends: int, lags: int, regimes: int, shared: bool = True) -> None:
         super().__init__()
         self.lags, self.regimes = lags, regimes
-        self.flow = ConditionalFlow(size * lags, size * regimes, width, bends, share=size)
+        self.flow = ConditionalFlow(size * lags, size * regimes, width, bends, share=size if shared else 1)
         self.start = nn.Parameter(torch.zeros(2, size))
         self.chain = hmm.MarkovChain(regimes, 0.9)
 

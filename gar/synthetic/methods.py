@@ -26,7 +26,7 @@ def _prior(settings: MethodSettings, size: int, observed: int) -> Prior:
         case "transition":
             return TransitionPrior(*flows)
         case "regime":
-            return RegimePrior(*flows, prior.regimes)
+            return RegimePrior(*flows, prior.regimes, prior.shared)
         case "labelled-regime":
             return LabelledRegimePrior(*flows, prior.regimes, None if settings.encoder == "cnn" else observed)
         case "adversarial":

@@ -47,6 +47,8 @@ class PriorSettings(Settings):
     bends: int = Field(0, ge=0, le=64)
     lags: int = Field(1, ge=1, le=64)
     regimes: int = Field(5, ge=2, le=200)
+    shared: bool = True
+    """The components of one regime read the same hidden layer."""
     strength: NonNegativeFloat = 0.002
     """Of LEAP's discriminator."""
 

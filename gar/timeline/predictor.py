@@ -40,20 +40,16 @@ class Predictor:
     """Make one with ``gar.load``. The detector loads on first use and is kept for later videos."""
 
     def __init__(
-        self,
-        model: Path | str | None = None,
-        device: str = "auto",
-        detector: str | None = None,
-        rate: float | None = None,
+        self, model: Path | str | None = None, device: str = "auto", precision: str = "auto", **detector: object
     ) -> None:
         self._device = pick_device(device)
         self._model = load_model(model).to(self._device)
         if self._model.info.actors.precomputed:
             cause = "this model reads ready-made features and cannot read a video"
             raise bad_input(model_file(model), cause, "Use it with gar test.")
-        changes = {key: value for key, value in {"name": detector, "rate": rate}.items() if value is not None}
+        changes = {key: value for key, value in detector.items() if value is not None}
         settings = validate(DetectorSettings, self._model.info.actors.detector.model_dump() | changes, "the detector")
-        self._finder = ActorFinder(settings, self._device, pick_dtype(self._device))
+        self._finder = ActorFinder(settings, self._device, pick_dtype(self._device, precision))
 
     @property
     def labels(self) -> list[str]:

@@ -37,13 +37,13 @@ class Survey:
         self.complete = sighting is None
 
 
-def _resume(path: Path, header: dict[str, Any], survey: Survey) -> int:
-    """Fill ``survey`` from a log of the same input and settings, and return how many of its bytes are good."""
+def read_log(path: Path, identity: str, survey: Survey) -> int:
+    """Fill ``survey`` from a log with this ``identity`` of input and settings, and return how many of its bytes are good."""
     good = 0
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError), path.open("rb") as file:
         first = file.readline()
-        check_format(path, json.loads(first), FORMAT, VERSION)
-        if json.loads(first) == json.loads(json.dumps(header)):
+        check_format(path, header := json.loads(first), FORMAT, VERSION)
+        if header["identity"] == identity:
             good = len(first)
             for line in filter(lambda line: line.endswith(b"\n"), file):  # a kill can tear the last line
                 survey.add(json.loads(line))
@@ -89,12 +89,11 @@ def survey_video(source: Source, finder: ActorFinder, folder: Path | None) -> Su
         if folder is not None:
             files = pictures_in(source.path) if source.path.is_dir() else [source.path]
             identity = hash_of([fingerprint(file) for file in files], source.fps, finder.identity)
-            header = {"format": FORMAT, "version": VERSION, "identity": identity}
-            good = _resume(folder / LOG_FILE, header, survey)
+            good = read_log(folder / LOG_FILE, identity, survey)
             log = stack.enter_context((folder / LOG_FILE).open("ab", buffering=0))
             log.truncate(good)
             if not good:
-                _append(log, header)
+                _append(log, {"format": FORMAT, "version": VERSION, "identity": identity})
         if survey.complete:
             return survey
         if start := survey.times[-1] if survey.times else 0.0:

@@ -1,5 +1,6 @@
 """Where training runs: the device, the precision, and the other processes under torchrun."""
 
+import atexit
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -53,6 +54,11 @@ class _Guarded(torch.utils.data.Dataset[Any]):
             return error
 
 
+def _leave_group() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
 class Runtime:
     def __init__(self, settings: RuntimeSettings) -> None:
         self.settings = settings
@@ -61,7 +67,7 @@ class Runtime:
         shared = int(os.environ.get("WORLD_SIZE", 1)) > 1
         patience = timedelta(days=1)  # a process may wait long for the others to fill the cache
         group = InitProcessGroupKwargs(backend="nccl" if self.device.type == "cuda" else "gloo", timeout=patience)
-        gradients = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+        gradients = DistributedDataParallelKwargs(find_unused_parameters=True)
         self.accelerator = Accelerator(
             cpu=shared and self.device.type == "cpu",
             device_placement=False,
@@ -71,6 +77,9 @@ class Runtime:
         self.rank: int = self.accelerator.process_index
         self.processes: int = self.accelerator.num_processes
         self.is_main = self.rank == 0
+        if shared:
+            atexit.unregister(_leave_group)
+            atexit.register(_leave_group)
 
     def autocast(self, enabled: bool) -> AbstractContextManager[Any]:
         enabled = enabled and self.dtype != torch.float32

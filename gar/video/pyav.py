@@ -10,6 +10,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from gar.core import limits
@@ -115,8 +116,8 @@ class PyAVSource(Source):
         except (av.FFmpegError, IndexError) as error:
             damage.append(first_line(error))
 
-    def _shown(self, frame: av.VideoFrame) -> np.ndarray:
-        image = frame.to_ndarray(format="rgb24")
+    def _shown(self, frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+        image = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
         if frame.interlaced_frame:
             image = image[::2]
         if image.shape[1::-1] != self._size:
@@ -140,6 +141,7 @@ class PyAVSource(Source):
     ) -> Iterator[Frame]:
         damage: list[str] = []
         last, shift, step, reported = None, 0.0, 1 / self.fps, -np.inf
+        converter = VideoReformatter()  # PyAV's shared one has threads, and hangs in a forked worker
         stamped = self.container_name != "avi"  # AVI has a fixed rate, and its stamps are in decoding order
         for frame in self._decode(container, stream, damage):
             if last is None and after_seek and not frame.key_frame:
@@ -156,7 +158,7 @@ class PyAVSource(Source):
                 reported = time
             damage.clear()
             last = time
-            yield Frame(time, partial(self._shown, frame))
+            yield Frame(time, partial(self._shown, frame, converter))
         if last is not None and (damage or last + step + SHORTFALL_SECONDS < self._declared):
             self.warn(f"damaged or cut short at {last + step:.2f} s; results stop there")
 

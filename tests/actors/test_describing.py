@@ -67,14 +67,13 @@ def test_without_a_network_the_message_names_the_weights_and_the_way_round(monke
     def offline(*_, **__):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    backbone = Backbone(BackboneSettings())
     monkeypatch.setattr("transformers.AutoImageProcessor.from_pretrained", offline)
-    with pytest.raises(
-        GarError, match=r"timm/resnet18\.a1_in1k: these pretrained weights.*actors\.backbone\.weights=FOLDER"
-    ):
-        Backbone(BackboneSettings()).load_pretrained()
     with pytest.raises(GarError, match=r"facebook/detr-resnet-50: these pretrained weights.*--detector FOLDER"):
         load_detector("facebook/detr-resnet-50")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)  # last, or a lazy import would keep it
+    with pytest.raises(GarError, match=r"timm/resnet18\.a1_in1k: these pretrained.*actors\.backbone\.weights=FOLDER"):
+        backbone.load_pretrained()
 
 
 def test_the_filter_keeps_the_players_of_a_real_still(real):

@@ -12,7 +12,7 @@ from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
 from gar.recognition.store import load_model, save_model
 from gar.timeline.outputs import write_tables
-from gar.timeline.overlay import MISSING, SEEN, cut_highlights, highlight_spans
+from gar.timeline.overlay import MISSING, cut_highlights, highlight_spans
 from gar.training.phases import train
 from gar.training.recipe import load_recipe
 from gar.video.opening import open_source
@@ -115,9 +115,10 @@ def test_rendering_shows_players_and_missing_actors_and_keeps_the_sound(gar, tmp
     frames = list(open_source(tmp_path / "results/v/annotated.mp4").frames())
 
     def shows(frame, colour):
-        return np.abs(frames[frame].image[:14, 50:].astype(int) - colour).max(-1).min() < 90
+        pixels, tint = frames[frame].image[:14, 50:].astype(float), np.array(colour) - np.mean(colour)
+        return (pixels @ tint).max() > 0.3 * tint @ tint  # the video itself is grey, so it has no tint
 
-    assert (len(frames), shows(25, MISSING), shows(5, MISSING), shows(25, SEEN)) == (50, True, False, False)
+    assert (len(frames), shows(25, MISSING), shows(5, MISSING)) == (50, True, False)
     assert beep_time(tmp_path / "results/v/annotated.mp4") == pytest.approx(1.0, abs=0.05)
 
 

@@ -99,7 +99,7 @@ def test_accumulating_gradients_changes_nothing(simulated, tmp_path):
         simulated,
         tmp_path / "parts",
     )
-    assert weight_gap(whole.model, parts.model) < 1e-3
+    assert weight_gap(whole.model, parts.model) < 1e-4
 
 
 def torchrun(*arguments):
@@ -113,7 +113,7 @@ def torchrun(*arguments):
         "-m",
         "gar",
     ]
-    done = subprocess.run([*launcher, *map(str, arguments), "--json"], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([*launcher, *map(str, arguments), "--json"], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -123,7 +123,7 @@ def test_two_processes_match_one_and_score_each_clip_once(simulated, tmp_path, g
     one = gar("train", "volleyball-boxes", "--data", simulated, "--out", "one", *settings, "--json").json
     two = torchrun("train", "volleyball-boxes", "--data", simulated, "--out", "two", *settings)
     unpenalised = train(recipe(*settings, "train.jacobian=0"), simulated, tmp_path / "plain")
-    assert weight_gap(one["model"], two["model"]) < 1e-3 < weight_gap(one["model"], unpenalised.model) / 10
+    assert weight_gap(one["model"], two["model"]) < 1e-4 < weight_gap(one["model"], unpenalised.model) / 100
     assert two["val_loss"] == pytest.approx(one["val_loss"], abs=1e-4)
     alone = gar("test", "--model", "one", "--data", simulated, "--split", "all", "--out", "alone", "--json").json
     shared = torchrun("test", "--model", "one", "--data", simulated, "--split", "all", "--out", "shared")

@@ -2,3 +2,8 @@
 extends: interlatent
 model:
   weights: {transition_rows: 0, transition_columns: 0}
+search:
+  - {model.weights: {decoder: 1.0e-4}}
+  - {model.weights: {decoder: 1.0e-3}}
+  - {model.weights: {decoder: 1.0e-2}}
+  - {model.weights: {decoder: 1.0e-3, normalise: false}}

@@ -1,0 +1,8 @@
+actors: {count: 3, frames: 3}
+model:
+  latent: {size: 2, width: 2, prior_width: 2}
+  head: {width: 4, depth: 1, heads: 2}
+train:
+  latent: {epochs: 1, batch: 2}
+  classifier: {epochs: 2, batch: 2, optimizer: muon, lr: 0.01}
+runtime: {device: cpu, tensorboard: false, checkpoint_seconds: 0}
