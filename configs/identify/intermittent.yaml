@@ -5,4 +5,4 @@ model:
   layers: 8
   noise: [0.2, 0.01]
   prior: {kind: support, width: 16}
-train: {steps: 3000, batch: 48, lr: 1.0e-2, restarts: 1}
+train: {steps: 3000, batch: 48, lr: 1.0e-2, restarts: 2}

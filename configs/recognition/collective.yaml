@@ -3,6 +3,6 @@ extends: volleyball-tracks
 actors:
   count: 13
   backbone: {size: [480, 720]}
-  detector: {players: everyone, height: 540, rate: 5}
+  detector: {height: 540, rate: 5}
 train:
   classifier: {epochs: 15}

@@ -6,7 +6,7 @@ actors:
   count: 16
   frames: 5
   stride: 5
-  detector: {players: everyone, height: 540, rate: 5}
+  detector: {height: 540, rate: 5}
 model:
   latent: {size: 32, width: 128}
   head: {width: 64}

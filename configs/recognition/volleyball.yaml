@@ -6,7 +6,7 @@ actors:
   frames: 10
   geometry: true
   backbone: {name: resnet18.a1_in1k, mode: roi, size: [720, 1280], grid: [2, 1], finetune: true}
-  detector: {height: 720, rate: 25}
+  detector: {height: 720, rate: 25, players: everyone}  # the player filter has learned from annotated boxes
 model:
   latent:
     size: 64

@@ -6,7 +6,7 @@ scenarios:
     methods: &every
       [intermittent, fastica, beta-vae, ivae, slow-vae, leap, tdrl, caring,
        interlatent, interlatent-no-f, interlatent-no-g, given-support]
-  nonstationary, 2 missing: {overrides: [process.missing=2], methods: &main [intermittent, fastica, tdrl, interlatent]}
+  nonstationary, 2 missing: {overrides: [process.missing=2], methods: &main [intermittent, fastica, interlatent]}
   nonstationary, 3 missing: {overrides: [process.missing=3], methods: *main}
   stationary, 1 missing: {overrides: [process.missing=1, process.stationary=true], methods: *every}
   stationary, 2 missing: {overrides: [process.missing=2, process.stationary=true], methods: *main}

@@ -41,6 +41,11 @@ class Row:
     cells: list[str]
     decimal_comma: bool
 
+    @property
+    def is_comment(self) -> bool:
+        """It starts with ``#``, and not because a spreadsheet left an error such as ``#REF!`` there."""
+        return self.cells[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?", self.cells[0])
+
     def error(self, cause: str, fix: str) -> GarError:
         return bad_input(self.path, cause, fix, self.line)
 
@@ -113,7 +118,7 @@ def read_rows(path: Path, spaced: bool = False) -> list[Row]:
             cells = [part for cell in cells for part in cell.split() or [""]]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not cells[0].startswith("```"):
             found.append((number, cells))
     margin = min((next(i for i, cell in enumerate(cells) if cell) for _, cells in found), default=0)
     decimal_comma = delimiter == ";" or any(
@@ -124,7 +129,7 @@ def read_rows(path: Path, spaced: bool = False) -> list[Row]:
 
 def data_rows(path: Path, spaced: bool = False) -> list[Row]:
     """The rows of a table with fixed columns, without ``#`` comments, and without titles or a header above them."""
-    rows = [row for row in read_rows(path, spaced) if not row.cells[0].startswith("#")]
+    rows = [row for row in read_rows(path, spaced) if not row.is_comment]
     first = next((i for i, row in enumerate(rows) if 2 * sum(map(is_number, row.cells)) > len(row.cells) > 2), 0)
     titles = 0
     while titles < first and not rows[titles].cells[0].lower().endswith((".jpg", ".png")):

@@ -77,7 +77,7 @@ def read_label_table(path: Path, data: DataSettings, actors: ActorSettings) -> D
     columns, rows = _header(path, read_rows(path))
     clips: dict[str, Clip] = {}
     for row in rows:
-        if row.cells[0].startswith("#") and len(row.cells) < len(COLUMNS):
+        if row.is_comment and len(row.cells) < len(COLUMNS):
             continue
         try:
             clip = _table_clip(row, columns, data, actors)

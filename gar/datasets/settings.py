@@ -1,6 +1,8 @@
 """The ``data`` section of a config."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from gar.core.config import Settings
 from gar.video.source import Reader
@@ -29,7 +31,7 @@ class DataSettings(Settings):
     Clips with no annotation are always detected."""
     features: str | None = None
     """An ``.npz`` of ready-made features in the dataset's folder, to use in place of its frames and boxes."""
-    split: SplitSettings = SplitSettings()
+    split: Annotated[SplitSettings, BeforeValidator(lambda value: value or {})] = SplitSettings()
     mirror: list[tuple[str, str]] = []  # noqa: RUF012 - pydantic copies defaults
     """Pairs of labels that swap when the picture is flipped. Volleyball's own are known."""
     merge: dict[str, str] = {}  # noqa: RUF012

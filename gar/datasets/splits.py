@@ -39,8 +39,9 @@ def assign_splits(dataset: Dataset, settings: SplitSettings) -> None:
         by_video = dict(pairs)
         for clip in dataset.clips:
             clip.split = by_video.get(clip.video)
+        fix = "Correct it, or pass data.split=null to use the dataset's own split."
         if absent := sorted(by_video.keys() - {clip.video for clip in dataset.clips}):
-            dataset.errors.append(f"{dataset.path}: data.split names video {absent[0]}, which is not here. Remove it.")
+            dataset.errors.append(f"{dataset.path}: data.split names video {absent[0]}, which is not here. {fix}")
     homes = defaultdict(list)
     for video, split in sorted(pairs):
         homes[video].append(split)

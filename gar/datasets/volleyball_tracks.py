@@ -27,7 +27,9 @@ def read_track_text(path: Path, frames: np.ndarray, size: tuple[int, int]) -> tu
     steps = {frame: step for step, frame in enumerate(frames.tolist())}
     places: dict[int, int] = {}
     entries: dict[tuple[int, int], tuple[list[float], bool, int]] = {}
-    for row in data_rows(path, spaced=True):
+    if not (rows := data_rows(path, spaced=True)):
+        raise bad_input(path, "it holds no tracks", "Copy it again, or delete it to use the key frame's boxes.")
+    for row in rows:
         if len(row.cells) != 10:
             cause = f"the line has {len(row.cells)} values"
             raise row.error(cause, "Write: id x1 y1 x2 y2 frame lost grouping generated action.")

@@ -59,7 +59,9 @@ class Trial:
         if split not in (*SPLITS, "all"):
             raise bad_input(f"--split {split}", "there is no such split", suggest(split, (*SPLITS, "all")))
         info = model.info
-        settings = validate(TrialSettings, merged({"data": info.data}, override_tree(overrides)), "gar test")
+        settings = validate(
+            TrialSettings, merged({"data": info.data | {"mirror": []}}, override_tree(overrides)), "gar test"
+        )
         self.model, self.path, self.split, self.runtime = model, path, split, Runtime(settings.runtime)
         self.annotations = settings.data.labels
         dataset = open_dataset(path, settings.data, info.actors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from fractions import Fraction
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -25,7 +26,7 @@ def looped(video: Path, path: Path, duration: float) -> Path:
     """``video``'s pictures again and again for at least ``duration`` seconds, copied without decoding."""
     with open_container(video) as source, av.open(str(path), "w") as output:
         stream = output.add_stream_from_template(source.streams.video[0])
-        unit = source.streams.video[0].time_base or 1
+        unit = source.streams.video[0].time_base or Fraction(1)
         packets = [
             (bytes(p), p.pts, p.dts, p.duration, p.is_keyframe) for p in source.demux(video=0) if p.dts is not None
         ]
@@ -34,7 +35,7 @@ def looped(video: Path, path: Path, duration: float) -> Path:
             for data, pts, dts, lasts, key in packets:
                 packet = av.Packet(data)
                 packet.pts, packet.dts, packet.duration = (pts or 0) + offset, (dts or 0) + offset, lasts
-                packet.stream, packet.time_base, packet.is_keyframe = stream, source.streams.video[0].time_base, key
+                packet.stream, packet.time_base, packet.is_keyframe = stream, unit, key
                 output.mux(packet)
     return path
 

@@ -8,6 +8,7 @@ from gar.core import limits
 from gar.core.arrays import read_npz
 from gar.core.errors import bad_input, first_line
 from gar.core.files import natural_key
+from gar.core.progress import notice
 from gar.core.tables import Row, is_number, read_rows
 from gar.synthetic.series import Series
 
@@ -83,26 +84,43 @@ def _is_data(row: Row) -> bool:
     return sum(map(is_number, row.cells)) > 1 or all(cell.lower() in BLANK for cell in row.cells)
 
 
-def _from_csv(path: Path) -> Series:
-    rows = [row for row in read_rows(path) if not row.cells[0].startswith("#") or row.cells[0].lower() in BLANK]
+def _table(path: Path) -> tuple[list[str], list[Row]]:
+    """A CSV's column names in lower case, and its rows of data, each with a cell for every column."""
+    rows = [row for row in read_rows(path) if not row.is_comment]
     first = next((index for index, row in enumerate(rows) if _is_data(row)), None)
     if first is None:
-        raise bad_input(
-            path, "it holds no rows of numbers", "Give a row for each step and a column for each of two or more values."
-        )
+        raise bad_input(path, "it holds no rows of numbers", "Give a row for each step, with two or more values.")
     width = max(len(row.cells) for row in rows[first : first + 20])
-    header = rows[first - 1].cells if first and len(rows[first - 1].cells) > 1 else []
-    names = [name.lower() for name in header] or [str(column) for column in range(width)]
+    header = next((row.cells for row in rows[:first] if len(row.cells) >= width), [str(c) for c in range(width)])
+    body = [row for row in rows[first:] if row.cells != header]
+    for row in body:
+        if len(row.cells) > len(header):
+            raise row.error(f"the line has {len(row.cells)} cells for {len(header)} columns", "Check its delimiters.")
+        row.cells.extend([""] * (len(header) - len(row.cells)))
+    return [name.lower() for name in header], body
+
+
+def _from_csv(path: Path) -> Series:
+    names, rows = _table(path)
     key = next((column for column, name in enumerate(names) if name in RECORDING), None)
-    columns = [column for column, name in enumerate(names) if column != key and name not in CLOCK]
-    recordings: dict[str, list[list[float]]] = {}
-    for row in (row for row in rows[first:] if row.cells != header):
-        if len(row.cells) > len(names):
-            raise row.error(f"the line has {len(row.cells)} cells for {len(names)} columns", "Check its delimiters.")
-        cells = row.cells + [""] * (len(names) - len(row.cells))
-        values = [np.nan if cells[c].lower() in BLANK else row.number(c, "value", 1e300) for c in columns]
-        recordings.setdefault(path.stem if key is None else row.text(key, "recording"), []).append(values)
-    return _stacked(path, {name: np.array(values) for name, values in recordings.items()})
+    clocks = [column for column, name in enumerate(names) if name in CLOCK]
+    others = [column for column in range(len(names)) if column != key and column not in clocks]
+    columns = [column for column in others if any(is_number(row.cells[column]) for row in rows)]
+    for column in sorted(set(others) - set(columns)):
+        notice(f"{path}: the column '{names[column]}' holds no numbers and is left out")
+    recordings: dict[str, list[Row]] = {}
+    for row in rows:
+        if any(row.cells[column].isalpha() for column in clocks):
+            raise row.error("this line has a word for its time, so it is not a step", "Delete it.")
+        recordings.setdefault(path.stem if key is None else row.text(key, "recording"), []).append(row)
+    for name, steps in recordings.items():
+        if len(steps) == 1:
+            raise steps[0].error(f"this is the only step of the recording '{name[:40]}'", "Correct it or delete it.")
+
+    def values(row: Row) -> list[float]:
+        return [np.nan if row.cells[c].lower() in BLANK else row.number(c, "value", 1e300) for c in columns]
+
+    return _stacked(path, {name: np.array(list(map(values, steps))) for name, steps in recordings.items()})
 
 
 def read_series(path: Path) -> Series:

@@ -63,7 +63,8 @@ class Predictor:
                 [name] if name in self.labels else [label for label in self.labels if name in label.split("_")]
             )
             if not reels[name]:
-                raise bad_input(f"--clips {name}", "the model has no such label", suggest(name, self.labels))
+                known = dict.fromkeys([*self.labels, *"_".join(self.labels).split("_")])
+                raise bad_input(f"--clips {name}", "the model has no such label", suggest(name, known))
         return reels
 
     def predict(

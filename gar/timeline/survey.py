@@ -38,7 +38,7 @@ class Survey:
 
 
 def read_log(path: Path, identity: str, survey: Survey) -> int:
-    """Fill ``survey`` from a log with this ``identity`` of input and settings, and return how many of its bytes are good."""
+    """Fill ``survey`` from a log with this ``identity`` of input and settings; return how many bytes are good."""
     good = 0
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError), path.open("rb") as file:
         first = file.readline()

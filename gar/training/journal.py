@@ -1,6 +1,7 @@
 """A run's memory: its checkpoint and its metrics."""
 
 import json
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -43,7 +44,7 @@ class Journal:
         self.position = Position()
         self.best: dict[str, Tensor] = {}
         self._stored: dict[str, Tensor] = {}
-        self._saved_at = time.monotonic()
+        self._saved_at = -math.inf  # the first step saves, so a run always has a checkpoint
         self._board: Any = None
         if folder is not None and (folder / CHECKPOINT_FILE).exists():
             self._stored, header = load_tensors(folder / CHECKPOINT_FILE, FORMAT, VERSION)

@@ -21,7 +21,7 @@ class Augmentation(Settings):
     camera: CameraNoise = CameraNoise()
     boxes: BoxNoise = BoxNoise()
     vary_boxes: bool = False
-    """Give each clip from none to one and a half times the noise of ``boxes``, for a model that also reads clean ones."""
+    """Give each clip from none to one and a half times the noise of ``boxes``, so that clean boxes work too."""
     hide: float = Field(0.0, ge=0, le=1)
     """Each clip has up to this share of its actors occluded."""
     key_frame_only: float = Field(0.0, ge=0, le=1)

@@ -20,6 +20,7 @@ from gar.video.source import EPSILON, Frame, Source
 SEEKABLE = ("mp4", "matroska")  # containers with an index and true timestamps; others are read from the start
 DAMAGED_PACKETS_IN_A_ROW = 2000
 SHORTFALL_SECONDS = 0.5
+LONGEST_GAP = 600  # seconds between two frames; a longer one is a break in the clock
 SQUARE = 0.02  # pixels this close to square are an encoder's rounding, not an anamorphic picture
 RE_EXPORT = "Check that it plays, and export or copy it again if it does not."
 
@@ -151,8 +152,8 @@ class PyAVSource(Source):
             time = expected if frame.pts is None else float(frame.pts * unit - self.origin) + shift
             if not stamped and stream.codec_context.has_b_frames:
                 time = expected
-            if last is not None and time <= last:  # joined recordings start their clock again
-                shift, time = shift + (expected - time if last - time > 1 else 0), min(expected, last + step)
+            if last is not None and not last < time < last + LONGEST_GAP:  # a bad stamp, or joined recordings
+                shift, time = shift + (expected - time if abs(last - time) > 1 else 0), expected
             if damage and time > reported + 10:
                 self.warn(f"damaged at {last or 0:.2f} s ({damage[0]}); the frames that could be read were used")
                 reported = time

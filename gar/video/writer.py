@@ -42,9 +42,10 @@ def write_video(
                 for frame in _stamped(pictures):
                     if not video.codec_context.is_open:
                         video.width, video.height = frame.width, frame.height
+                    shown = frame.time or 0.0
                     output.mux(video.encode(frame))
-                    while audio and heard < frame.time + 1 / fps and (part := next(samples, None)) is not None:
-                        heard = part.time + part.samples / RATE
+                    while audio and heard < shown + 1 / fps and (part := next(samples, None)) is not None:
+                        heard = (part.time or 0) + part.samples / RATE
                         output.mux(audio.encode(part))
                 output.mux(video.encode())
                 if audio:

@@ -135,6 +135,7 @@ def test_mot_round_trip_keeps_ids_boxes_and_missing_actors(tmp_path):
     [
         (MOT + "2,7,1,1,5,5,1,-1,-1,-1", "line 4: id 7 already has another box"),
         (MOT + "2,9,1,1", "line 4: the line has 4 values"),
+        ("#REF!" + MOT[1:], "line 1: the frame '#REF!'"),
         ("1,1,0.1,0.1,0.2,0.3", "fractions of the picture"),
         ("".join(f"1,{i},5,5,9,9\n" for i in range(300)), "limit is 256"),
     ],

@@ -16,7 +16,8 @@ from tests.support import SMALL_BACKBONE
 
 ROOT = Path(__file__).parents[2]
 FLAGS = {
-    "predict": "--model --out --tracks --render --clips --court --fps --rate --detector --detector-height --precision --reader --device --overwrite",
+    "predict": "--model --out --tracks --render --clips --court --fps --rate "
+    "--detector --detector-height --precision --reader --device --overwrite",
     "demo": "--out",
     "train": "--data --out --labels --seed --init --overwrite --resume",
     "test": "--data --model --split --labels --context --detector-noise --out",
@@ -117,6 +118,7 @@ def test_the_demo_says_that_it_is_simulated_and_makes_a_video(gar, monkeypatch, 
 
 def test_the_speed_benchmarks_compare_equal_work(gar, monkeypatch):
     monkeypatch.setattr("gar.speed.networks.FRAMES", 1)
+    monkeypatch.setattr("gar.speed.networks.seconds", lambda *_: 1.0)  # times belong to benchmarks
     result = gar("speed", "features", "prior", "--random-weights", "--json").json
     assert result["features"]["least_cosine"] > 0.99
     assert result["prior"]["largest_difference"] < 1e-5

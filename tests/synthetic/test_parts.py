@@ -113,6 +113,8 @@ def as_csv(recordings):
         lambda t: t.replace(",", ";").replace(".", ","),
         lambda t: "Open field\n\n" + t.replace(",", "\t"),
         lambda t: t.replace("nan", ""),
+        lambda t: t.replace("pc3\n", "pc3\n,,mm,mm,mm\n"),
+        lambda t: t.replace("\n", ",a note\n"),
     ],
 )
 def test_a_series_reads_the_same_from_every_format(recordings, tmp_path, retype):
@@ -138,6 +140,12 @@ def test_recordings_of_unequal_length_with_dropped_frames_are_segmented(recordin
 def test_a_word_among_numbers_is_named(recordings, tmp_path):
     (tmp_path / "r.csv").write_text(as_csv(recordings).replace("nan", "lost", 1))
     with pytest.raises(GarError, match=r"r\.csv, line 22: the value 'lost'"):
+        read_series(tmp_path / "r.csv")
+
+
+def test_a_total_row_is_not_taken_for_a_step(recordings, tmp_path):
+    (tmp_path / "r.csv").write_text(as_csv(recordings) + "\nTotal,,1,2,3")
+    with pytest.raises(GarError, match=r"r\.csv, line 147: this is the only step"):
         read_series(tmp_path / "r.csv")
 
 

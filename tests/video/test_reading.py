@@ -84,6 +84,11 @@ def test_variable_frame_rate_keeps_true_times(tmp_path):
     assert [frame.time for frame in source.frames()] == pytest.approx([stamp / 25 for stamp in stamps])
 
 
+def test_a_leap_in_the_clock_does_not_become_days_of_video(tmp_path):
+    source = open_source(encode(tmp_path / "leap.mkv", map(numbered, range(4)), stamps=[0, 1, 10**7, 10**7 + 1]))
+    assert source.info().duration < 1e-3 + 4 / source.fps
+
+
 def test_ntsc_rate_does_not_drift_over_an_hour(tmp_path):
     stamps = list(range(0, 108_001, 1000))
     path = encode(
