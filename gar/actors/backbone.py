@@ -16,6 +16,8 @@ from gar.actors.weights import fetch, fold_batch_norms
 from gar.core.errors import bad_input, first_line
 
 CPU_PIXELS_AT_ONCE = 2**20  # more falls out of the cache and runs slower
+CONTEXT_ROWS = 128  # pixels above and below the actors beyond which the picture hardly changes their features
+ROW_STEP = 32  # cuts fall on the feature map's grid
 
 
 def resized(image: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -41,6 +43,14 @@ def backbone_input(
     return crops
 
 
+def _rows_with_actors(pixels: Tensor, corners: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+    """One frame as a batch, cut to the rows that matter to its actors' features, and their pixel boxes in it."""
+    heights = corners[visible][:, 1::2] if visible.any() else corners.new_zeros(1)
+    top = max(0, int(heights.min() - CONTEXT_ROWS) // ROW_STEP * ROW_STEP)
+    bottom = -(-int(heights.max() + CONTEXT_ROWS) // ROW_STEP) * ROW_STEP
+    return pixels[None, top:bottom], (corners - corners.new_tensor([0, top, 0, top]))[None]
+
+
 class Backbone(nn.Module):
     """A timm network with RoIAlign. It is built with random weights; ``load_pretrained`` fetches the real ones.
 
@@ -50,6 +60,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     std: Tensor
+    skips_rows = False
 
     def __init__(self, settings: BackboneSettings) -> None:
         import timm
@@ -96,6 +107,7 @@ class Backbone(nn.Module):
         twin = copy.deepcopy(self).requires_grad_(False)
         fold_batch_norms(twin.network)
         twin.network.to(dtype)
+        twin.skips_rows = self.settings.name.startswith("resnet18")  # CONTEXT_ROWS is measured for it alone
         return twin
 
     def _maps(self, pixels: Tensor) -> Tensor:
@@ -105,16 +117,23 @@ class Backbone(nn.Module):
         parts = (part.permute(0, 3, 1, 2).to(wide) for part in pixels.split(max(1, at_once)))
         return torch.cat([self.network(((part - self.mean) / self.std).to(dtype))[0].to(wide) for part in parts])
 
-    def forward(self, pixels: Tensor, boxes: Tensor, visible: Tensor) -> Tensor:
-        """Features ``[..., N, size]`` from stacked results of ``backbone_input``, zero where not ``visible``."""
+    def _aligned(self, pixels: Tensor, corners: Tensor) -> Tensor:
         from torchvision.ops import roi_align
 
-        maps = self._maps(pixels.flatten(0, -4))
+        maps = self._maps(pixels)
+        return roi_align(maps, list(corners.to(maps.dtype)), self.settings.grid, 1 / self.stride, 2, aligned=True)
+
+    def forward(self, pixels: Tensor, boxes: Tensor, visible: Tensor) -> Tensor:
+        """Features ``[..., N, size]`` from stacked results of ``backbone_input``, zero where not ``visible``."""
+        pixels = pixels.flatten(0, -4)
         if self.settings.mode == "crop":
-            pooled = functional.adaptive_avg_pool2d(maps, self.settings.grid)
+            pooled = functional.adaptive_avg_pool2d(self._maps(pixels), self.settings.grid)
         else:
-            height, width = self.settings.size
-            corners = torch.where(visible[..., None], boxes, 0).clamp(0, 1).reshape(len(maps), -1, 4).to(maps.dtype)
-            corners = corners * corners.new_tensor([width, height, width, height])
-            pooled = roi_align(maps, list(corners), self.settings.grid, 1 / self.stride, 2, aligned=True)
+            corners = torch.where(visible[..., None], boxes, 0).clamp(0, 1).reshape(len(pixels), -1, 4)
+            corners = corners * corners.new_tensor(self.settings.size[::-1] * 2)
+            if self.skips_rows and pixels.device.type == "cpu":
+                frames = zip(pixels, corners, visible.reshape(len(pixels), -1), strict=True)
+                pooled = torch.cat([self._aligned(*_rows_with_actors(*frame)) for frame in frames])
+            else:
+                pooled = self._aligned(pixels, corners)
         return torch.where(visible[..., None], pooled.reshape(*visible.shape, self.size), 0)

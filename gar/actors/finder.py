@@ -83,18 +83,18 @@ class ActorFinder:
 
         A cut ends all tracks.
         """
-        before, camera = None, np.zeros(2)
+        before = None
         for frame, detect in frames:
             last = last or Sighting(frame.time - 1)
             after = grey(frame.image)
             if before is not None:
                 motion = carry(before, after, last.boxes)
-                last, camera = replace(last, boxes=motion.boxes), camera + motion.camera
+                last = replace(last, boxes=motion.boxes)
                 if motion.cut:
-                    last, camera = Sighting(last.time, shot=last.shot + 1, next_id=last.next_id), np.zeros(2)
+                    last = Sighting(last.time, shot=last.shot + 1, next_id=last.next_id)
             before = after
             if detect and frame.time > last.time:
-                last, camera = replace(self._sight(last, frame), camera=tuple(camera.tolist())), np.zeros(2)
+                last = self._sight(last, frame)
                 yield last
 
     def in_video(self, frames: Iterable[Frame], last: Sighting | None = None) -> Iterator[Sighting]:

@@ -22,7 +22,6 @@ class Sighting:
         unseen: ``[P]`` seconds since each was detected, so 0 for the visible.
         playing: ``[P]`` log-odds, from the last detection, that each is a player.
         view: the probability of each of ``VIEWS``.
-        camera: how far the background has shifted since the last sighting.
         shot: goes up at each cut.
     """
 
@@ -32,7 +31,6 @@ class Sighting:
     unseen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     playing: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     view: tuple[float, ...] = (1.0, 0.0, 0.0)
-    camera: tuple[float, ...] = (0.0, 0.0)
     shot: int = 0
     next_id: int = 1
 
@@ -42,7 +40,7 @@ class Sighting:
 
     def keeping(self, kept: np.ndarray) -> "Sighting":
         people = (self.ids[kept], self.boxes[kept], self.unseen[kept], self.playing[kept])
-        return Sighting(self.time, *people, self.view, self.camera, self.shot, self.next_id)
+        return Sighting(self.time, *people, self.view, self.shot, self.next_id)
 
     def to_json(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self.__slots__}
@@ -53,7 +51,7 @@ class Sighting:
         empty = cls(0.0)
         arrays = {name: getattr(empty, name) for name in ("ids", "boxes", "unseen", "playing")}
         read = {n: np.array(values[n], a.dtype).reshape(len(values["ids"]), *a.shape[1:]) for n, a in arrays.items()}
-        return cls(**{**values, **read, "view": tuple(values["view"]), "camera": tuple(values["camera"])})
+        return cls(**{**values, **read, "view": tuple(values["view"])})
 
 
 def _cost(tracked: np.ndarray, found: np.ndarray, aspect: float) -> np.ndarray:

@@ -17,7 +17,7 @@ TIMELINE, EVENTS, TRACKS, ANNOTATED, VIDEO = "timeline.json", "events.csv", "tra
 
 
 def highlights_file(name: str) -> str:
-    return f"highlights-{re.sub(r'[^0-9A-Za-z_-]+', '_', name)[:80]}.mp4"
+    return "highlights-" + re.sub(r"\W+", "_", name)[:50] + ".mp4"
 
 
 def check_folder(folder: Path, source: Path, clips: Sequence[str], overwrite: bool, tracks: Path | None) -> None:

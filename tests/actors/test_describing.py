@@ -10,9 +10,11 @@ from gar.actors.detector import Detector, load_detector
 from gar.actors.geometry import describe_geometry
 from gar.actors.perturb import BoxNoise, hide, imitate_detector
 from gar.actors.players import load_filter
-from gar.actors.settings import BackboneSettings, DetectorSettings
+from gar.actors.settings import ActorSettings, BackboneSettings, DetectorSettings
 from gar.core.noise import Noise
-from gar.datasets.stills import read_stills
+from gar.datasets.opening import open_dataset
+from gar.datasets.settings import DataSettings
+from gar.datasets.stills import key_frames, read_stills
 from gar.evaluation.calibration import measure_noise
 from tests.support import blob_picture, random_batch
 
@@ -51,6 +53,21 @@ def test_the_fast_pretrained_backbone_gives_the_plain_one_s_features(dtype, leas
     backbone.load_pretrained()
     plain, fast = (describe(network, blob_picture(0)) for network in (backbone, backbone.frozen(dtype)))
     assert torch.cosine_similarity(plain, fast).min() > least
+
+
+def test_skipping_rows_without_actors_keeps_real_features(real):
+    clips = open_dataset(real / "volleyball", DataSettings(boxes="key"), ActorSettings(frames=1))
+    backbone = Backbone(BackboneSettings())
+    backbone.load_pretrained()
+    for still in key_frames(clips, "any")[::3]:
+        seen = np.ones(len(still.players), bool)
+        parts = backbone_input(backbone.settings, still.image(), still.players, seen), still.players, seen
+        with torch.no_grad():
+            whole, cut = (
+                b(*(torch.tensor(p[None]) for p in parts)) for b in (backbone, backbone.frozen(torch.float32))
+            )
+        assert not torch.equal(whole, cut)
+        assert torch.cosine_similarity(whole, cut, dim=-1).min() > 0.99
 
 
 def test_backbone_weights_load_from_a_local_folder(tmp_path):
