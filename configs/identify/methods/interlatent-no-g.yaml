@@ -1,7 +1,7 @@
 # InterLatent without the penalty on the mixing g.
 extends: interlatent
 model:
-  weights: {decoder: 0}
+  weights: {transition_rows: 1.0e-4, transition_columns: 1.0e-4, decoder: 0}
 search:
   - {model.weights: {transition_rows: 1.0e-4, transition_columns: 1.0e-4}}
   - {model.weights: {transition_rows: 1.0e-3, transition_columns: 1.0e-3}}

@@ -2,3 +2,4 @@
 extends: tdrl
 model:
   prior: {kind: adversarial}
+  weights: {beta: 0.007}
