@@ -57,6 +57,14 @@ def _labels_over_time(probabilities: np.ndarray, hop: float, order: RallyOrder |
     return owners[hmm.viterbi(torch.zeros(len(owners)), torch.tensor(transitions), torch.tensor(emissions)).numpy()]
 
 
+def _moment(times: np.ndarray, values: np.ndarray) -> float:
+    """The centre of the first peak of probability. Players hold their places after a touch, so later ones echo it."""
+    high = values > values.max() / 2
+    first = int(high.argmax())
+    peak = np.minimum.accumulate(high[first:]) & (times[first:] <= times[first] + USUAL)
+    return float(np.average(times[first:][peak], weights=values[first:][peak] ** 4))
+
+
 def _in_rally(events: list[Event]) -> list[Event]:
     """Drop what the classifier makes of a break: a touch that goes on and on, or a point with no rally before it."""
     kept: list[Event] = []
@@ -72,7 +80,7 @@ def _in_rally(events: list[Event]) -> list[Event]:
 
 
 def decode_events(scores: Scores, labels: list[str], order: RallyOrder | None, duration: float) -> list[Event]:
-    """Each stretch of play is decoded on its own. An event is timed where the first part of its stretch is surest."""
+    """Each stretch of play is decoded on its own."""
     events = []
     for (live, _), members in groupby(range(len(scores.times)), lambda i: (scores.live[i], scores.shots[i])):
         stretch = np.array(list(members))
@@ -84,8 +92,7 @@ def decode_events(scores: Scores, labels: list[str], order: RallyOrder | None, d
             times, values = scores.times[run], scores.probabilities[run, label]
             if label < 0 or values.max() < LEAST_PEAK:
                 continue
-            early = times <= times[values > values.max() / 2][0] + 2 * USUAL
-            time = float(np.average(times[early], weights=values[early] ** 4))
+            time = _moment(times, values)
             start, end = max(0.0, times[0] - scores.hop / 2), min(duration, times[-1] + scores.hop / 2)
             confidence = round(float(values[np.abs(times - time).argmin()]), 4)
             span = {"time": round(time, 3), "start": round(start, 3), "end": round(end, 3)}

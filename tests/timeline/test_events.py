@@ -32,6 +32,11 @@ def test_a_rally_gives_one_event_per_touch_at_its_centre():
     assert all(event.start < event.time < event.end and event.confidence == pytest.approx(0.9) for event in events)
 
 
+def test_an_event_is_timed_at_a_peak_and_not_in_the_dip_between_two():
+    (event,) = decode((0.5, {"left_set": 0.8}), (0.2, {"left_set": 0.2}), (0.5, {"left_set": 0.8}))
+    assert (event.time, event.confidence) == pytest.approx((0.2, 0.8))
+
+
 def test_a_flicker_is_no_event():
     assert [e.label for e in decode((1, {"left_set": 0.9}), (0.1, {"right_pass": 0.9}), (1, {"left_set": 0.9}))] == [
         "left_set"
