@@ -34,6 +34,10 @@ def _colours(image: np.ndarray, boxes: np.ndarray, patches: tuple[tuple[float, .
     return np.median(cv2.cvtColor(image[pixels[..., 1], pixels[..., 0]], cv2.COLOR_RGB2Lab), axis=1) * (0.5, 1, 1)
 
 
+def shirt_colours(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    return _colours(image, boxes, _SHIRT)
+
+
 def _oddness(colours: np.ndarray, likely: np.ndarray, company: float) -> np.ndarray:
     """How far each colour must reach to take in ``company`` likely players, against what is usual for a player."""
     distances = np.linalg.norm(colours[:, None] - colours, axis=2)

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gar.actors.cues import CUES, log_odds, picture_cues
+from gar.actors.cues import CUES, TEAMS, log_odds, picture_cues
 from gar.actors.detector import People
 from gar.actors.geometry import to_stance
 from gar.actors.tracker import VIEWS
+from gar.actors.view import checked_view
 from gar.core.attention import EXCLUDED, AttentionLayer
 from gar.core.tensors import load_tensors, load_weights, save_tensors
 
@@ -82,7 +83,9 @@ class PlayerFilter(nn.Module):
         """Each person's log-odds of being a player in an RGB picture, and the probability of each of ``VIEWS``."""
         cues, view = self.cues(image, people, image.shape[1] / image.shape[0])
         weights = self.cue_weights.numpy()
-        return cues @ weights[:-1] + weights[-1], view
+        odds = cues @ weights[:-1] + weights[-1]
+        likeliest = np.argsort(-odds)[: min(TEAMS, int((odds > 0).sum()))]
+        return odds, checked_view(image, people.boxes[likeliest], view)
 
 
 def save_filter(judge: PlayerFilter, path: Path) -> None:

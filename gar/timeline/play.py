@@ -11,6 +11,7 @@ from gar.actors.tracker import VIEWS, Sighting
 FEWEST_PLAYERS = 6
 SLOWEST_PLAY = 0.25  # body heights a second, of the three fastest players
 NEARBY_SECONDS = 1.0
+MOSTLY_PLAY = 0.25  # of the nearby sightings may look like something else; real play hardly ever does
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ def find_play(players: Sequence[Sighting], aspect: float, strict: bool = True) -
     paces = np.array([np.nan, *(pace(a, b, aspect) for a, b in pairwise(players))])
     first = np.maximum(np.searchsorted(times, times - NEARBY_SECONDS), np.searchsorted(shots, shots))
     last = np.minimum(np.searchsorted(times, times + NEARBY_SECONDS, "right"), np.searchsorted(shots, shots, "right"))
-    live, end = np.zeros((2, len(players)), bool)
+    side, behind, other = views.T
+    end = (np.bincount(shots, behind - side) > 0)[shots] if len(players) else np.zeros(0, bool)  # one camera a shot
+    live = np.zeros(len(players), bool)
     for index, near in enumerate(map(slice, first, last)):
-        view, known = VIEWS[views[near].mean(0).argmax()], paces[near][np.isfinite(paces[near])]
+        on_court, known = other[near].mean() < MOSTLY_PLAY, paces[near][np.isfinite(paces[near])]
         moving = not len(known) or known.mean() >= SLOWEST_PLAY
         live[index] = (
-            (view == "side" if strict else view != "end") and np.median(counts[near]) >= FEWEST_PLAYERS and moving
+            (on_court or not strict) and not end[index] and np.median(counts[near]) >= FEWEST_PLAYERS and moving
         )
-        end[index] = view == "end"
+        end[index] &= on_court
     return Play(live, end)

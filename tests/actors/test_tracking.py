@@ -14,6 +14,7 @@ from gar.actors.settings import DetectorSettings
 from gar.actors.tracker import Sighting, advance
 from gar.actors.tracks import Tracks
 from gar.actors.trajectories import Trajectories, keep_players
+from gar.actors.view import checked_view
 from gar.video.source import Frame
 from tests.support import backdrop, blob_picture
 
@@ -89,6 +90,16 @@ def test_key_frame_boxes_are_tracked_outward():
     tracks = track_outward(Tracks.on_key_frame(np.array([[0.4, 0.3, 0.5, 0.7]]), 5), images)
     assert tracks.visible[:, 0].tolist() == [False, True, True, True, True]
     np.testing.assert_allclose(tracks.boxes[1:, 0, 0], 0.4 + np.arange(-1, 3) * 3 / 320, atol=2e-3)
+
+
+@pytest.mark.parametrize(("teams", "growth", "expected"), [("sides", 0.02, 0), ("ends", 0.02, 1), ("sides", 0.3, 2)])
+def test_shirts_and_sizes_correct_the_view(teams, growth, expected):
+    image, boxes = np.zeros((100, 100, 3), np.uint8), []
+    for column, row in np.ndindex(4, 2):
+        left, top, bottom = 5 + 24 * column, 5 + 40 * row, 25 + 40 * row + round(100 * growth * row)
+        image[top:bottom, left : left + 10] = (255, 0, 0) if (column > 1 if teams == "sides" else row) else (0, 0, 255)
+        boxes.append([left, top, left + 10, bottom])
+    assert np.argmax(checked_view(image, np.array(boxes) / 100, (0.9, 0.05, 0.05))) == expected
 
 
 def test_half_a_body_is_not_another_person_but_a_sure_neighbour_is():
