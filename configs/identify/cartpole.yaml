@@ -1,8 +1,8 @@
 # NCTRL on 64x64 pictures of CartPole in five environments, with the CNNs of its Table 3.
-process: {kind: cartpole, latents: 2, steps: 8, sequences: 1500}
+process: {kind: cartpole, latents: 2, steps: 8, sequences: 800}
 model:
   encoder: cnn
   latents: 4
   prior: {kind: labelled-regime, regimes: 5, lags: 2, width: 16, bends: 2}
   weights: {beta: 0.02}
-train: {steps: 3000, batch: 8, lr: 2.0e-3}
+train: {steps: 1600, batch: 8, lr: 2.0e-3}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gar.actors.tracker import VIEWS, Sighting
 FEWEST_PLAYERS = 6
 SLOWEST_PLAY = 0.25  # body heights a second, of the three fastest players
 NEARBY_SECONDS = 1.0
+SHORTEST_RALLY = 2.0  # seconds
 MOSTLY_PLAY = 0.25  # of the nearby sightings may look like something else; real play hardly ever does
 
 
@@ -37,6 +38,16 @@ def pace(before: Sighting, after: Sighting, aspect: float) -> float:
     return float(np.sort(distances)[-3:].mean() / heights / (after.time - before.time))
 
 
+def _lasting(live: np.ndarray, times: np.ndarray, shots: np.ndarray) -> np.ndarray:
+    """Drop each moment of play in a shot that mostly shows something else: passers-by can line up like teams."""
+    kept, lengths = live.copy(), np.bincount(shots) if len(shots) else shots
+    for (_, shot), members in groupby(range(len(live)), lambda index: (live[index], shots[index])):
+        run = list(members)
+        if times[run[-1]] - times[run[0]] < SHORTEST_RALLY and 2 * len(run) < lengths[shot]:
+            kept[run] = False
+    return kept
+
+
 def find_play(players: Sequence[Sighting], aspect: float, strict: bool = True) -> Play:
     """Play needs the side view, enough players and some movement, each judged over the nearby part of the same shot.
 
@@ -60,4 +71,4 @@ def find_play(players: Sequence[Sighting], aspect: float, strict: bool = True) -
             (on_court or not strict) and not end[index] and np.median(counts[near]) >= FEWEST_PLAYERS and moving
         )
         end[index] &= on_court
-    return Play(live, end)
+    return Play(_lasting(live, times, shots), end)

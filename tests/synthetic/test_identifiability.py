@@ -15,9 +15,9 @@ INTERMITTENT = [
     "train={steps: 1000, restarts: 1, seed: 11}",
 ]
 SWITCHING = [
-    "process={latents: 3, regimes: 3, sequences: 8000, orthogonal: true}",
-    "model={layers: 4, prior: {regimes: 3}}",
-    "train={steps: 1200, batch: 64, restarts: 1, seed: 11}",
+    "process={latents: 4, sequences: 10000}",
+    "model={layers: 4, prior: {width: 24}}",
+    "train={steps: 1500, restarts: 1, seed: 11}",
 ]
 
 
