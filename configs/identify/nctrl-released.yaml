@@ -1,4 +1,4 @@
-# Data in the style of NCTRL's released code. Its isotropic noise appears to leave a rotation free.
+# Data in the style of NCTRL's released code.
 extends: nctrl-a
 process: {kind: released}
 model:

@@ -91,7 +91,7 @@ def switching_series(settings: ProcessSettings, random: Random) -> Series:
     """NCTRL's data, with two lags.
 
     ``regimes`` is z(t) = MLP_c(z(t-1), z(t-2)) + σ(c, i) ε, which is identifiable. ``released`` is the published code's
-    φ(φ(z(t-1) P_c) + φ(z(t-2) B) + 0.1 ε), whose isotropic noise appears to leave a rotation free.
+    φ(φ(z(t-1) P_c) + φ(z(t-2) B) + 0.1 ε), whose isotropic noise constrains a rotation only weakly.
     """
     size, count = settings.latents, settings.regimes
     regime, transitions = cycle_of_regimes(settings.sequences, settings.steps, count, random)
