@@ -5,4 +5,4 @@ model:
   latents: 4
   prior: {kind: labelled-regime, regimes: 5, lags: 2, width: 16, bends: 2}
   weights: {beta: 0.02}
-train: {steps: 1600, batch: 8, lr: 2.0e-3}
+train: {steps: 1200, batch: 8, lr: 2.0e-3}

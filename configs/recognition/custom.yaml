@@ -8,7 +8,7 @@ actors:
   stride: 5
   detector: {height: 540, rate: 5}
 model:
-  latent: {size: 32, width: 128}
+  latent: {width: 128}
   head: {width: 64}
 train:
   latent: {epochs: 20, batch: 16}

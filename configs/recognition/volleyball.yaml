@@ -9,7 +9,7 @@ actors:
   detector: {height: 720, rate: 25, players: everyone}  # the player filter has learned from annotated boxes
 model:
   latent:
-    size: 64
+    size: 32
     width: 256
     prior_width: 8
     weights: {beta: 0.02, decoder: 1.0e-3, transition_rows: 1.0e-4, transition_columns: 1.0e-4}

@@ -57,12 +57,14 @@ class TransitionPrior(Prior):
         off-diagonal blocks of a row are equal. ``scale [L]`` gives the units in which z is measured.
         """
         jacobian = self.flow.jacobian(z, *self.context(z, observed))
-        units = 1 if scale is None else scale / scale[:, None]
+        blocks = jacobian.split(self.size, dim=-1)[: 1 + self.social]
+        if scale is not None:
+            blocks = tuple(block * (scale / scale[:, None]) for block in blocks)
         was_active = delayed(observed.active, 1).expand_as(z).to(z.dtype)
-        own = jacobian[..., : self.size] * units
+        own = blocks[0]
         absolute, squared = own.abs().sum(-2), own.square().sum(-2)
         if self.social:
-            cross = jacobian[..., self.size : 2 * self.size] * units
+            cross = blocks[1]
             share = 1 / self._others(delayed(observed.visible, 1), z)
             cross_absolute, cross_squared = cross.abs().sum(-2) * share, cross.square().sum(-2) * share.square()
             absolute = absolute + cross_absolute.sum(2, keepdim=True) - cross_absolute
