@@ -32,7 +32,7 @@ def load(
 
     Arguments:
         device: ``cpu``, ``cuda``, ``mps`` or ``auto``.
-        precision: ``fp32``, ``bf16``, ``fp16`` or ``auto``, for the detector and the backbone.
+        precision: ``fp32``, ``bf16`` or ``fp16`` for the detector and the backbone, or ``auto`` for the fastest.
         detector: a Hugging Face detector or a local folder, in place of the model's own.
         detector_height: how large the detector sees a 16:9 picture, in place of the model's own setting.
         rate: detections a second, in place of the model's own.

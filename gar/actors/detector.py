@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gar.actors.backbone import resized
 from gar.actors.boxes import containment
+from gar.actors.quantised import QuantisedResNet, dead_leaves, is_plain_resnet
 from gar.actors.settings import DetectorSettings
 from gar.actors.weights import fetch, fold_batch_norms
 from gar.core import limits
+from gar.core.devices import pick_dtype
 from gar.core.errors import bad_input
 
 STRIDE = 32  # of the detector's feature map; bands are cut to multiples of it
@@ -38,25 +41,40 @@ def without_fragments(people: People) -> People:
 
 
 class Detector:
-    """A Hugging Face object detector, with its batch norms folded, in channels-last and in ``dtype``."""
+    """A Hugging Face object detector, with its batch norms folded, in channels-last and in ``dtype``.
+
+    ``torch.int8`` applies to DETR's ResNet. Everything else then computes in the device's fastest float type.
+    """
 
     def __init__(self, settings: DetectorSettings, device: torch.device, dtype: torch.dtype) -> None:
-        self.settings, self.device, self.dtype = settings, device, dtype
+        self.settings, self.device = settings, device
+        self.dtype = pick_dtype(device) if dtype == torch.int8 else dtype
         self.network, self.processor = load_detector(settings.name)
         names = {str(name).lower(): int(index) for index, name in self.network.config.id2label.items()}
         self.wanted = [names[name] for name in ("person", "player") if name in names]
         if not self.wanted:
             raise bad_input(settings.name, "this detector has no class 'person' or 'player'", "Choose another.")
-        fold_batch_norms(self.network)
-        heads = [self.network.get_submodule(n) for n in ("bbox_predictor",) if self.network.config.model_type == "detr"]
-        exact = [{name: value.clone() for name, value in head.state_dict().items()} for head in heads]
-        self.network.to(device, dtype, memory_format=torch.channels_last)
-        for head, weights in zip(heads, exact, strict=True):  # bfloat16 would round boxes to several pixels
-            head.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
-            head.load_state_dict(weights)
         normalises = getattr(self.processor, "do_normalize", False)
         mean, std = (self.processor.image_mean, self.processor.image_std) if normalises else ([0.0] * 3, [1.0] * 3)
         self.mean, self.std = (torch.tensor(values, device=device) * 255 for values in (mean, std))
+        fold_batch_norms(self.network)
+        detr = self.network.config.model_type == "detr"
+        if detr and dtype == torch.int8:
+            self._quantise()
+        heads = [self.network.bbox_predictor] if detr else []
+        exact = [{name: value.clone() for name, value in head.state_dict().items()} for head in heads]
+        self.network.to(device, self.dtype, memory_format=torch.channels_last)
+        for head, weights in zip(heads, exact, strict=True):  # bfloat16 would round boxes to several pixels
+            head.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
+            head.load_state_dict(weights)
+
+    def _pixels(self, image: np.ndarray) -> Tensor:
+        return ((torch.tensor(image, device=self.device) - self.mean) / self.std)[None].permute(0, 3, 1, 2)
+
+    def _quantise(self) -> None:
+        backbone = self.network.model.backbone
+        if is_plain_resnet(backbone.model):
+            backbone.model = QuantisedResNet(backbone.model, self._pixels(dead_leaves()))
 
     def _input(self, image: np.ndarray, band: tuple[float, float]) -> tuple[np.ndarray, float, float]:
         """The scaled rows of the picture that cover ``band``, and the share of the picture above and in them."""
@@ -75,8 +93,7 @@ class Detector:
         from torchvision.ops import nms
 
         rows, top, share = self._input(image, band)
-        pixels = ((torch.tensor(rows, device=self.device) - self.mean) / self.std).to(self.dtype)
-        output = self.network(pixel_values=pixels[None].permute(0, 3, 1, 2))
+        output = self.network(pixel_values=self._pixels(rows).to(self.dtype))
         output.logits, output.pred_boxes = output.logits.float().cpu(), output.pred_boxes.float().cpu()
         (found,) = self.processor.post_process_object_detection(output, threshold=self.settings.threshold)
         people = torch.isin(found["labels"], torch.tensor(self.wanted))

@@ -1,6 +1,7 @@
 """Which device to compute on, and in which precision."""
 
 import os
+import platform
 from typing import Literal
 
 import torch
@@ -29,6 +30,12 @@ def cpu_has_bf16() -> bool:
     return any(getattr(torch.cpu, probe, bool)() for probe in probes)
 
 
+def cpu_has_int8() -> bool:
+    """True for an x86 CPU with AVX2 or later, if torch has oneDNN's 8-bit convolutions."""
+    x86 = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.cpu.get_cpu_capability() != "DEFAULT"
+    return x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.onednn, "qconv2d_pointwise")
+
+
 def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The type that image networks compute in. ``auto`` is the fastest one the hardware has."""
     if precision != "auto":
@@ -38,3 +45,9 @@ def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if device.type == "cpu" and cpu_has_bf16() else torch.float32
+
+
+def pick_detector_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """The same for the detector, which on a CPU is fastest in 8-bit integers."""
+    quantised = precision == "auto" and device.type == "cpu" and cpu_has_int8()
+    return torch.int8 if quantised else pick_dtype(device, precision)

@@ -14,7 +14,7 @@ from gar.actors.finder import ActorFinder, track_outward
 from gar.actors.geometry import mirrored
 from gar.actors.settings import ActorSettings
 from gar.actors.tracks import Tracks
-from gar.core.devices import Precision, pick_dtype
+from gar.core.devices import Precision, pick_detector_dtype, pick_dtype
 from gar.core.errors import GarError
 from gar.core.hashing import hash_of
 from gar.core.progress import progress
@@ -80,7 +80,7 @@ class Extractor:
         self.data, self.actors, self.backbone, self.flips = data, actors, backbone, flips
         self.device, self.dtype = device, pick_dtype(device, precision)
         self.cache = Cache(data.cache)
-        self.finder = ActorFinder(actors.detector, device, self.dtype)
+        self.finder = ActorFinder(actors.detector, device, pick_detector_dtype(device, precision))
         self._describing = backbone and [
             backbone.settings.model_dump(exclude={"finetune", "weights"}),
             digest(backbone.state_dict()),

@@ -18,6 +18,7 @@ from gar.actors.geometry import to_stance
 from gar.actors.perturb import BoxNoise, covered
 from gar.actors.players import PlayerFilter, save_filter
 from gar.actors.settings import ActorSettings, DetectorSettings
+from gar.core.devices import pick_detector_dtype
 from gar.core.errors import bad_input
 from gar.core.progress import progress
 from gar.datasets.opening import open_dataset
@@ -133,7 +134,7 @@ def calibrate(data: Path, stills: Path, out: Path, settings: DetectorSettings, s
     scored = {still.path.parents[1].name for still in pictured}
     clips = [clip for clip in dataset.clips if clip.split != "test"]
     judge = train_layout([clip for clip in clips if clip.video not in scored] or clips, scenes, runtime)
-    seen = look([*venues, *pictured], Detector(settings, runtime.device, runtime.dtype), judge)
+    seen = look([*venues, *pictured], Detector(settings, runtime.device, pick_detector_dtype(runtime.device)), judge)
     judge.cue_weights.copy_(torch.tensor(fit_cues(seen)))
     save_filter(judge, out)
     return {"filter": str(out), **held_out_report(seen)}

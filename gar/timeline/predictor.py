@@ -12,7 +12,7 @@ from gar.actors.settings import DetectorSettings
 from gar.actors.trajectories import Trajectories, keep_players
 from gar.core import limits
 from gar.core.config import validate
-from gar.core.devices import pick_device, pick_dtype
+from gar.core.devices import pick_detector_dtype, pick_device, pick_dtype
 from gar.core.errors import GarError, bad_input, suggest
 from gar.core.files import claimed
 from gar.core.labels import canonical
@@ -49,7 +49,8 @@ class Predictor:
             raise bad_input(model_file(model), cause, "Use it with gar test.")
         changes = {key: value for key, value in detector.items() if value is not None}
         settings = validate(DetectorSettings, self._model.info.actors.detector.model_dump() | changes, "the detector")
-        self._finder = ActorFinder(settings, self._device, pick_dtype(self._device, precision))
+        self._dtype = pick_dtype(self._device, precision)
+        self._finder = ActorFinder(settings, self._device, pick_detector_dtype(self._device, precision))
 
     @property
     def labels(self) -> list[str]:
@@ -115,7 +116,7 @@ class Predictor:
             tracked = Trajectories(players, margin=0.5 / source.fps if given else 1 / self._finder.settings.rate)
             judged = not given and self._finder.filter is not None
             play = find_play(players, source.width / source.height, not court) if judged else None
-            windows = Windows(self._model, tracked, source, self._device, self._finder.dtype)
+            windows = Windows(self._model, tracked, source, self._device, self._dtype)
             prediction = analyse(self._model, windows, survey, play)
             found = {event.label for event in prediction.events}
             empty = [
