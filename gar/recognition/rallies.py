@@ -10,6 +10,7 @@ from gar.core.config import Settings
 from gar.latent import hmm
 
 GAP_EDGES = (0.7, 1.3, 2.0, 3.21)  # seconds; a clip more than 80 frames after the last starts a new rally
+SHORTEST_GAP = 0.3
 SMOOTHING = 0.1
 
 Timed = tuple[str, float]
@@ -55,6 +56,15 @@ class RallyOrder(Settings):
         """p(next label | label) inside a rally, ``[C, C]``."""
         counts = np.array(self.counts)[:-1].sum(0) + SMOOTHING
         return counts / counts.sum(1, keepdims=True)
+
+    def log_gaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation, each ``[C, C]``, of log seconds from a label to the next in a rally."""
+        counts = np.array(self.counts)[:-1] + SMOOTHING
+        shares = counts / counts.sum(0)
+        edges = np.log([SHORTEST_GAP, *GAP_EDGES])[:, None, None]
+        centres, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges, axis=0)
+        mean = (shares * centres).sum(0)
+        return mean, np.sqrt((shares * ((centres - mean) ** 2 + widths**2 / 12)).sum(0))
 
     def rescore(self, clips: Sequence[Timed], probabilities: np.ndarray) -> np.ndarray:
         """Each clip's label probabilities given all its video's clips and the gaps between them."""

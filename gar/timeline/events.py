@@ -5,12 +5,15 @@ from itertools import groupby
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 
 from gar.latent import hmm
 from gar.recognition.rallies import RallyOrder
 from gar.timeline.results import Event
+from gar.timeline.timing import USUAL, Activity, event_times
 
-SHORTEST, USUAL = 0.3, 1.2  # seconds that an activity lasts
+SHORTEST = 0.3  # seconds that an activity lasts
+RALLY_SPREAD = 0.45  # of the log of a touch's duration
 INDEPENDENT_SECONDS = 0.25  # windows nearer than this say much the same, so together they count once
 TO_IDLE = 0.05
 LEAST_PROBABILITY = 0.01  # so that a few moments cannot veto an activity that the order of play calls for
@@ -30,39 +33,43 @@ class Scores:
     shots: np.ndarray
 
 
-def _chain(following: np.ndarray, hop: float) -> tuple[np.ndarray, np.ndarray]:
+def _hazards(hop: float, rally: bool) -> np.ndarray:
+    """The chance that an activity ends after each of its steps. The last holds for all later steps too.
+
+    A rally has a rhythm, so there the duration is log-normal. Anything else may go on for any time.
+    """
+    lasting = np.zeros(max(1, round(SHORTEST / hop)) - 1)
+    if not rally:
+        return np.append(lasting, min(0.9, hop / (USUAL - SHORTEST)))
+    ages = hop * np.arange(len(lasting), max(round(2 * USUAL / hop), len(lasting) + 1) + 1)
+    alive = ndtr(np.log(USUAL / ages.clip(min=1e-3)) / RALLY_SPREAD)
+    return np.append(lasting, 1 - alive[1:] / alive[:-1])
+
+
+def _chain(following: np.ndarray, hazards: np.ndarray, hop: float) -> tuple[np.ndarray, np.ndarray]:
     """Log transitions between states, and each state's label. Idle is the last state, and has label -1.
 
-    An activity is a row of states that must be walked through, which gives it a shortest duration.
+    An activity is a row of states that counts how long it has lasted.
     """
-    classes, length = len(following), max(1, round(SHORTEST / hop))
-    owners = np.append(np.repeat(np.arange(classes), length), -1)
-    leave = min(0.9, hop / (USUAL - SHORTEST))
-    following = following * (1 - np.eye(classes))
-    matrix = np.eye(len(owners), k=1)
-    firsts, lasts = np.arange(classes) * length, np.arange(classes) * length + length - 1
-    matrix[lasts] = 0
-    matrix[np.ix_(lasts, firsts)] = leave * (1 - TO_IDLE) * following / following.sum(1, keepdims=True)
-    matrix[lasts, lasts], matrix[lasts, -1] = 1 - leave, leave * TO_IDLE
-    matrix[-1, firsts], matrix[-1, -1] = leave / classes, 1 - leave
-    return np.log(matrix.clip(min=1e-30)), owners
+    classes, length = len(following), len(hazards)
+    owners, states = np.repeat(np.arange(classes), length), np.arange(classes * length)
+    following, ending = following * (1 - np.eye(classes)), np.tile(hazards, classes)
+    matrix = np.zeros((len(states) + 1,) * 2)
+    matrix[:-1, :-1:length] = (ending * (1 - TO_IDLE) / following.sum(1)[owners])[:, None] * following[owners]
+    matrix[states, states + (states % length < length - 1)], matrix[:-1, -1] = 1 - ending, ending * TO_IDLE
+    starting = min(0.9, hop / (USUAL - SHORTEST))
+    matrix[-1, :-1:length], matrix[-1, -1] = starting / classes, 1 - starting
+    return np.log(matrix.clip(min=1e-30)), np.append(owners, -1)
 
 
 def _labels_over_time(probabilities: np.ndarray, hop: float, order: RallyOrder | None) -> np.ndarray:
     classes = probabilities.shape[1]
-    transitions, owners = _chain(order.next_label() if order else np.ones((classes, classes)), hop)
+    following = order.next_label() if order else np.ones((classes, classes))
+    transitions, owners = _chain(following, _hazards(hop, order is not None), hop)
     usual = order.frequencies() if order else 1 / classes
     evidence = np.log(probabilities.clip(min=LEAST_PROBABILITY) / usual) * min(1, hop / INDEPENDENT_SECONDS)
     emissions = np.column_stack([evidence, np.zeros(len(evidence))])[:, owners]
     return owners[hmm.viterbi(torch.zeros(len(owners)), torch.tensor(transitions), torch.tensor(emissions)).numpy()]
-
-
-def _moment(times: np.ndarray, values: np.ndarray) -> float:
-    """The centre of the first peak of probability. Players hold their places after a touch, so later ones echo it."""
-    high = values > values.max() / 2
-    first = int(high.argmax())
-    peak = np.minimum.accumulate(high[first:]) & (times[first:] <= times[first] + USUAL)
-    return float(np.average(times[first:][peak], weights=values[first:][peak] ** 4))
 
 
 def _in_rally(events: list[Event]) -> list[Event]:
@@ -79,22 +86,22 @@ def _in_rally(events: list[Event]) -> list[Event]:
     return kept
 
 
+def _activities(scores: Scores, stretch: np.ndarray, order: RallyOrder | None) -> list[Activity]:
+    path = _labels_over_time(scores.probabilities[stretch], scores.hop, order)
+    runs = [(label, stretch[list(steps)]) for label, steps in groupby(range(len(path)), path.__getitem__)]
+    found = [Activity(label, scores.times[run], scores.probabilities[run, label]) for label, run in runs if label >= 0]
+    return [activity for activity in found if activity.values.max() >= LEAST_PEAK]
+
+
 def decode_events(scores: Scores, labels: list[str], order: RallyOrder | None, duration: float) -> list[Event]:
     """Each stretch of play is decoded on its own."""
     events = []
     for (live, _), members in groupby(range(len(scores.times)), lambda i: (scores.live[i], scores.shots[i])):
-        stretch = np.array(list(members))
-        if not live:
-            continue
-        path = _labels_over_time(scores.probabilities[stretch], scores.hop, order)
-        for label, steps in groupby(range(len(path)), path.__getitem__):
-            run = stretch[list(steps)]
-            times, values = scores.times[run], scores.probabilities[run, label]
-            if label < 0 or values.max() < LEAST_PEAK:
-                continue
-            time = _moment(times, values)
+        activities = _activities(scores, np.array(list(members)), order) if live else []
+        for activity, time in zip(activities, event_times(activities, scores.hop, order), strict=True):
+            times = activity.times
             start, end = max(0.0, times[0] - scores.hop / 2), min(duration, times[-1] + scores.hop / 2)
-            confidence = round(float(values[np.abs(times - time).argmin()]), 4)
+            confidence = round(float(activity.values[np.abs(times - time).argmin()]), 4)
             span = {"time": round(time, 3), "start": round(start, 3), "end": round(end, 3)}
-            events.append(Event(**span, label=labels[label], confidence=confidence))
+            events.append(Event(**span, label=labels[activity.label], confidence=confidence))
     return _in_rally(events) if any(label.endswith("_winpoint") for label in labels) else events

@@ -26,10 +26,22 @@ RALLY = [(1, {label: 0.9}) for label in ("left_pass", "left_set", "left_spike", 
 
 
 def test_a_rally_gives_one_event_per_touch_at_its_centre():
-    events = decode(*RALLY)
+    events = decode(*RALLY, ordered=False)
     assert [event.label for event in events] == ["left_pass", "left_set", "left_spike", "right_pass"]
     assert [event.time for event in events] == pytest.approx([0.45, 1.45, 2.45, 3.45], abs=0.06)
     assert all(event.start < event.time < event.end and event.confidence == pytest.approx(0.9) for event in events)
+
+
+def test_the_usual_gaps_move_events_within_their_stretches():
+    passed, played, spiked, dug = events = decode(*RALLY)
+    assert played.time - passed.time > 1.2, "a pass is long in the air"
+    assert dug.time - spiked.time < 0.9, "a spike is not"
+    assert all(event.start < event.time < event.end for event in events)
+
+
+def test_a_rally_has_a_rhythm_that_finds_a_weak_touch_after_a_long_one():
+    stretches = (2, {"left_pass": 0.9}), (1.2, {"left_pass": 0.5, "left_set": 0.45})
+    assert [len(decode(*stretches, ordered=ordered)) for ordered in (True, False)] == [2, 1]
 
 
 def test_an_event_is_timed_at_a_peak_and_not_in_the_dip_between_two():
