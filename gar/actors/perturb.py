@@ -16,6 +16,10 @@ class CameraNoise(Settings):
     """Of the log of the scale. The view also shifts, by half as much of the picture's height."""
     tilt: NonNegativeFloat = 0.0
     """Of stretches and shears of the floor, as from a camera that is higher, nearer or off centre."""
+    perspective: NonNegativeFloat = 0.0
+    """Of the extra growth in log size for each body height that feet are lower, as from a camera beside the court."""
+    pan: NonNegativeFloat = 0.0
+    """Of a further shift, in heights of the picture."""
 
 
 class BoxNoise(Settings):
@@ -36,9 +40,23 @@ class BoxNoise(Settings):
 OVERLAPPING = 0.4  # the share of the smaller box that is covered
 
 
-def change_camera(boxes: Tensor, aspect: Tensor, settings: CameraNoise, noise: Noise) -> Tensor:
+def _nearer(stance: Tensor, visible: Tensor, growth: Tensor) -> Tensor:
+    """Enlarge the near side of the floor, with the people on it, and shrink the far side."""
+    seen = visible[..., None]
+    mean = torch.where(seen, stance, 0).sum((1, 2), keepdim=True) / seen.sum((1, 2), keepdim=True).clamp(min=1)
+    centre = mean * mean.new_tensor([1, 1, 0, 0])
+    nearness = ((stance - centre)[..., 1:2] / mean[..., 3:].clamp(min=1e-3)).clamp(-2, 2)
+    return centre + (stance - centre) * (growth * nearness).exp()
+
+
+def change_camera(boxes: Tensor, visible: Tensor, aspect: Tensor, settings: CameraNoise, noise: Noise) -> Tensor:
     """``boxes [B, T, N, 4]`` as another camera might show them."""
-    x, y, width, height = to_stance(boxes, aspect).unbind(-1)
+    stance = to_stance(boxes, aspect)
+    if settings.perspective:
+        stance = _nearer(stance, visible, settings.perspective * noise.normal(boxes, 1, 1, 1).abs())
+    if settings.pan:
+        stance = stance + noise.normal(boxes, 1, 1, 4) * stance.new_tensor([settings.pan, settings.pan, 0, 0])
+    x, y, width, height = stance.unbind(-1)
     draws = noise.normal(boxes, 8, 1, 1)
     zoom, right, down = (draws[:, :3] * settings.zoom).unbind(1)
     wider, deeper, shear, roll, stouter = (draws[:, 3:] * settings.tilt).unbind(1)

@@ -31,7 +31,7 @@ def augmented(batch: Batch, settings: Augmentation, noise: Noise) -> Batch:
         key = torch.arange(visible.shape[1], device=visible.device)[:, None] == visible.shape[1] // 2
         visible = visible & (key | (noise.uniform(visible, 1, 1) >= settings.key_frame_only))
     if "boxes" in batch and settings.camera != CameraNoise():
-        changed["boxes"] = change_camera(batch["boxes"], batch["aspect"], settings.camera, noise)
+        changed["boxes"] = change_camera(batch["boxes"], visible, batch["aspect"], settings.camera, noise)
     if "boxes" in batch and settings.boxes != BoxNoise():
         strength = 1.5 * noise.uniform(batch["aspect"]) if settings.vary_boxes else None
         clean = changed["boxes"], visible, batch["aspect"]
