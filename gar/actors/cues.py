@@ -1,4 +1,4 @@
-"""Evidence from the picture that a person is a player.
+"""Evidence from the picture and from movement that a person is a player.
 
 Every colour is compared with the other likely players of the same frame, never with a fixed one. On a plain wooden
 floor the floor cue is then simply the same for everyone.
@@ -16,6 +16,9 @@ _FLOOR = ((-0.5, 0.88, 0.0, 1.04), (1.0, 0.88, 1.5, 1.04), (0.1, 1.0, 0.9, 1.08)
 _SHIRT = ((0.3, 0.22, 0.7, 0.45),)
 _LEGS = ((0.25, 0.6, 0.75, 0.8),)
 TEAMS = 12
+# Log-odds for each unit of log speed, and how far below the players' mean log speed the evidence is even. They were
+# fitted to the people in five clips of the Volleyball dataset's training split.
+MOVEMENT_WEIGHT, MOVEMENT_EVEN = 1.4, 0.4
 _SAMPLES = np.stack(np.meshgrid(np.linspace(0, 1, 5), np.linspace(0, 1, 5)), -1).reshape(-1, 2)
 
 
@@ -60,3 +63,15 @@ def picture_cues(image: np.ndarray, people: People, layout: np.ndarray) -> np.nd
     surer = people.scores > people.scores[:, None]
     inside = (containment(boxes) * surer).max(1)
     return np.stack([layout, log_odds(people.scores), *colours, inside, surplus], axis=1)
+
+
+def movement_odds(speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
+    """Log-odds of playing from ``speeds [P]`` in body heights a second, which are NaN where unknown.
+
+    They are relative to those already thought to be ``playing [P]``, so a pause counts against nobody.
+    """
+    pace = np.log(speeds + 0.05)
+    players = pace[np.isfinite(pace) & (playing > 0)]
+    if not len(players):
+        return np.zeros(len(pace))
+    return np.nan_to_num(MOVEMENT_WEIGHT * (pace - players.mean() + MOVEMENT_EVEN)).clip(-2.5, 1)

@@ -16,9 +16,8 @@ from gar.core import limits
 from gar.core.devices import pick_dtype
 from gar.core.errors import bad_input
 
-STRIDE = 32  # of the detector's feature map; bands are cut to multiples of it
+STRIDE = 32  # of the detector's feature map; pictures are scaled to multiples of it
 SAME_PERSON_IOU = 0.6
-CUT_OFF = 0.025  # a box that ends this near the bottom of a band goes on below it
 FRAGMENT_OVERLAP, SURE = 0.7, 0.97
 
 
@@ -76,31 +75,24 @@ class Detector:
         if is_plain_resnet(backbone.model):
             backbone.model = QuantisedResNet(backbone.model, self._pixels(dead_leaves()))
 
-    def _input(self, image: np.ndarray, band: tuple[float, float]) -> tuple[np.ndarray, float, float]:
-        """The scaled rows of the picture that cover ``band``, and the share of the picture above and in them."""
+    def _size(self, image: np.ndarray) -> list[int]:
+        """The height and width at which the network sees ``image``."""
         size = self.processor.size
-        if fixed := size.get("height") and (size.get("height"), size.get("width")):
-            return resized(image, *fixed), 0.0, 1.0
+        if size.get("height"):
+            return [size.get("height"), size.get("width")]
         scale = self.settings.height * (16 / 9 / (image.shape[0] * image.shape[1])) ** 0.5
-        height, width = (max(STRIDE, round(side * scale / STRIDE) * STRIDE) for side in image.shape[:2])
-        rows = int(np.clip(np.ceil((band[1] - band[0]) * height / STRIDE) * STRIDE, min(6 * STRIDE, height), height))
-        top = int(np.clip((sum(band) * height - rows) / 2, 0, height - rows))
-        return resized(image, height, width)[top : top + rows], top / height, rows / height
+        return [max(STRIDE, round(side * scale / STRIDE) * STRIDE) for side in image.shape[:2]]
 
     @torch.inference_mode()
-    def __call__(self, image: np.ndarray, band: tuple[float, float] = (0.0, 1.0)) -> People:
-        """The people in an RGB picture, looking only between the heights ``band``."""
+    def __call__(self, image: np.ndarray) -> People:
+        """The people in an RGB picture."""
         from torchvision.ops import nms
 
-        rows, top, share = self._input(image, band)
-        output = self.network(pixel_values=self._pixels(rows).to(self.dtype))
+        output = self.network(pixel_values=self._pixels(resized(image, *self._size(image))).to(self.dtype))
         output.logits, output.pred_boxes = output.logits.float().cpu(), output.pred_boxes.float().cpu()
         (found,) = self.processor.post_process_object_detection(output, threshold=self.settings.threshold)
         people = torch.isin(found["labels"], torch.tensor(self.wanted))
         boxes, scores = found["boxes"][people].clamp(0, 1), found["scores"][people]
-        if top + share < 1 - 1e-6:  # the top half of an official who stands below the band would pass for a player
-            boxes, scores = (values[boxes[:, 3] < 1 - CUT_OFF] for values in (boxes, scores))
-        boxes[:, 1::2] = boxes[:, 1::2] * share + top
         kept = nms(boxes, scores, SAME_PERSON_IOU)[: limits.ACTORS_PER_FRAME]
         kept = kept[(boxes[kept, 2:] - boxes[kept, :2] > 1e-3).all(1)]
         return without_fragments(People(boxes[kept].numpy(), scores[kept].numpy()))

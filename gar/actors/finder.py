@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from gar.actors.court import Court
+from gar.actors.cues import movement_odds
 from gar.actors.detector import Detector
 from gar.actors.motion import carry, grey
 from gar.actors.players import PlayerFilter, load_filter
@@ -21,20 +22,8 @@ from gar.core.files import entries, fingerprint
 from gar.core.tensors import digest
 from gar.video.source import Frame, nearest
 
-WHOLE_PICTURE = (0.0, 1.0)
-FULL_LOOK_SECONDS = 2.0
-FEWEST_FOR_BAND = 6
 LONGEST_CARRY = 0.11  # seconds; flow loses players over longer steps
 HOPELESS = -5.0  # log-odds of playing below which a person is not worth tracking
-
-
-def _band(last: Sighting) -> tuple[float, float]:
-    """The heights between which players will be found next: where they are, with room to jump and to run."""
-    players = last.boxes[last.playing > 0]
-    if len(players) < FEWEST_FOR_BAND:
-        return WHOLE_PICTURE
-    room = 0.5 * float(np.median(players[:, 3] - players[:, 1]))
-    return max(0.0, float(players[:, 1].min()) - room), min(1.0, float(players[:, 3].max()) + room)
 
 
 def _grid(rate: float, first: int) -> Iterator[float]:
@@ -67,34 +56,41 @@ class ActorFinder:
         judge = self.filter and digest(self.filter.state_dict())
         return [self.settings.model_dump(), files, judge, str(self.dtype), self.court and self.court.corners]
 
-    def _sight(self, last: Sighting, frame: Frame) -> Sighting:
-        refresh = frame.time // FULL_LOOK_SECONDS != last.time // FULL_LOOK_SECONDS
-        people = self.detector(frame.image, WHOLE_PICTURE if refresh or self.filter is None else _band(last))
+    def _sight(self, last: Sighting, frame: Frame, travelled: np.ndarray) -> Sighting:
+        """``travelled [P, 2]`` is how far each person of ``last`` has moved against the background, or NaN."""
+        people = self.detector(frame.image)
         sure = people.scores * 10 - 5  # positive for anyone more likely than not to be a person
         playing, view = self.filter.judge(frame.image, people) if self.filter else (sure, last.view)
         height, width = frame.image.shape[:2]
+        aspect, moved = width / height, None
         if self.court is not None:
             playing = np.where(self.court.holds(people.boxes, width, height), sure, -np.inf)
+        elif self.filter is not None:
+            bodies = (last.boxes[:, 3] - last.boxes[:, 1]).clip(min=1e-4)
+            speeds = np.linalg.norm(travelled * (aspect, 1), axis=1) / bodies / (frame.time - last.time)
+            moved = movement_odds(np.where(last.visible, speeds, np.nan), last.playing)
         kept = playing > HOPELESS
-        return replace(advance(last, frame.time, people.boxes[kept], playing[kept], width / height), view=view)
+        return replace(advance(last, frame.time, people.boxes[kept], playing[kept], aspect, moved), view=view)
 
     def follow(self, frames: Iterable[tuple[Frame, bool]], last: Sighting | None = None) -> Iterator[Sighting]:
         """Sight the people in each frame marked true, and carry their boxes through the others.
 
         A cut ends all tracks.
         """
-        before = None
+        before, travelled = None, np.zeros((1, 2))
         for frame, detect in frames:
             last = last or Sighting(frame.time - 1)
             after = grey(frame.image)
             if before is not None:
                 motion = carry(before, after, last.boxes)
+                own = (motion.boxes - last.boxes)[:, :2] - motion.camera
+                travelled = travelled + np.where(motion.followed[:, None], own, np.nan)
                 last = replace(last, boxes=motion.boxes)
                 if motion.cut:
-                    last = Sighting(last.time, shot=last.shot + 1, next_id=last.next_id)
+                    last, travelled = Sighting(last.time, shot=last.shot + 1, next_id=last.next_id), np.zeros((1, 2))
             before = after
             if detect and frame.time > last.time:
-                last = self._sight(last, frame)
+                last, travelled = self._sight(last, frame, travelled), np.zeros((1, 2))
                 yield last
 
     def in_video(self, frames: Iterable[Frame], last: Sighting | None = None) -> Iterator[Sighting]:

@@ -21,10 +21,11 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Motion:
-    """The moved ``boxes``, which of them the flow ``followed``, and whether there was a ``cut``."""
+    """The moved ``boxes``, which of them the flow ``followed``, the ``camera``'s shift, and any ``cut``."""
 
     boxes: np.ndarray
     followed: np.ndarray
+    camera: np.ndarray
     cut: bool
 
 
@@ -50,4 +51,4 @@ def carry(before: np.ndarray, after: np.ndarray, boxes: np.ndarray) -> Motion:
     followed = usable.sum(1) >= 2
     moves = [np.median(s[u], axis=0) if ok else camera for s, u, ok in zip(per_box, usable, followed, strict=True)]
     cut = _likeness(before, after) < (ALIKE if good[:count].mean() < FEW_FOLLOWED else UNLIKE)
-    return Motion(boxes + np.tile(np.reshape(moves, (-1, 2)), 2).astype(boxes.dtype), followed, bool(cut))
+    return Motion(boxes + np.tile(np.reshape(moves, (-1, 2)), 2).astype(boxes.dtype), followed, camera, bool(cut))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gar.actors.boxes import areas, assign, intersections, iou
 
-PATIENCE = 0.7  # seconds for which a person who has simply vanished keeps an identity
+PATIENCE = 0.9  # seconds for which a person who has simply vanished keeps an identity
 OCCLUDED_PATIENCE = 3.0  # and one whose box lies behind somebody else's, like a blocker at the net
 COST_LIMIT = 1.9
 VIEWS = ("side", "end", "other")
@@ -62,11 +62,18 @@ def _cost(tracked: np.ndarray, found: np.ndarray, aspect: float) -> np.ndarray:
     return 1 - iou(tracked, found) + distance + np.abs(np.log(old[:, None] / new)) / 2
 
 
-def advance(last: Sighting, time: float, boxes: np.ndarray, playing: np.ndarray, aspect: float) -> Sighting:
-    """Match detected ``boxes`` to the people of ``last``, whose boxes have been carried to ``time``."""
+def advance(
+    last: Sighting, time: float, boxes: np.ndarray, playing: np.ndarray, aspect: float, moved: np.ndarray | None = None
+) -> Sighting:
+    """Match detected ``boxes`` to the people of ``last``, whose boxes have been carried to ``time``.
+
+    ``moved`` is the evidence on each of those from the way here. It is added to ``playing``.
+    """
     rows, columns = assign(_cost(last.boxes, boxes, aspect) + 0.1 * np.minimum(last.unseen, 1)[:, None], COST_LIMIT)
     ids = np.zeros(len(boxes), np.int64)
     ids[columns] = last.ids[rows]
+    if moved is not None:
+        playing = playing + np.bincount(columns, moved[rows], len(boxes))
     new = ids == 0
     ids[new] = last.next_id + np.arange(new.sum())
     unseen = last.unseen + np.float32(max(time - last.time, 1e-6))

@@ -43,7 +43,7 @@ def test_the_same_footage_gives_the_same_events_at_any_frame_rate(model, blobs, 
 def test_ctrl_c_keeps_the_events_so_far_and_running_again_carries_on(model, blobs, gar, tmp_path):
     command = ("predict", moving_blobs(tmp_path / "v.mp4", 6), "--model", model, "--json", "--out")
     whole, calls = gar(*command, "whole").json, blobs.calls
-    blobs.calls, blobs.interrupt_at = 0, 16
+    blobs.calls, blobs.interrupt_at = 0, 9
     stopped = gar(*command, "parts")
     partial = api.Prediction.load("parts/timeline.json")
     assert (stopped.code, partial.complete, json.loads(stopped.out)["complete"]) == (130, False, False)
@@ -185,8 +185,6 @@ def test_prediction_and_testing_share_one_path(simulated, gar, tmp_path, preset)
 
 
 def test_real_footage_of_a_rally_and_of_a_park(real, gar, tmp_path):
-    club, park = gar(
-        "predict", real / "footage/side_club.mp4", real / "footage/not_volleyball.mp4", "--rate", 2.5, "--json"
-    ).json
+    club, park = gar("predict", real / "footage/side_club.mp4", real / "footage/not_volleyball.mp4", "--json").json
     assert club["events"][-1]["label"] == "right_winpoint"
     assert (park["events"], len(park["warnings"])) == ([], 1)
