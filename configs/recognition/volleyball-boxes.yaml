@@ -1,5 +1,5 @@
 # Both phases on box geometry alone. It needs no frames and no GPU.
-actors: {count: 12, frames: 3, stride: 5, geometry: true}
+actors: {count: 12, frames: 3, stride: 5, geometry: true, detector: {rate: 2.5}}
 model:
   latent:
     size: 16

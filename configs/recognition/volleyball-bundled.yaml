@@ -1,15 +1,15 @@
-# The model that ships with gar: box geometry, trained under the default detector's measured errors.
+# The model that ships with gar: box geometry, trained for other cameras and the default detector's measured errors.
 extends: volleyball-boxes
 data: {labels: corrected}
 train:
-  classifier: {epochs: 80}
+  classifier: {epochs: 110}
   augment:
-    camera: {zoom: 0.2, tilt: 0.12}
+    camera: {zoom: 0.2, tilt: 0.12, perspective: 0.2, pan: 0.1}
     boxes:  # from gar calibrate
-      jitter: [0.117, 0.044, 0.096, 0.066]
-      bias: [-0.038, -0.018, 0.008, -0.033]
-      miss: 0.072
-      merge: 0.419
-      bystanders: 1.0
+      jitter: [0.103, 0.043, 0.084, 0.061]
+      bias: [-0.038, -0.017, -0.004, -0.039]
+      miss: 0.116
+      merge: 0.391
+      bystanders: 0.714
     vary_boxes: true
     hide: 0
