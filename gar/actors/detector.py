@@ -14,7 +14,8 @@ from gar.actors.settings import DetectorSettings
 from gar.actors.weights import fetch, fold_batch_norms
 from gar.core import limits
 from gar.core.devices import pick_dtype
-from gar.core.errors import bad_input
+from gar.core.errors import bad_input, first_line
+from gar.core.progress import notice
 
 STRIDE = 32  # of the detector's feature map; pictures are scaled to multiples of it
 SAME_PERSON_IOU = 0.6
@@ -71,9 +72,16 @@ class Detector:
         return ((torch.tensor(image, device=self.device) - self.mean) / self.std)[None].permute(0, 3, 1, 2)
 
     def _quantise(self) -> None:
-        backbone = self.network.model.backbone
-        if is_plain_resnet(backbone.model):
-            backbone.model = QuantisedResNet(backbone.model, self._pixels(dead_leaves()))
+        backbone, example = self.network.model.backbone, self._pixels(dead_leaves())
+        if not is_plain_resnet(backbone.model):
+            return
+        try:
+            quantised = QuantisedResNet(backbone.model, example)
+            quantised(example[..., :STRIDE, :STRIDE])
+        except RuntimeError as error:  # the operators are not part of torch's stable interface
+            notice(f"This torch cannot run the detector in integers, so it will be slower ({first_line(error)}).")
+        else:
+            backbone.model = quantised
 
     def _size(self, image: np.ndarray) -> list[int]:
         """The height and width at which the network sees ``image``."""

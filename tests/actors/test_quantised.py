@@ -52,3 +52,13 @@ def test_the_integer_detector_finds_the_players_of_a_real_still(real):
     detector = Detector(DetectorSettings(), CPU, torch.int8)
     assert isinstance(detector.network.model.backbone.model, QuantisedResNet)
     assert len(match(detector(still.image()).boxes, still.players)[0]) >= 0.8 * len(still.players)
+
+
+def test_a_torch_with_other_operators_falls_back_to_floats(monkeypatch, capsys):
+    def refuse(*_):
+        raise RuntimeError("expected at most 3 arguments")
+
+    monkeypatch.setattr("gar.actors.detector.QuantisedResNet", refuse)
+    detector = Detector(DetectorSettings(height=64), CPU, torch.int8)
+    assert detector(dead_leaves()).boxes.shape[1] == 4
+    assert "slower (expected at most 3 arguments)" in " ".join(capsys.readouterr().err.split())
