@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gar.core.devices import threads
+
 HEADROOM = (0.8, 0.8, 1.0, 1.5, 2.0)  # for the stem and each stage; photographs excite late stages more than shapes do
 FLOOR = 0.5  # how far a quiet channel's range is raised towards the loudest's
 LEVELS, MIDDLE = 255, 128
@@ -111,6 +113,7 @@ class QuantisedResNet(nn.Module):
     """The last feature map of a plain ``resnet`` whose batch norms are folded. ``example`` is a normalised picture."""
 
     @torch.no_grad()
+    @threads(1)  # the last bits of the ranges decide every rounding, and would vary with the number of threads
     def __init__(self, resnet: Any, example: Tensor) -> None:
         super().__init__()
         pooled = resnet.maxpool(resnet.conv1(example).relu())

@@ -2,6 +2,8 @@
 
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -51,3 +53,14 @@ def pick_detector_dtype(device: torch.device, precision: str = "auto") -> torch.
     """The same for the detector, which on a CPU is fastest in 8-bit integers."""
     quantised = precision == "auto" and device.type == "cpu" and cpu_has_int8()
     return torch.int8 if quantised else pick_dtype(device, precision)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Compute on ``count`` CPU threads for a while."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gar.core.devices import threads
 from gar.core.noise import Noise
 from gar.latent.observed import Observed
 from gar.synthetic.methods import LatentModel, build_model
@@ -47,16 +47,6 @@ def _batches(series: Series, given_support: bool) -> ArrayBatches:
     if given_support and series.support is not None:
         arrays["support"] = series.support
     return ArrayBatches(**{name: values[:, :, None] for name, values in arrays.items()})
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @dataclass
@@ -113,6 +103,6 @@ def fit_once(experiment: Experiment, series: Series, size: int, restart: int) ->
     schedule = Schedule(
         epochs=epochs, batch=settings.batch, lr=settings.lr, weight_decay=settings.weight_decay, warmup=0.2
     )
-    with _threads(torch.get_num_threads() if pictures else 1):  # more threads only slow such small tensors down
+    with threads(torch.get_num_threads() if pictures else 1):  # more threads only slow such small tensors down
         fit(Stage(f"restart {restart + 1}", objective, data, schedule), Journal(runtime), seed)
     return Fitted(objective.model, experiment, runtime)

@@ -7,7 +7,7 @@ from gar.actors.detector import Detector
 from gar.actors.quantised import QuantisedResNet, dead_leaves, is_plain_resnet
 from gar.actors.settings import DetectorSettings
 from gar.actors.weights import fold_batch_norms
-from gar.core.devices import cpu_has_int8, pick_detector_dtype
+from gar.core.devices import cpu_has_int8, pick_detector_dtype, threads
 from gar.datasets.stills import read_stills
 
 CPU = torch.device("cpu")
@@ -62,3 +62,12 @@ def test_a_torch_with_other_operators_falls_back_to_floats(monkeypatch, capsys):
     detector = Detector(DetectorSettings(height=64), CPU, torch.int8)
     assert detector(dead_leaves()).boxes.shape[1] == 4
     assert "slower (expected at most 3 arguments)" in " ".join(capsys.readouterr().err.split())
+
+
+@needs_int8
+def test_the_integers_do_not_depend_on_the_number_of_threads():
+    network, example, features = folded("resnet26"), pixels(dead_leaves(160, 160)), []
+    for count in (1, 2):
+        with threads(count):
+            features += QuantisedResNet(network, example)(example)
+    assert torch.equal(*features)
