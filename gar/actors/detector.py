@@ -1,5 +1,6 @@
 """Finding people in a picture."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,20 +62,20 @@ class Detector:
         detr = self.network.config.model_type == "detr"
         if detr and dtype == torch.int8:
             self._quantise()
-        heads = [self.network.bbox_predictor] if detr else []
-        exact = [{name: value.clone() for name, value in head.state_dict().items()} for head in heads]
+        exact = deepcopy(self.network.bbox_predictor) if detr else None  # bfloat16 would round boxes to several pixels
         self.network.to(device, self.dtype, memory_format=torch.channels_last)
-        for head, weights in zip(heads, exact, strict=True):  # bfloat16 would round boxes to several pixels
-            head.float().register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
-            head.load_state_dict(weights)
+        if exact is not None:
+            exact.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
+            self.network.bbox_predictor = exact.to(device, torch.float32)
 
     def _pixels(self, image: np.ndarray) -> Tensor:
         return ((torch.tensor(image, device=self.device) - self.mean) / self.std)[None].permute(0, 3, 1, 2)
 
     def _quantise(self) -> None:
-        backbone, example = self.network.model.backbone, self._pixels(dead_leaves())
+        backbone = self.network.model.backbone
         if not is_plain_resnet(backbone.model):
             return
+        example = self._pixels(dead_leaves())
         try:
             quantised = QuantisedResNet(backbone.model, example)
             quantised(example[..., :STRIDE, :STRIDE])

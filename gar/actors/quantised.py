@@ -79,9 +79,10 @@ class _Block:
     def __init__(self, block: Any, example: Tensor, before: Tensor, after: Tensor, room: float) -> None:
         first = block.conv1(example).relu()
         second = block.conv2(first).relu()
-        self.first = _Conv(block.conv1, example, before, _steps(room, first))
-        self.second = _Conv(block.conv2, first, _steps(room, first), _steps(room, second))
-        self.third = _Conv(block.conv3, second, _steps(room, second), after)
+        first_steps, second_steps = _steps(room, first), _steps(room, second)
+        self.first = _Conv(block.conv1, example, before, first_steps)
+        self.second = _Conv(block.conv2, first, first_steps, second_steps)
+        self.third = _Conv(block.conv3, second, second_steps, after)
         self.shortcut = block.downsample and _Conv(block.downsample[0], example, before, after)
 
     def __call__(self, x: Tensor) -> Tensor:

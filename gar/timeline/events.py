@@ -33,6 +33,11 @@ class Scores:
     shots: np.ndarray
 
 
+def _steady_hazard(hop: float) -> float:
+    """The chance of ending at each step, for whatever has no rhythm."""
+    return min(0.9, hop / (USUAL - SHORTEST))
+
+
 def _hazards(hop: float, rally: bool) -> np.ndarray:
     """The chance that an activity ends after each of its steps. The last holds for all later steps too.
 
@@ -40,7 +45,7 @@ def _hazards(hop: float, rally: bool) -> np.ndarray:
     """
     lasting = np.zeros(max(1, round(SHORTEST / hop)) - 1)
     if not rally:
-        return np.append(lasting, min(0.9, hop / (USUAL - SHORTEST)))
+        return np.append(lasting, _steady_hazard(hop))
     ages = hop * np.arange(len(lasting), max(round(2 * USUAL / hop), len(lasting) + 1) + 1)
     alive = ndtr(np.log(USUAL / ages.clip(min=1e-3)) / RALLY_SPREAD)
     return np.append(lasting, 1 - alive[1:] / alive[:-1])
@@ -57,7 +62,7 @@ def _chain(following: np.ndarray, hazards: np.ndarray, hop: float) -> tuple[np.n
     matrix = np.zeros((len(states) + 1,) * 2)
     matrix[:-1, :-1:length] = (ending * (1 - TO_IDLE) / following.sum(1)[owners])[:, None] * following[owners]
     matrix[states, states + (states % length < length - 1)], matrix[:-1, -1] = 1 - ending, ending * TO_IDLE
-    starting = min(0.9, hop / (USUAL - SHORTEST))
+    starting = _steady_hazard(hop)
     matrix[-1, :-1:length], matrix[-1, -1] = starting / classes, 1 - starting
     return np.log(matrix.clip(min=1e-30)), np.append(owners, -1)
 
