@@ -34,6 +34,7 @@ def test_a_rally_gives_one_event_per_touch_at_its_centre():
 
 def test_the_usual_gaps_move_events_within_their_stretches():
     passed, played, spiked, dug = events = decode(*RALLY)
+    assert [event.label for event in events] == ["left_pass", "left_set", "left_spike", "right_pass"]
     assert played.time - passed.time > 1.2, "a pass is long in the air"
     assert dug.time - spiked.time < 0.9, "a spike is not"
     assert all(event.start < event.time < event.end for event in events)

@@ -185,8 +185,7 @@ def test_prediction_and_testing_share_one_path(simulated, gar, tmp_path, preset)
 
 
 def test_real_footage_of_a_rally_and_of_a_park(real, gar, tmp_path):
-    club, park = gar("predict", real / "footage/side_club.mp4", real / "footage/not_volleyball.mp4", "--json").json
-    labels = {event["label"] for event in club["events"]}
-    assert labels & {"right_spike", "right_winpoint"}
-    assert "left_winpoint" not in labels
+    videos = real / "footage/side_club.mp4", real / "footage/not_volleyball.mp4"
+    club, park = gar("predict", *videos, "--precision", "fp32", "--json").json  # integers round by the kind of CPU
+    assert club["events"][-1]["label"] == "right_winpoint"
     assert (park["events"], len(park["warnings"])) == ([], 1)
