@@ -21,6 +21,9 @@ LEAST_LOG_ODDS = -4.0
 SAME_BALL = 5.0
 """Pixels. Two blobs that point this near to each other are parts of one thing."""
 
+KEEP_IMAGE_EVERY = 2.0
+"""Seconds. So every passage has an image to look for lines in, and none has to be decoded again."""
+
 
 class Candidates(NamedTuple):
     """The likeliest K places of the ball in one frame, the best first.
@@ -32,6 +35,7 @@ class Candidates(NamedTuple):
             shot's first frame.
         points: ``[K, 2]``, in steady pixels.
         log_odds: ``[K]``, the ball check's opinion of each.
+        grey: The frame's image, which only a few frames keep.
 
     Example:
         >>> black = np.zeros((54, 96), np.uint8)
@@ -45,6 +49,7 @@ class Candidates(NamedTuple):
     pose: np.ndarray
     points: np.ndarray
     log_odds: np.ndarray
+    grey: np.ndarray | None = None
 
     def moved(self, matrix: np.ndarray) -> "Candidates":
         """Return the same in other steady pixels, to which ``matrix [3, 3]`` leads."""
@@ -54,8 +59,12 @@ class Candidates(NamedTuple):
 def find_candidates(frames: Iterable[SteadyFrame], check: BallCheck) -> Iterator[Candidates]:
     """Yield the candidates of every frame. Only a few frames are held at a time."""
     for _, shot in groupby(frames, key=lambda frame: frame.shot):
+        last_period = None
         for before, frame, after in _with_neighbours(shot):
-            yield _search(before, frame, after, check)
+            found = _search(before, frame, after, check)
+            period = frame.time // KEEP_IMAGE_EVERY  # by the clock, so that a resumed search agrees
+            yield found if period == last_period else found._replace(grey=frame.grey)
+            last_period = period
 
 
 def _with_neighbours(frames: Iterable[SteadyFrame]) -> Iterator[tuple[SteadyFrame, ...]]:

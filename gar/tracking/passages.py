@@ -5,7 +5,7 @@ ball thrown back to the server, which only the rules of a sport can tell apart.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gar.core.sequences import nearest_index
+from gar.detection.edges import find_edges
 from gar.tracking.ball_path import follow_one_ball, path_evidence, second_ball_share
 from gar.tracking.camera import CameraPath
 from gar.tracking.candidates import Candidates
@@ -45,6 +46,26 @@ NEAREST_SIGHTING = 0.03
 """Seconds. The ball is missing at a time that is further than this from every frame that has it."""
 
 
+class Edges(NamedTuple):
+    """The straight edges of the frame at ``time``, as their ``ends [E, 2, 2]`` in its own pixels.
+
+    Example:
+        >>> edges = Edges(2.0, np.array([[[0.0, 300.0], [960.0, 300.0]]]))
+        >>> edges.to_json()
+        {'time': 2.0, 'ends': [[0.0, 300.0, 960.0, 300.0]]}
+    """
+
+    time: float
+    ends: np.ndarray
+
+    def to_json(self) -> dict[str, Any]:
+        return {"time": self.time, "ends": self.ends.reshape(-1, 4).tolist()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Edges":
+        return cls(stored["time"], np.reshape(stored["ends"], (-1, 2, 2)))
+
+
 @dataclass(frozen=True)
 class Passage:
     """The flights of one ball, and the camera from a little before them to a little after.
@@ -54,6 +75,7 @@ class Passage:
         camera: Relates the flights' steady pixels to the frames.
         shot: The number of cuts before the passage.
         second_ball: The share of the flights' time in which another ball flies as well.
+        edges: Those of a frame near its middle, among which a sport may find its lines.
 
     Example:
         >>> times = np.linspace(0, 1, 26)
@@ -68,6 +90,7 @@ class Passage:
     camera: CameraPath
     shot: int = 0
     second_ball: float = 0.0
+    edges: Edges | None = None
 
     @property
     def start(self) -> float:
@@ -119,13 +142,15 @@ class Passage:
             "camera": self.camera.to_json(),
             "shot": self.shot,
             "second_ball": self.second_ball,
+            "edges": None if self.edges is None else self.edges.to_json(),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Passage":
         flights = [Flight.from_json(flight) for flight in stored["flights"]]
         camera = CameraPath.from_json(stored["camera"])
-        return cls(flights, camera, stored["shot"], stored["second_ball"])
+        edges = Edges.from_json(stored["edges"]) if stored.get("edges") else None
+        return cls(flights, camera, stored["shot"], stored["second_ball"], edges)
 
 
 class Searched(NamedTuple):
@@ -220,7 +245,17 @@ def _search(frames: list[Candidates], size: tuple[int, int], is_open: bool) -> S
         elif own_frames:
             passages.append(_follow(own_frames, size))
     kept = [passage for passage in passages if path_evidence(passage.flights) >= LEAST_EVIDENCE]
-    return Searched(kept, settled[-1].time, whole.shot)
+    with_edges = [_with_edges(passage, settled) for passage in kept]
+    return Searched(with_edges, settled[-1].time, whole.shot)
+
+
+def _with_edges(passage: Passage, frames: Sequence[Candidates]) -> Passage:
+    images = {frame.time: frame.grey for frame in frames if frame.grey is not None}
+    times = [time for time in images if passage.start <= time <= passage.end]
+    if not times:
+        return passage
+    middle = times[len(times) // 2]
+    return replace(passage, edges=Edges(middle, find_edges(images[middle]).round(1)))
 
 
 def _follow(frames: Sequence[Candidates], size: tuple[int, int]) -> Passage:

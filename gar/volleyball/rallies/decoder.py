@@ -11,6 +11,7 @@ from gar.sport import Decoded, Recognise
 from gar.timeline.results import TIME_DECIMALS, Event, Rally, Serve, Side, View
 from gar.tracking.passages import Passage
 from gar.tracking.trajectories import Trajectories
+from gar.volleyball.rallies.breaks import without_throws
 from gar.volleyball.rallies.court import place_on_court
 from gar.volleyball.rallies.measures import Measures
 from gar.volleyball.rallies.points import FoundRally, find_point, name_winners
@@ -24,7 +25,7 @@ from gar.volleyball.rallies.roles import (
     weigh_model,
     weigh_roles,
 )
-from gar.volleyball.rallies.search import Played, RallySearch
+from gar.volleyball.rallies.search import Chain, Played, RallySearch
 from gar.volleyball.rallies.views import choose_views, shows_game
 
 TEAMS: dict[View, tuple[Side, Side]] = {"side": ("left", "right"), "end": ("near", "far")}
@@ -61,7 +62,7 @@ def decode_rallies(
     for passage, measured, own_view in zip(games, measures, views, strict=True):
         for rally in _PassageDecoder(passage, measured, own_view, players, ask).rallies():
             _append(found, rally)
-    found = name_winners(found)
+    found = name_winners(without_throws(found))
 
     events = []
     for rally in found:
@@ -78,7 +79,12 @@ def _append(rallies: list[FoundRally], found: FoundRally) -> None:
         return
     last = rallies.pop()
     whole = last.rally.model_copy(update={"end": found.rally.end})
-    rallies.append(found._replace(rally=whole, touches=last.touches + found.touches))
+    joined = found._replace(
+        rally=whole,
+        touches=last.touches + found.touches,
+        evidence=last.evidence + found.evidence,
+    )
+    rallies.append(joined)
 
 
 def _carries_on(last: FoundRally, found: FoundRally) -> bool:
@@ -113,7 +119,8 @@ class _PassageDecoder:
             columns.append(by_label.get(f"{TEAMS['side'][side]}_{activity}", no_label))
         return np.stack(columns, axis=1)
 
-    def _describe(self, chain: list[Played]) -> FoundRally:
+    def _describe(self, found: Chain) -> FoundRally:
+        chain = found.touches
         serve = self._serve(chain)
         first_touch = min(chain[0].time, serve.time if serve else math.inf)
         last_touch = max(played.time for played in chain if played.state.role is not FLOOR)
@@ -133,7 +140,7 @@ class _PassageDecoder:
         if point is not None:
             end = max(end, point.end)
         rally = Rally(start=round(start, TIME_DECIMALS), end=round(end, TIME_DECIMALS), serve=serve)
-        return FoundRally(rally, touches, point, self.view, self.passage.shot)
+        return FoundRally(rally, touches, point, self.view, self.passage.shot, found.evidence)
 
     def _serve(self, chain: list[Played]) -> Serve | None:
         teams = TEAMS[self.view]

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gar.timeline.results import View
 from gar.tracking.flights import Flight
 from gar.tracking.passages import Passage
 from gar.tracking.state import TrackerState
 from gar.tracking.touches import Touch
 from gar.tracking.trajectories import Trajectories
+from gar.volleyball.rallies.lines import CourtLines, find_court
 
 GRAVITY = 9.81  # m/s²
 
@@ -123,6 +125,7 @@ class Measures:
         since_cut: ``[N]``, the seconds since the shot began, or infinity if that was long ago.
         until_cut: ``[N]``, the same until it ends.
         players: Those in sight at each touch.
+        lines: The court, for each view in which its lines were found.
 
     Example:
         >>> from gar.volleyball.simulator.filming import film_rally
@@ -143,6 +146,7 @@ class Measures:
     since_cut: np.ndarray
     until_cut: np.ndarray
     players: list[Surroundings]
+    lines: dict[View, CourtLines]
 
     @classmethod
     def of(cls, passage: Passage, players: Trajectories) -> "Measures":
@@ -178,6 +182,7 @@ class Measures:
             since_cut=since_cut,
             until_cut=until_cut,
             players=surroundings,
+            lines=_find_lines(passage, players),
         )
 
 
@@ -196,6 +201,24 @@ def ball_scale(passage: Passage) -> float:
     log_scales = [_log_scale(flight, flight.arc.origin) for flight in passage.flights]
     weights = [_scale_error(flight) ** -2 for flight in passage.flights]
     return float(np.exp(np.average(log_scales, weights=weights)))
+
+
+def _find_lines(passage: Passage, players: Trajectories) -> dict[View, CourtLines]:
+    if passage.edges is None:
+        return {}
+    time, ends = passage.edges
+    camera = passage.camera
+    edges = camera.to_steady(time, ends.reshape(-1, 2) / camera.size).reshape(-1, 2, 2)
+    frame = camera.to_steady(time, np.array([[0.0, 0.0], [1.0, 1.0]]))
+
+    left, top, right, bottom = _steady_boxes(passage, _in_sight(players, time)).T
+    if len(left) == 0:
+        return {}
+    feet = np.column_stack([(left + right) / 2, bottom])
+    scales = (bottom - top) / PLAYER_HEIGHT
+    views: tuple[View, ...] = ("side", "end")
+    found = {view: find_court(edges, frame, feet, scales, view) for view in views}
+    return {view: court for view, court in found.items() if court is not None}
 
 
 def _in_sight(players: Trajectories, time: float) -> TrackerState:

@@ -30,6 +30,8 @@ LONGEST_BREAK = 100.0
 class FoundRally(NamedTuple):
     """A rally with its events, of which the last may be its point.
 
+    ``evidence`` is its score in the search.
+
     Example:
         >>> point = Event(time=9.0, start=8.5, end=9.5, label="left_winpoint", confidence=0.9)
         >>> found = FoundRally(Rally(start=0, end=9.5), [], point, "side", shot=0)
@@ -42,6 +44,7 @@ class FoundRally(NamedTuple):
     point: Event | None
     view: View
     shot: int
+    evidence: float = 0.0
 
     def with_winner(self, next_server: Side | None = None) -> "FoundRally":
         """Return the rally as won by ``next_server``, or else by the team of its point."""

@@ -77,6 +77,18 @@ class Played(NamedTuple):
     probability: float
 
 
+class Chain(NamedTuple):
+    """The touches of one rally, and the evidence that they are one.
+
+    Example:
+        >>> Chain([Played(0, 2.0, State(SERVE, side=0), probability=0.9)], 4.5).evidence
+        4.5
+    """
+
+    touches: list[Played]
+    evidence: float
+
+
 @dataclass(frozen=True)
 class RallySearch:
     """The scores of all the rallies that N touches can make, for H positions of the net.
@@ -99,7 +111,7 @@ class RallySearch:
         >>> evidence = weigh_roles(measures, court)
         >>> search = RallySearch.of(measures, court, evidence)
         >>> (rally,) = search.best_rallies()
-        >>> [played.state.role.name for played in rally]
+        >>> [played.state.role.name for played in rally.touches]
         ['serve', 'first touch', 'second touch', 'attack', 'bounce on the floor']
     """
 
@@ -121,8 +133,8 @@ class RallySearch:
         _, finished = self._forward(np.max)
         return float(finished[:, -1].max())
 
-    def best_rallies(self) -> list[list[Played]]:
-        """Return the touches of each rally in the reading of the passage that scores best."""
+    def best_rallies(self) -> list[Chain]:
+        """Return each rally in the reading of the passage that scores best."""
         scores, finished = self._forward(np.max)
         net = int(finished[:, -1].argmax())
         posterior = self._posterior()
@@ -133,10 +145,9 @@ class RallySearch:
             totals = scores[net, :stop] + self.closing[:stop]
             touch, state = divmod(int(totals.argmax()), len(STATES))
             chain = self._trace_back(touch, state, net, scores, finished)
-            rallies.append(
-                [self._played(touch, STATES[state], posterior) for touch, state in chain]
-            )
-            stop = self._before_break(chain[0][0])
+            touches = [self._played(touch, STATES[state], posterior) for touch, state in chain]
+            stop = self._before_break(touches[0].touch)
+            rallies.append(Chain(touches, float(totals.max() - finished[net, stop])))
         return rallies[::-1]
 
     def _before_break(self, touch: int) -> int:

@@ -34,6 +34,9 @@ VIEW_DOUBT = 0.01
 LAYOUT_WEIGHT = 2.5
 """The detections of one passage count as so many independent opinions on the view."""
 
+LINES_WEIGHT = 6.0
+"""The evidence for a view in which the court's lines are found."""
+
 SAME_CAMERA = 3.0
 """The evidence that a shot has the view that most of its video has."""
 
@@ -72,7 +75,8 @@ def choose_views(
     for_the_side: dict[int, float] = defaultdict(float)
     for passage, measured in zip(passages, measures, strict=True):
         by_ball = _rally_score(measured, "side") - _rally_score(measured, "end")
-        for_the_side[passage.shot] += by_ball + _by_layout(passage, players)
+        by_lines = LINES_WEIGHT * (("side" in measured.lines) - ("end" in measured.lines))
+        for_the_side[passage.shot] += by_ball + by_lines + _by_layout(passage, players)
 
     majority = SAME_CAMERA * np.sign(sum(for_the_side.values()))
     votes = [for_the_side[passage.shot] + majority for passage in passages]

@@ -13,9 +13,10 @@ import numpy as np
 from gar.timeline.results import View
 from gar.tracking.camera import IDENTITY, CameraPath
 from gar.tracking.flights import Flight
-from gar.tracking.passages import LEAD, TAIL, Passage
+from gar.tracking.passages import LEAD, TAIL, Edges, Passage
 from gar.tracking.state import TrackerState
 from gar.tracking.trajectories import Trajectories
+from gar.volleyball.rallies.lines import court_lines
 from gar.volleyball.rallies.measures import GRAVITY, PLAYER_HEIGHT
 
 SIZE = (960, 540)
@@ -91,7 +92,7 @@ class Camera:
 
 
 def film_rally(
-    bends: Sequence[Bend] = SIDE_OUT, camera: Camera | None = None
+    bends: Sequence[Bend] = SIDE_OUT, camera: Camera | None = None, with_lines: bool = False
 ) -> tuple[Passage, Trajectories]:
     """Return the passage and the players that perfect tracking would find."""
     camera = camera or Camera()
@@ -101,7 +102,14 @@ def film_rally(
 
     at_rest = [Bend(time, 0, 0, 0) for time in times[[0, -1]].tolist()]
     states = [_players(bend, camera) for bend in sorted([*bends, *at_rest])]
-    return Passage(flights, path), Trajectories(states, margin=1 / FPS)
+    edges = Edges(bends[0].time, _lines(camera)) if with_lines else None
+    return Passage(flights, path, edges=edges), Trajectories(states, margin=1 / FPS)
+
+
+def _lines(camera: Camera) -> np.ndarray:
+    ends = court_lines().reshape(-1, 2)
+    on_floor = np.column_stack([ends, np.zeros(len(ends))])
+    return camera.project(on_floor).reshape(-1, 2, 2)
 
 
 def _flight(start: Bend, end: Bend, times: np.ndarray, camera: Camera) -> Flight:

@@ -47,7 +47,7 @@ def test_the_search_agrees_with_trying_everything(seed):
     chances = softmax(scores / TEMPERATURE)
     _, best = readings[scores.argmax()]
 
-    played = [touch for rally in search.best_rallies() for touch in rally]
+    played = [touch for rally in search.best_rallies() for touch in rally.touches]
     assert search.best_score() == pytest.approx(scores.max())
     expected = [(touch, state) for touch, state in enumerate(best) if state is not UNUSED]
     assert [(each.touch, STATES.index(each.state)) for each in played] == expected
