@@ -18,11 +18,11 @@ test: .venv/.installed
 test-floors: .venv-floors/.installed
 	.venv-floors/bin/pytest $(PYTEST_FLAGS)
 
-# The GPU tests, and the benchmarks of the networks and the recipe. It downloads nothing, and fails
-# at once if there is no CUDA device.
+# Every benchmark, and the GPU tests. It downloads nothing, and fails at once without a CUDA device.
 gpu: export HF_HUB_OFFLINE = 1
 gpu: .venv/.installed
-	$(BIN)/gar speed prior features recipe loader --device cuda --random-weights
+	$(BIN)/gar speed prior features epoch recipe loader video memory --device cuda \
+		--random-weights --clips 320 --minutes 2
 	$(BIN)/gar speed recipe --device cuda --set runtime.compile=true
 	$(BIN)/pytest -m gpu
 

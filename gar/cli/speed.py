@@ -1,5 +1,6 @@
 """The command that measures speed and memory."""
 
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,9 +10,6 @@ from typer import Argument, Option
 
 from gar.cli.options import Device, Json, with_flags
 from gar.cli.output import show, working
-
-VOLLEYBALL_TRAINING_CLIPS = 3493
-"""The size of the Volleyball dataset's train and val splits together."""
 
 
 class Benchmark(StrEnum):
@@ -31,14 +29,16 @@ def speed(
         list[Benchmark] | None, Argument(help="The default is features, prior and epoch.")
     ] = None,
     video: Annotated[
-        Path | None, Option(help="The footage for the video and memory benchmarks.")
+        Path | None,
+        Option(help="Footage for video and memory. With random weights, it can be simulated."),
     ] = None,
     random_weights: Annotated[
         bool, Option("--random-weights", help="Download no network.")
     ] = False,
     clips: Annotated[
-        int, Option(min=1, help="Clips in the epoch benchmark.")
-    ] = VOLLEYBALL_TRAINING_CLIPS,
+        int | None,
+        Option(min=1, help="Clips in the epoch benchmark. Default: Volleyball's train and val."),
+    ] = None,
     minutes: Annotated[
         float, Option(min=0.01, help="The longer video of the memory benchmark.")
     ] = 20,
@@ -61,19 +61,20 @@ def speed(
     """Measure speed and memory, or project how long a config takes to train."""
     chosen = names or [Benchmark.features, Benchmark.prior, Benchmark.epoch]
     needs_video = Benchmark.video in chosen or Benchmark.memory in chosen
-    if needs_video and video is None:
+    if needs_video and video is None and not random_weights:
         raise typer.BadParameter("the video and memory benchmarks need --video")
 
-    with working():
+    with working(), ExitStack() as stack:
         import torch
 
         from gar.core.devices import announce_device, pick_detector_dtype, pick_device, pick_dtype
+        from gar.core.progress import notice
         from gar.speed.epoch import epoch_speed
         from gar.speed.loader import loader_speed
         from gar.speed.networks import feature_speed, prior_speed
         from gar.speed.recipe import recipe_speed
-        from gar.speed.sample import Recipe
-        from gar.speed.video import video_memory, video_speed
+        from gar.speed.sample import VOLLEYBALL_CLIPS, Recipe
+        from gar.speed.video import given_or_simulated, predict_options, video_memory, video_speed
 
         picked = pick_device(device)
         if set(chosen) - {Benchmark.recipe, Benchmark.loader}:  # a recipe names its own networks
@@ -87,21 +88,22 @@ def speed(
         changes = with_flags(overrides, {"runtime.device": None if device == "auto" else device})
         recipe = Recipe(config, changes, data, random_weights)
         weights = "random" if random_weights else "pretrained"
-        footage = video or Path()
-        predict_options = [f"--device={picked}"]
-        if rate:
-            predict_options.append(f"--rate={rate}")
+        footage = stack.enter_context(given_or_simulated(video)) if needs_video else Path()
+        options = predict_options(picked, random_weights, rate)
+        epoch_clips = clips or VOLLEYBALL_CLIPS["train"] + VOLLEYBALL_CLIPS["val"]
 
         jobs = {
             Benchmark.features: lambda: feature_speed(picked, weights),
             Benchmark.prior: lambda: prior_speed(picked),
-            Benchmark.epoch: lambda: epoch_speed(str(picked), clips),
-            Benchmark.video: lambda: video_speed(footage, picked),
-            Benchmark.memory: lambda: video_memory(footage, minutes, predict_options),
+            Benchmark.epoch: lambda: epoch_speed(str(picked), epoch_clips),
+            Benchmark.video: lambda: video_speed(footage, picked, random_weights),
+            Benchmark.memory: lambda: video_memory(footage, minutes, options),
             Benchmark.recipe: lambda: recipe_speed(recipe),
             Benchmark.loader: lambda: loader_speed(recipe),
         }
         results = {name.value: jobs[name]() for name in chosen}
+        if needs_video and video is None:
+            notice("The video is simulated.")
 
     show({"device": str(picked), **results}, as_json, [f"device: {picked}", *_flatten(results)])
 

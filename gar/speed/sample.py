@@ -23,7 +23,7 @@ VOLLEYBALL_CLIPS = {"train": 2152, "val": 1341, "test": 1337}
 FRAME_SIZE = (1280, 720)
 """The width and the height of most of its frames."""
 
-GRAIN = 3
+GRAIN = 6
 """Grey levels. With so much noise and this quality, a file is about as large as a real one."""
 JPEG_QUALITY = 92
 

@@ -1,7 +1,7 @@
 """Benchmarks of prediction: its speed on a video, and its memory as videos grow."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
-from gar.detection.published import load_with_transformers
+from gar.detection.published import RANDOM, load_with_transformers
 from gar.detection.settings import DetectorSettings
 from gar.speed.looping import looped
 from gar.speed.measuring import Cost, cost_of, cost_of_process, peak_megabytes
 from gar.video.opening import open_source
 from gar.video.source import Source
+from gar.volleyball.simulator.writing import write_match
 
 PLAIN_FRAMES = 4
 """The frames that the plain pipeline is timed on. A few do, since each costs the same."""
@@ -22,8 +23,23 @@ PLAIN_FRAMES = 4
 LENGTH_RATIO = 10
 """How many times longer the memory benchmark's long video is than its short one."""
 
+SIMULATED_SECONDS = 12
+"""The length of the match that stands in for a video. It has one event a second."""
 
-def video_speed(video: Path, device: torch.device) -> dict[str, Any]:
+
+@contextmanager
+def given_or_simulated(video: Path | None) -> Iterator[Path]:
+    """Yield ``video``, or else a simulated match that is deleted afterwards."""
+    if video is not None:
+        yield video
+        return
+    with TemporaryDirectory() as folder:
+        match = Path(folder, "simulated.mp4")
+        write_match(match, Path(folder, "tracks.txt"), 0, SIMULATED_SECONDS, ball=True)
+        yield match
+
+
+def video_speed(video: Path, device: torch.device, random_weights: bool = False) -> dict[str, Any]:
     """Time ``gar predict`` against decoding alone, and against the plain pipeline.
 
     ``gar predict`` runs in a new process, so its start-up counts. The plain pipeline is the
@@ -39,8 +55,9 @@ def video_speed(video: Path, device: torch.device) -> dict[str, Any]:
     info = source.info()
     decoding = cost_of(source.info)
     # This comes before gar's turn, so that a first download of the detector is not timed.
-    plain = _plain_cost(source, device, info.frames)
-    ours = cost_of_process(["-m", "gar", "predict", f"--device={device}", "--", str(video)])
+    plain = _plain_cost(source, device, info.frames, random_weights)
+    options = predict_options(device, random_weights)
+    ours = cost_of_process(["-m", "gar", "predict", *options, "--", str(video)])
 
     cpu_seconds = ours.cpu_seconds or None
     return {
@@ -57,13 +74,44 @@ def video_speed(video: Path, device: torch.device) -> dict[str, Any]:
     }
 
 
+def predict_options(
+    device: torch.device, random_weights: bool, rate: float | None = None
+) -> list[str]:
+    """Return the options with which a benchmark runs ``gar predict``."""
+    options = [f"--device={device}"]
+    if random_weights:
+        options.append(f"--detector={RANDOM}")
+    if rate:
+        options.append(f"--rate={rate}")
+    return options
+
+
+def _random_plain_detector() -> tuple[Any, Any]:
+    """Return transformers' DETR of the published size, and its image processor."""
+    import transformers
+
+    backbone = transformers.ResNetConfig(out_features=["stage4"])
+    config = transformers.DetrConfig(
+        backbone_config=backbone,
+        backbone=None,
+        use_timm_backbone=False,
+        use_pretrained_backbone=False,
+    )
+    return transformers.DetrForObjectDetection(config).eval(), transformers.DetrImageProcessor()
+
+
 def _ratio(first: float | None, second: float | None) -> float | None:
     return first / second if first and second else None
 
 
-def _plain_cost(source: Source, device: torch.device, frame_count: int) -> Cost:
+def _plain_cost(
+    source: Source, device: torch.device, frame_count: int, random_weights: bool
+) -> Cost:
     """Measure the plain pipeline on a few frames, and scale that to ``frame_count``."""
-    network, processor = load_with_transformers(DetectorSettings().name)
+    if random_weights:
+        network, processor = _random_plain_detector()
+    else:
+        network, processor = load_with_transformers(DetectorSettings().name)
     network.to(device)
     with closing(source.frames()) as frames:
         images = [frame.image for frame in islice(frames, PLAIN_FRAMES)]

@@ -74,3 +74,17 @@ def test_memory_is_compared_between_a_video_and_a_tenth_of_it(one_second, monkey
     monkeypatch.setattr(video, "peak_megabytes", a_megabyte_for_each_frame)
     result = video.video_memory(one_second, minutes=0.5, options=["--rate=1"])
     assert result == {"minutes": 0.5, "short_megabytes": 75, "long_megabytes": 750, "ratio": 10}
+
+
+def test_with_random_weights_a_simulated_video_is_timed_and_nothing_is_fetched(gar, monkeypatch):
+    process = Mock(return_value=Cost(5.0, 8.0))
+    monkeypatch.setattr(video, "cost_of_process", process)
+    monkeypatch.setattr(video, "load_with_transformers", Mock(side_effect=AssertionError))
+    monkeypatch.setattr(video, "SIMULATED_SECONDS", 1)
+    monkeypatch.setattr(video, "PLAIN_FRAMES", 1)
+
+    result = gar("speed", "video", "--random-weights", "--json").json["video"]
+
+    assert result["video_seconds"] == pytest.approx(1)
+    assert result["plain_seconds"] > 0
+    assert "--detector=random" in process.call_args.args[0]
