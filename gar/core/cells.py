@@ -48,6 +48,11 @@ def is_number(cell: str) -> bool:
     return _parse_number(cell) is not None
 
 
+def is_clock_time(cell: str) -> bool:
+    """Tell whether a cell holds a time such as ``1:15.5`` or ``0:01:15.5``."""
+    return _CLOCK_TIME.fullmatch(cell) is not None
+
+
 def has_decimal_comma(cell: str) -> bool:
     """Tell whether a cell holds a number whose comma can only mark decimals, as in ``12,5``."""
     return "," in cell and is_number(cell) and not _AMBIGUOUS_COMMA.fullmatch(cell)

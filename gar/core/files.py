@@ -21,6 +21,11 @@ from gar.core.errors import GarError, bad_input, first_line
 # charset-normalizer reads a Windows-1252 "Genève" as "Genčve", and "João" as Chinese.
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
 
+# The encoding is decided from a block of about this size, so that a long file is never in memory.
+_SAMPLE_BYTES = limits.MIB
+
+_BYTE_ORDER_MARK = "\ufeff"
+
 # Some Windows tools end a text file with this character, Ctrl-Z.
 _END_OF_FILE_MARK = "\x1a"
 
@@ -29,34 +34,68 @@ _PARTIAL_PREFIX = ".partial-"
 
 
 def read_text(path: Path, limit: int = limits.TABLE_BYTES) -> str:
-    """Read a UTF-8, UTF-16 or Windows-1252 file of at most ``limit`` bytes.
+    """Read a whole text file, as ``iter_lines`` does."""
+    return "".join(iter_lines(path, limit))
 
-    Returns:
-        The text, with ``\\n`` line ends and no byte-order mark.
+
+def iter_lines(path: Path, limit: int = limits.TABLE_BYTES) -> Iterator[str]:
+    """Yield the lines of a file of at most ``limit`` bytes, in one of the ``ENCODINGS``.
+
+    Every line end becomes ``\\n``, and the byte-order mark is dropped.
     """
-    limits.check_file(path, limit)
+    encoding = text_encoding(path, limit)
     try:
-        raw = path.read_bytes()
+        with path.open(encoding=encoding) as file:
+            for line in file:
+                if "\0" in line:
+                    raise _not_text(path)
+                yield line.removeprefix(_BYTE_ORDER_MARK).rstrip(_END_OF_FILE_MARK)
+    except UnicodeError as error:
+        cause = f"it starts as {encoding} text, and goes on as something else"
+        raise bad_input(path, cause, "Save it as UTF-8 text.") from error
     except OSError as error:
-        cause = f"cannot read it ({first_line(error)})"
-        raise bad_input(path, cause, "Check its permissions.") from error
+        raise _cannot_read(path, error) from error
+
+
+def text_encoding(path: Path, limit: int = limits.TABLE_BYTES) -> str:
+    """Return which of the ``ENCODINGS`` a file of at most ``limit`` bytes is read in."""
+    limits.check_file(path, limit)
 
     # The library scores how much a sample looks like prose. On tables that misleads it: it takes
     # a UTF-8 "5€" for Windows-1252. With a sample of one byte and no threshold, the first
     # encoding that decodes the whole file wins.
     match = charset_normalizer.from_bytes(
-        raw,
+        _encoding_sample(path),
         cp_isolation=list(ENCODINGS),
         steps=1,
         chunk_size=1,
         threshold=math.inf,
         preemptive_behaviour=False,
     ).best()
-    if match is None or "\0" in str(match):
-        raise bad_input(path, "this is not a text file", "Save it as UTF-8 text.")
+    if match is None:
+        raise _not_text(path)
+    return match.encoding
 
-    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
-    return text.rstrip(_END_OF_FILE_MARK)
+
+def _encoding_sample(path: Path) -> bytes:
+    """Return the first block of whole lines that is not ASCII, which all the encodings share."""
+    try:
+        with path.open("rb") as file:
+            while block := file.read(_SAMPLE_BYTES) + file.readline():
+                if not block.isascii():
+                    # A line of UTF-16 is cut in the middle of the two bytes of its line end.
+                    return block.removesuffix(b"\n") if len(block) % 2 else block
+    except OSError as error:
+        raise _cannot_read(path, error) from error
+    return b""
+
+
+def _not_text(path: Path) -> GarError:
+    return bad_input(path, "this is not a text file", "Save it as UTF-8 text.")
+
+
+def _cannot_read(path: Path, error: OSError) -> GarError:
+    return bad_input(path, f"cannot read it ({first_line(error)})", "Check its permissions.")
 
 
 def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:

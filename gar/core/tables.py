@@ -1,6 +1,6 @@
 """The one reader of delimited text, and the writers of CSV and Markdown tables.
 
-Annotations, tracks, label lists and series all come through ``read_rows``. They therefore share
+Annotations, tracks, label lists and series all come through ``iter_rows``. They therefore share
 its tolerance of delimiters, decimal commas, titles and blank rows, and its error messages.
 """
 
@@ -9,11 +9,12 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
-from gar.core.cells import FORMULA_START, Row, has_decimal_comma, is_number
-from gar.core.errors import bad_input
-from gar.core.files import read_text, write_text
+from gar.core.cells import FORMULA_START, Row, has_decimal_comma, is_clock_time, is_number
+from gar.core.errors import GarError, bad_input
+from gar.core.files import iter_lines, write_text
 
 # The delimiter and the decimal mark are decided from this many lines at the top of a table.
 SAMPLE_LINES = 200
@@ -36,12 +37,15 @@ _CODE_FENCE = "```"
 _ZERO_WIDTH_SPACE = "\u200b"
 _BYTE_ORDER_MARK = "\ufeff"
 
+# It is read as a last line, and is a noncharacter, which no text holds.
+_END_OF_TABLE = "\uffff"
+
 # A line's number, counted from 1, and its cells.
 _Record = tuple[int, list[str]]
 
 
-def read_rows(path: Path, spaced: bool = False) -> list[Row]:
-    """Read every row of a table that is not blank.
+def iter_rows(path: Path, spaced: bool = False) -> Iterator[Row]:
+    """Yield every row of a table that is not blank, without holding the file in memory.
 
     Empty columns on the left and empty cells on the right are dropped.
 
@@ -49,23 +53,16 @@ def read_rows(path: Path, spaced: bool = False) -> list[Row]:
         path: A text file whose cells are divided by one of ``DELIMITERS`` or by white space.
         spaced: Whether white space always divides cells, in a format whose cells hold none.
     """
-    lines = _read_lines(path)
-    declaration = _DECLARED_DELIMITER.fullmatch(lines[0])
-    if declaration:
-        delimiter = declaration.group(1)
-        lines[0] = ""
-    else:
-        delimiter = _guess_delimiter(lines)
+    delimiter = _find_delimiter(path)
+    margin = _margin(_records(path, delimiter, spaced))
+    decimal_comma = delimiter == ";" or _shows_decimal_comma(_records(path, delimiter, spaced))
+    for line, cells in _records(path, delimiter, spaced):
+        yield Row(path, line, cells[margin:], decimal_comma)
 
-    if delimiter == WHITE_SPACE:
-        all_records = _split_at_white_space(lines)
-    else:
-        all_records = _split_as_csv(path, lines, delimiter, spaced)
-    records = list(_without_blanks(all_records))
 
-    margin = min((_leading_empty_cells(cells) for _, cells in records), default=0)
-    decimal_comma = delimiter == ";" or _shows_decimal_comma(records)
-    return [Row(path, line, cells[margin:], decimal_comma) for line, cells in records]
+def read_rows(path: Path, spaced: bool = False) -> list[Row]:
+    """Return all the rows of ``iter_rows``."""
+    return list(iter_rows(path, spaced))
 
 
 def data_rows(path: Path, spaced: bool = False) -> list[Row]:
@@ -74,11 +71,35 @@ def data_rows(path: Path, spaced: bool = False) -> list[Row]:
     return rows[_count_title_rows(rows) :]
 
 
-def _read_lines(path: Path) -> list[str]:
-    """Read the lines of a file, with accents composed and invisible characters removed."""
-    text = unicodedata.normalize("NFC", read_text(path))
-    text = text.replace(_ZERO_WIDTH_SPACE, "").replace(_BYTE_ORDER_MARK, "")
-    return text.split("\n")
+def _clean_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a file, with accents composed and invisible characters removed."""
+    for line in iter_lines(path):
+        composed = unicodedata.normalize("NFC", line)
+        yield composed.replace(_ZERO_WIDTH_SPACE, "").replace(_BYTE_ORDER_MARK, "")
+
+
+def _find_delimiter(path: Path) -> str:
+    """Return the delimiter that the first line declares, or else the one that the top shows."""
+    lines = list(islice(_clean_lines(path), SAMPLE_LINES))
+    declaration = _DECLARED_DELIMITER.fullmatch(lines[0]) if lines else None
+    if declaration:
+        return declaration.group(1)
+    return _guess_delimiter(lines)
+
+
+def _table_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a file, with a blank one in place of a declaration of the delimiter."""
+    lines = _clean_lines(path)
+    first_line = next(lines, "")
+    yield "\n" if _DECLARED_DELIMITER.fullmatch(first_line) else first_line
+    yield from lines
+
+
+def _records(path: Path, delimiter: str, spaced: bool) -> Iterator[_Record]:
+    """Yield the cells of each row that is not blank, from the top of the file."""
+    if delimiter == WHITE_SPACE:
+        return _without_blanks(_split_at_white_space(_table_lines(path)))
+    return _without_blanks(_split_as_csv(path, delimiter, spaced))
 
 
 def _guess_delimiter(lines: list[str]) -> str:
@@ -86,7 +107,7 @@ def _guess_delimiter(lines: list[str]) -> str:
 
     A comma must also be in at least half of all the lines, as it may be only a decimal mark.
     """
-    sample = [_QUOTED_TEXT.sub("", line) for line in lines[:SAMPLE_LINES] if line.strip()]
+    sample = [_QUOTED_TEXT.sub("", line) for line in lines if line.strip()]
     line_counts = {}
     for delimiter in DELIMITERS:
         line_counts[delimiter] = sum(delimiter in line for line in sample)
@@ -99,23 +120,50 @@ def _guess_delimiter(lines: list[str]) -> str:
     return WHITE_SPACE
 
 
-def _split_at_white_space(lines: list[str]) -> Iterator[_Record]:
+def _split_at_white_space(lines: Iterable[str]) -> Iterator[_Record]:
     for number, line in enumerate(lines, start=1):
         yield number, [cell.strip('"') for cell in line.split()]
 
 
-def _split_as_csv(path: Path, lines: list[str], delimiter: str, spaced: bool) -> Iterator[_Record]:
-    ended_lines = (line + "\n" for line in lines)
-    reader = csv.reader(ended_lines, delimiter=delimiter, skipinitialspace=True)
+def _split_as_csv(path: Path, delimiter: str, spaced: bool) -> Iterator[_Record]:
+    # A quotation that is still open at the end of the file takes in this mark.
+    lines = chain(_table_lines(path), [_END_OF_TABLE])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
     try:
         for raw_cells in reader:
-            cells = [cell.strip() for cell in raw_cells]
+            spans_lines = reader.line_num > line
+            if spans_lines and any(_swallows_rows(cell, delimiter) for cell in raw_cells):
+                raise _unclosed_quote(path, line)
+            cells = [cell.removesuffix(_END_OF_TABLE).strip() for cell in raw_cells]
             if spaced:
                 cells = _split_into_words(cells)
-            yield reader.line_num, cells
+            yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        fix = "Check the quotation marks."
-        raise bad_input(path, str(error), fix, reader.line_num) from error
+        if reader.line_num > line:
+            raise _unclosed_quote(path, line) from error
+        raise bad_input(path, str(error), "Check that it is a table.", line) from error
+
+
+def _swallows_rows(cell: str, delimiter: str) -> bool:
+    """Tell whether a cell has several lines because of a stray quotation mark, and is not a note.
+
+    That is so if it runs to the end of the file, or if it holds a row's worth of cells with a
+    number or a time among them.
+    """
+    if cell.endswith(_END_OF_TABLE):
+        return "\n" in cell.removesuffix(_END_OF_TABLE).strip()
+    if "\n" not in cell:
+        return False
+    pieces = [piece.strip() for piece in cell.replace("\n", delimiter).split(delimiter)]
+    holds_number = any(is_number(piece) or is_clock_time(piece) for piece in pieces)
+    return holds_number and len(pieces) > MIN_DATA_CELLS
+
+
+def _unclosed_quote(path: Path, line: int) -> GarError:
+    cause = "a quotation mark is not closed on this line, and takes in the rows below"
+    return bad_input(path, cause, "Close it or delete it.", line)
 
 
 def _split_into_words(cells: list[str]) -> list[str]:
@@ -135,6 +183,16 @@ def _without_blanks(records: Iterable[_Record]) -> Iterator[_Record]:
             yield line, cells
 
 
+def _margin(records: Iterable[_Record]) -> int:
+    """Count the empty columns on the left. Most tables show on their first line that it is 0."""
+    widths = set()
+    for _, cells in records:
+        widths.add(_leading_empty_cells(cells))
+        if 0 in widths:
+            break
+    return min(widths, default=0)
+
+
 def _leading_empty_cells(cells: list[str]) -> int:
     count = 0
     while not cells[count]:
@@ -142,8 +200,8 @@ def _leading_empty_cells(cells: list[str]) -> int:
     return count
 
 
-def _shows_decimal_comma(records: list[_Record]) -> bool:
-    for _, cells in records[:SAMPLE_LINES]:
+def _shows_decimal_comma(records: Iterable[_Record]) -> bool:
+    for _, cells in islice(records, SAMPLE_LINES):
         if any(has_decimal_comma(cell) for cell in cells):
             return True
     return False

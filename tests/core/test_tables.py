@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from gar import GarError
 from gar.core import limits
-from gar.core.tables import data_rows, read_rows, write_csv
+from gar.core.tables import data_rows, iter_rows, read_rows, write_csv
 
 TYPED_FORMS = {
     "commas": "set,1.5,20\nspike,2.5,30",
@@ -78,6 +79,59 @@ def test_data_starts_below_the_titles_and_the_header_and_has_no_comments():
 def test_a_row_that_starts_with_a_frame_is_data_even_without_numbers():
     path = table("frame label\n1.jpg set\n2.jpg spike 10 20 30 40")
     assert [row.line for row in data_rows(path)] == [2, 3]
+
+
+def test_a_long_table_is_read_without_being_held_in_memory():
+    line_count = 20_000
+    path = table(f"1,2,{'x' * 1000}\n" * line_count)
+
+    tracemalloc.start()
+    rows_read = sum(1 for _ in iter_rows(path))
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert rows_read == line_count
+    assert peak_bytes < path.stat().st_size / 4
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_an_accent_far_down_a_long_table_is_read_rightly(encoding):
+    path = Path("table.csv")
+    path.write_text(f"1,2,{'x' * 1000}\n" * 1200 + "3,4,Zürich\n", encoding=encoding)
+    assert read_rows(path)[-1].cells == ["3", "4", "Zürich"]
+
+
+def test_a_first_column_that_is_filled_only_far_down_is_not_a_margin():
+    rows = read_rows(table(",1,2\n" * 300 + "note,3,4"))
+    assert rows[0].cells == ["", "1", "2"]
+    assert rows[-1].cells == ["note", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'b,2,"set\nc,3,spike\nd,4,pass\n',
+        'b,2,"set\nc,3,"spike"\nd,4,pass\n',
+        'b,2,"set\nc,0:03,spike"\nd,4,pass\n',
+        '",2,set\n",3,spike\nd,4,pass\n',
+        'b,2,"set\n' + "c,3,spike\n" * 20_000,
+    ],
+    ids=["to the end", "to a quoted cell", "to a second stray", "ditto marks", "a long file"],
+)
+def test_an_unclosed_quote_is_refused_at_its_own_line(rest):
+    with pytest.raises(GarError, match="line 2: a quotation mark is not closed"):
+        read_rows(table(f"a,1,pass\n{rest}"))
+
+
+def test_a_quoted_note_may_have_several_lines():
+    rows = read_rows(table('a,1,"late, high,\nand wide"\nb,2,good'))
+    assert [row.cells[2] for row in rows] == ["late, high,\nand wide", "good"]
+    assert [row.line for row in rows] == [1, 3]
+
+
+def test_a_quote_left_open_on_the_last_line_loses_nothing():
+    rows = read_rows(table('a,1,set\nb,2,"spike\n\n'))
+    assert [row.cells[2] for row in rows] == ["set", "spike"]
 
 
 def test_an_oversized_table_is_refused_unread(tmp_path):
