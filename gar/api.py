@@ -155,6 +155,7 @@ def evaluate(
     tracker: "Tracker | None" = None,
     labels: str | None = None,
     tracks: StrPath | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Measure a model's accuracy, as ``gar test`` does.
 
@@ -175,6 +176,7 @@ def evaluate(
             ``corrected``. The default is those that the model was trained on.
         tracks: A pickle of tracks or a folder of track files for the Volleyball dataset. All boxes
             come from it, and a clip that it lacks has nobody in it.
+        overwrite: Write to ``out`` even if files of your own are in the way. They are set aside.
 
     Returns:
         What ``gar test --json`` prints. ``mca`` is the percentage of clips that are right, ``mpca``
@@ -182,12 +184,16 @@ def evaluate(
     """
     from gar.core.devices import keeping_random_state
     from gar.evaluation.held_out import read_split
+    from gar.evaluation.report import report_folder
     from gar.evaluation.testing import score_model
     from gar.training.config import load_train_config
 
     dataset = as_path(data, "data")
     folder = None if out is None else as_path(out, "out")
     arguments = _with_tracks(_with_labels(overrides, labels), tracks)
+    if folder is not None:
+        given = [Path(path) for path in (model, tracks) if isinstance(path, str | os.PathLike)]
+        report_folder(folder, dataset, given).check(overwrite)
     recogniser, plugins, runtime = _model_to_test(model)
     arguments = [*runtime, *arguments]
     if detector is not None:
@@ -316,15 +322,17 @@ def export(
         ``largest_difference`` between ONNX Runtime's probabilities and torch's on random clips.
     """
     from gar.recognition.export import export_onnx
-    from gar.recognition.store import load_model
+    from gar.recognition.store import load_model, model_file
 
     file = as_path(out, "out")
+    inputs = []
     if model is None or isinstance(model, str | os.PathLike):
         recogniser = load_model(model)
+        inputs.append(model_file(model))
     else:
         _check_is_predictor(model)
         recogniser = copy.deepcopy(model.model).cpu()
-    return export_onnx(recogniser, file, overwrite)
+    return export_onnx(recogniser, file, overwrite, inputs)
 
 
 class _ModelToTest(NamedTuple):

@@ -127,7 +127,7 @@ class Predictor:
             court: A polygon, ``x,y x,y x,y ...``. Whoever stands in it is a player.
             fps: The rate of a folder of frames. The default is the rate of the model's training.
             reader: The library that decodes the video.
-            overwrite: Replace another input's results in ``out``.
+            overwrite: Replace another video's results in ``out``, and set your own files aside.
             view: Where the camera stands: ``side``, ``end`` or ``auto``.
 
         Raises:
@@ -146,7 +146,7 @@ class Predictor:
         folder = None if out is None else as_path(out, "out")
         results = ResultsFolder(folder, render, reels, track_file) if folder else None
         if results:
-            results.check(source.path, overwrite)
+            results.check(source, overwrite)
 
         with lock_directory(folder) if folder else nullcontext():
             job = self._job(source, track_file, outline)
@@ -237,10 +237,13 @@ class Predictor:
         if reader not in readers:
             fix = suggest(str(reader), readers)
             raise bad_input(f"reader '{reader}'", "there is no such reader", fix)
-        fps = fps or self.model.info.actors.fps
-        if not 0 < fps < math.inf:
+        rate = fps or self.model.info.actors.fps
+        if not 0 < rate < math.inf:
             raise bad_input(f"fps={fps}", "this is not a frame rate", "Give a number above 0.")
-        return open_source(as_path(path, "path"), reader, fps)
+        source = open_source(as_path(path, "path"), reader, rate)
+        if fps and not source.path.is_dir():
+            source.warn("--fps has no effect, because a video states its own times")
+        return source
 
     def _job(self, source: Source, track_file: Path | None, court: Court | None) -> VideoJob:
         self._announce(detects=track_file is None)

@@ -102,7 +102,7 @@ def test_another_videos_results_are_replaced_only_when_asked(predict, video):
 def test_results_never_replace_an_input_or_a_file_of_the_users(predict, video):
     annotated = moving_blobs(Path("annotated.mp4"), seconds=0.4)
     assert "replace this input" in predict(annotated, "--out", ".", "--render").error
-    assert "replace this file" in predict(video, "--out", ".").error
+    assert "replace this file" in predict(video, "--out", ".", "--render").error
 
 
 def test_a_court_decides_who_plays(predict, video):

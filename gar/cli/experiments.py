@@ -7,7 +7,6 @@ from typer import Option
 
 from gar.cli.options import Config, Data, Json, Overrides, Overwrite, Seed, with_flags
 from gar.cli.output import show, working
-from gar.core.errors import bad_input
 
 
 def identify(
@@ -30,7 +29,8 @@ def identify(
 ) -> None:
     """Recover the latent variables of a time series."""
     if table:
-        _identify_table(config, overrides or [], out, as_json)
+        _warn_of_unused({"--data": data, "--seed": seed, "--search": search or None})
+        _identify_table(config, overrides or [], out, overwrite, as_json)
         return
     if out is None and data is not None:
         out = Path("results", f"identify-{data.stem}")
@@ -41,10 +41,7 @@ def identify(
         from gar.synthetic.table import METRICS
 
         experiment = load_experiment(config, with_flags(overrides, {"train.seed": seed}))
-        if out and (out / identification.LATENTS_FILE).exists() and not overwrite:
-            fix = "Choose another --out, or pass --overwrite."
-            raise bad_input(out, "it holds an earlier result", fix)
-        result = identification.identify(experiment, data, out, search)
+        result = identification.identify(experiment, data, out, search, overwrite)
 
     lines = ["Simulated data"] if result["simulated"] else []
     lines += [f"{key:<16}{result[key]:.4g}" for key in METRICS if key in result]
@@ -54,13 +51,23 @@ def identify(
     show({**result, "out": out}, as_json, lines)
 
 
-def _identify_table(config: str, overrides: list[str], out: Path | None, as_json: bool) -> None:
+def _warn_of_unused(options: dict[str, object]) -> None:
+    from gar.core.progress import notice
+
+    for name, value in options.items():
+        if value is not None:
+            notice(f"Warning: {name} has no effect, as --table runs its own simulated scenarios.")
+
+
+def _identify_table(
+    config: str, overrides: list[str], out: Path | None, overwrite: bool, as_json: bool
+) -> None:
     out = out or Path("results", f"table-{Path(config).stem}")
     with working():
         from gar.core.tables import markdown_table
         from gar.synthetic.table import build_table, cells
 
-        rows = build_table(config, overrides, out)
+        rows = build_table(config, overrides, out, overwrite)
     show(rows, as_json, [markdown_table(*cells(rows)), f"Written to {out}"])
 
 
@@ -72,6 +79,7 @@ def calibrate(
     out: Annotated[Path, Option(help="The file to write the filter to.")],
     overrides: Overrides = None,
     scenes: Annotated[int, Option(min=1, help="Simulated scenes to train on.")] = 50_000,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Fit the player filter, and measure the detector's errors."""
@@ -81,7 +89,7 @@ def calibrate(
         from gar.volleyball.players import calibration
 
         settings = validate(DetectorSettings, override_tree(overrides or []), "the detector")
-        result = calibration.calibrate(data, stills, out, settings, scenes)
+        result = calibration.calibrate(data, stills, out, settings, scenes, overwrite=overwrite)
 
     lines = []
     for venue, scores in result["venues"].items():

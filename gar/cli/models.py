@@ -27,7 +27,7 @@ def inspect(
     with working():
         from gar.datasets.inspection import inspect_dataset, inspection_settings, is_dataset
         from gar.recognition.inspection import describe_model, is_model
-        from gar.training.run_folder import RUN_FILE
+        from gar.training.run_record import RUN_FILE
         from gar.video.opening import open_source
 
         changes = with_flags(overrides, {"data.labels": labels, "data.reader": reader})

@@ -25,7 +25,9 @@ Model = Annotated[
 Labels = Annotated[str | None, Option(help="Volleyball's original or corrected labels.")]
 Seed = Annotated[int | None, Option(help="The random seed.")]
 Device = Annotated[str, Option(help="cpu, cuda, mps or auto.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace earlier results, and set your own files aside.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 
 

@@ -70,6 +70,7 @@ def test(
     out: Annotated[
         Path | None, Option(help="Where to write. Default: RUN/SPLIT, or results/SPLIT.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Measure a saved model's accuracy."""
@@ -88,6 +89,7 @@ def test(
             context=context,
             detector_noise=detector_noise,
             tracks=tracks,
+            overwrite=overwrite,
         )
 
     title = _title(result)

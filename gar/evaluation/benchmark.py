@@ -10,12 +10,15 @@ import numpy as np
 
 from gar.core.errors import bad_input
 from gar.core.files import read_json, write_json, write_text
+from gar.core.outputs import Origin, OutputFolder
 from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
 from gar.datasets.simulated import is_simulated
+from gar.datasets.splits import check_split
 from gar.evaluation.benchmark_table import HIDDEN_SHARES, condition_lines, summarise, table
 from gar.evaluation.held_out import HeldOutSet, read_split, split_inputs
 from gar.evaluation.plots import plot_occlusion
+from gar.evaluation.report import report_folder
 from gar.evaluation.testing import clip_probabilities, score_model
 from gar.recognition.model import Recogniser
 from gar.recognition.store import load_model
@@ -27,6 +30,10 @@ from gar.training.runtime import Runtime
 
 FORMAT = "gar-benchmark-run"
 VERSION = 1
+
+CSV_FILE = "benchmark.csv"
+MARKDOWN_FILE = "benchmark.md"
+PLOT_FILE = "occlusion.png"
 
 DRAWS = 3
 """Who is hidden is drawn so many times for each share, and the accuracies are averaged."""
@@ -42,8 +49,11 @@ def run_benchmark(
     overwrite: bool,
 ) -> list[dict[str, Any]]:
     """Return a row for each config. ``out`` gets every run, the table and the occlusion plot."""
+    check_split(split, f"split '{split}'")
     seeded = {name: _with_each_seed(name, overrides, seeds) for name in configs}
     folders = _run_folders(list(seeded), out)
+    outputs = _table_folder(out, data)
+    outputs.check(overwrite)
 
     rows = []
     occlusion_curves = {}
@@ -60,11 +70,20 @@ def run_benchmark(
     if Runtime(any_config.runtime).is_main:
         title = _title(data, split, rows[0])
         header, cells = table(rows)
-        write_csv(out / "benchmark.csv", header, cells)
         parts = [title, markdown_table(header, cells), "\n".join(condition_lines(rows))]
-        write_text(out / "benchmark.md", "\n\n".join(part.rstrip() for part in parts) + "\n")
-        plot_occlusion(out / "occlusion.png", HIDDEN_SHARES, occlusion_curves, title)
+        page = "\n\n".join(part.rstrip() for part in parts) + "\n"
+        with outputs.replacing(keep_earlier=True) as staging:
+            write_csv(staging / CSV_FILE, header, cells)
+            write_text(staging / MARKDOWN_FILE, page)
+            plot_occlusion(staging / PLOT_FILE, HIDDEN_SHARES, occlusion_curves, title)
     return rows
+
+
+def _table_folder(out: Path, data: Path) -> OutputFolder:
+    names = [CSV_FILE, MARKDOWN_FILE, PLOT_FILE]
+    has_runs = any(out.glob(f"*/seed*/{BENCHMARK_FILE.format(split='*')}"))
+    origin = Origin(command="benchmark", input=str(data.resolve()))
+    return OutputFolder(out, origin, names, [data], unrecorded=names if has_runs else [])
 
 
 def _with_each_seed(name: str, overrides: Sequence[str], seeds: int) -> list[TrainConfig]:
@@ -101,6 +120,7 @@ def _measure(
     config: TrainConfig, data: Path, folder: Path, split: str, overwrite: bool
 ) -> dict[str, Any]:
     """Train and test one seed, or reuse what an earlier call made from the same inputs."""
+    report_folder(folder / split, data).check(overwrite)
     if not overwrite:
         config = as_run_began(config, folder)
     is_resumed = not overwrite and (folder / CHECKPOINT_FILE).exists()

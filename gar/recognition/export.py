@@ -7,7 +7,7 @@ steps and actors. An ONNX input has one type: ``visible`` is bool, and the other
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +20,7 @@ from torch import Tensor
 from gar.core.devices import announce_device
 from gar.core.errors import OTHER_OUT, bad_input, first_line
 from gar.core.files import atomic_write
+from gar.core.outputs import Origin, OutputFolder
 from gar.recognition.inference import ClipClassifier
 from gar.recognition.model import Recogniser
 
@@ -128,7 +129,9 @@ def missing_for_export() -> str | None:
     return None
 
 
-def export_onnx(model: Recogniser, out: Path, overwrite: bool = False) -> dict[str, Any]:
+def export_onnx(
+    model: Recogniser, out: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
+) -> dict[str, Any]:
     """Write the graph to ``out``, once ONNX Runtime has been seen to agree with torch.
 
     Returns:
@@ -137,6 +140,8 @@ def export_onnx(model: Recogniser, out: Path, overwrite: bool = False) -> dict[s
     """
     if out.suffix.lower() != ".onnx":
         raise bad_input(out, "this is not the name of an ONNX file", "End the name with .onnx.")
+    outputs = OutputFolder(out.parent, Origin(command="export"), [out.name], inputs)
+    outputs.check(overwrite=True)
     if out.exists() and not overwrite:
         raise bad_input(out, "this file exists", OTHER_OUT)
     missing = missing_for_export()
@@ -165,6 +170,6 @@ def export_onnx(model: Recogniser, out: Path, overwrite: bool = False) -> dict[s
     if not difference <= TOLERANCE:
         cause = f"ONNX Runtime's probabilities differ from torch's by {difference:.2g}"
         raise bad_input(head, cause, "Check that nothing in it is random in evaluation mode.")
-    with atomic_write(out) as partial:
+    with outputs.replacing(whole=False) as staging, atomic_write(staging / out.name) as partial:
         partial.write_bytes(serialised)
     return {"inputs": classifier.input_names, **facts, "largest_difference": difference}

@@ -4,9 +4,7 @@
 """
 
 import json
-import os
 import shutil
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -42,7 +40,9 @@ def write_report(path: Path, prediction: Prediction, video: str) -> None:
 def provide_video(path: Path, source: Source, prediction: Prediction) -> None:
     """Put a video that browsers play at ``path``: the input if it will do, else a conversion."""
     if isinstance(source, PyAVSource) and source.plays_in_browsers:
-        _link_or_copy(source.path, path)
+        # A link would save space, but whoever edited it would edit the original.
+        with atomic_write(path, flush=False) as partial:
+            shutil.copyfile(source.path, partial)
     elif prediction.complete:  # After Ctrl-C nobody wants to wait for a conversion.
         render(path, source, None, prediction)
 
@@ -68,14 +68,3 @@ def _labels(prediction: Prediction) -> list[dict[str, str | None]]:
 def _read_asset(name: str) -> str:
     asset = files("gar.review") / name
     return asset.read_text(encoding="utf-8")
-
-
-def _link_or_copy(original: Path, path: Path) -> None:
-    """Make a hard link, which takes no space, or a copy where the file system refuses one."""
-    if path.exists() and path.samefile(original):
-        return
-    with atomic_write(path, flush=False) as partial:
-        with suppress(OSError):
-            os.link(original.resolve(), partial)
-        if not partial.exists():
-            shutil.copyfile(original, partial)

@@ -11,9 +11,11 @@ import torch
 
 from gar.core.arrays import write_npz
 from gar.core.config import merged, override_tree, validate
+from gar.core.contents import has_format
 from gar.core.devices import announce_device, pick_device, pick_dtype
-from gar.core.errors import bad_input
+from gar.core.errors import OTHER_OUT, bad_input
 from gar.core.files import write_json
+from gar.core.outputs import Origin, OutputFolder
 from gar.synthetic.fitting import Fitted, fit_once
 from gar.synthetic.metrics import score
 from gar.synthetic.plots import plot_scatter, plot_segmentation
@@ -30,6 +32,10 @@ VERSION = 1
 
 LATENTS_FILE = "latents.npz"
 """The file in the output folder that holds what the model inferred."""
+
+RESULT_FILE = "result.json"
+SCATTER_FILE = "scatter.png"
+SEGMENTATION_FILE = "segmentation.png"
 
 FOLDS = 10
 """One piece in this many is held out for validation, and another for the test."""
@@ -172,18 +178,33 @@ def _write(out: Path, result: dict[str, Any], fitted: Fitted, series: Series, te
         arrays["names"] = np.array(series.names)
         arrays["lengths"] = np.array(series.lengths)
     write_npz(out / LATENTS_FILE, **arrays, version=VERSION)
-    write_json(out / "result.json", {"format": FORMAT, "version": VERSION, **result})
+    write_json(out / RESULT_FILE, {"format": FORMAT, "version": VERSION, **result})
 
     if "mcc" in result:
         origin = "simulated data" if result["simulated"] else "data"
         title = f"Held-out {origin}: MCC {result['mcc']:.3f}"
-        plot_scatter(out / "scatter.png", test, fitted.infer(test)["z"], title)
+        plot_scatter(out / SCATTER_FILE, test, fitted.infer(test)["z"], title)
     if "regime" in inferred and not series.holds_images:
-        plot_segmentation(out / "segmentation.png", series, inferred["regime"])
+        plot_segmentation(out / SEGMENTATION_FILE, series, inferred["regime"])
+
+
+def _result_folder(out: Path, data: Path | None, overwrite: bool) -> OutputFolder:
+    names = [LATENTS_FILE, RESULT_FILE, SCATTER_FILE, SEGMENTATION_FILE]
+    unrecorded = names if has_format(out / RESULT_FILE, FORMAT) else []
+    origin = Origin(command="identify", input=str(data.resolve()) if data else "")
+    outputs = OutputFolder(out, origin, names, [data] if data else [], unrecorded)
+    outputs.check(overwrite)
+    if (out / LATENTS_FILE).exists() and not overwrite:
+        raise bad_input(out, "it holds an earlier result", OTHER_OUT)
+    return outputs
 
 
 def identify(
-    experiment: Experiment, data: Path | None = None, out: Path | None = None, search: bool = False
+    experiment: Experiment,
+    data: Path | None = None,
+    out: Path | None = None,
+    search: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Fit a method, keep the attempt with the best validation likelihood, and test it.
 
@@ -192,11 +213,13 @@ def identify(
         data: A file of series to use instead of the simulated process.
         out: A folder for the latents, the result and the plots.
         search: Whether to try each set of changes in ``experiment.search``.
+        overwrite: Replace an earlier result in ``out``, and set the user's own files aside.
 
     Returns:
         The metrics that the known truth allows, the ``chosen`` attempt and all those ``tried``,
         whether the data was ``simulated``, and the ``seconds`` taken.
     """
+    outputs = None if out is None else _result_folder(out, data, overwrite)
     start_time = time.monotonic()
     series = read_series(data) if data else simulate(experiment.process, experiment.train.seed)
     series = _standardised(series)
@@ -215,8 +238,9 @@ def identify(
         "simulated": data is None,
         "seconds": round(time.monotonic() - start_time, 1),
     }
-    if out is not None:
-        _write(out, result, best.fitted, series, split.test)
+    if outputs is not None:
+        with outputs.replacing() as staging:
+            _write(staging, result, best.fitted, series, split.test)
     return result
 
 

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from gar.core.config import Settings, load_config
+from gar.core.contents import has_format
 from gar.core.files import read_json, write_json, write_text
 from gar.core.hashing import hash_of
+from gar.core.outputs import Origin, OutputFolder
 from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
 from gar.synthetic.identify import FORMAT, VERSION, identify
@@ -17,6 +20,10 @@ from gar.synthetic.settings import load_experiment
 
 METRICS = ("mcc", "mcc_spearman", "support_f1", "regime_accuracy", "transition_mse", "seconds")
 """The numbers that a result may hold, in the order in which they are shown."""
+
+CSV_FILE = "table.csv"
+MARKDOWN_FILE = "table.md"
+PLOT_FILE = "bars.png"
 
 
 class Scenario(Settings):
@@ -29,7 +36,7 @@ class Scenario(Settings):
 
     overrides: list[str] = []  # noqa: RUF012 - pydantic copies defaults
     """The ``key.path=value`` changes made to every method's config, such as process.missing=1."""
-    methods: list[str]
+    methods: list[str] = Field(min_length=1)
     """The presets or YAML files to run."""
 
 
@@ -42,9 +49,9 @@ class Table(Settings):
         ['fastica']
     """
 
-    seeds: list[int]
+    seeds: list[int] = Field(min_length=1)
     """Each method runs once with each of these seeds, and the table holds the medians."""
-    scenarios: dict[str, Scenario]
+    scenarios: dict[str, Scenario] = Field(min_length=1)
     """The scenarios, under the titles that the table gives them."""
 
 
@@ -94,29 +101,41 @@ def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
 
 def _write(out: Path, rows: Sequence[dict[str, Any]], seeds: list[int]) -> None:
     header, body = cells(rows)
-    write_csv(out / "table.csv", header, body)
+    write_csv(out / CSV_FILE, header, body)
     caption = f"Simulated data; medians of seeds {seeds}."
-    write_text(out / "table.md", f"{caption}\n\n{markdown_table(header, body)}")
+    write_text(out / MARKDOWN_FILE, f"{caption}\n\n{markdown_table(header, body)}")
 
     scores: dict[str, dict[str, float]] = {}
     for row in rows:
         by_method = scores.setdefault(row["scenario"], {})
         by_method[row["method"]] = row["mcc"]
-    plot_bars(out / "bars.png", scores)
+    plot_bars(out / PLOT_FILE, scores)
 
 
-def build_table(name: str, overrides: Sequence[str], out: Path) -> list[dict[str, Any]]:
+def _table_folder(out: Path, name: str) -> OutputFolder:
+    names = [CSV_FILE, MARKDOWN_FILE, PLOT_FILE]
+    has_runs = any(has_format(path, FORMAT) for path in out.glob("runs/*.json"))
+    origin = Origin(command="identify --table", input=name)
+    return OutputFolder(out, origin, names, [Path(name)], unrecorded=names if has_runs else [])
+
+
+def build_table(
+    name: str, overrides: Sequence[str], out: Path, overwrite: bool = False
+) -> list[dict[str, Any]]:
     """Run a table of experiments.
 
     Arguments:
         name: A table's preset name or YAML file.
         overrides: The ``key.path=value`` changes made to every run, after its scenario's own.
         out: The folder for each run's result, and for the table as Markdown, CSV and bars.
+        overwrite: Write the table even if the user's own files are in the way. They are set aside.
 
     Returns:
         A row of medians over the seeds for each scenario and method.
     """
     table = load_config(Table, "tables", name)
+    outputs = _table_folder(out, name)
+    outputs.check(overwrite)
     rows = []
     for title, scenario in table.scenarios.items():
         all_overrides = [*scenario.overrides, *overrides]
@@ -124,5 +143,6 @@ def build_table(name: str, overrides: Sequence[str], out: Path) -> list[dict[str
             notice(f"{title}: {method}")
             medians = _medians_over_seeds(method, all_overrides, table.seeds, out)
             rows.append({"scenario": title, "method": method, **medians})
-    _write(out, rows, table.seeds)
+    with outputs.replacing(keep_earlier=True) as staging:
+        _write(staging, rows, table.seeds)
     return rows

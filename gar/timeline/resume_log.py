@@ -1,7 +1,8 @@
 """A log from which slow work carries on after an interruption.
 
 Each line is one JSON object. The first is a header with the format and with the identity of the
-work, and each of the others is an entry.
+work, and each of the others is an entry. The log of other work is never erased, as it may have
+taken hours. It moves to the hidden folder, where that work finds it again.
 """
 
 import json
@@ -9,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from gar.core.files import cannot_write, check_format, fingerprint
+from gar.core.files import cannot_write, check_format, fingerprint, make_folder
+from gar.core.hashing import hash_of
+from gar.core.outputs import PRIVATE_FOLDER
 from gar.video.images import list_images
 from gar.video.source import Source
 
@@ -20,6 +23,8 @@ class _Storable(Protocol):
 
 Entry = TypeVar("Entry", bound=_Storable)
 
+LONGEST_HEADER = 1000  # bytes
+
 
 def fingerprints_of(source: Source) -> list[Any]:
     """Return what tells this video, or this folder of frames, from any other."""
@@ -28,7 +33,7 @@ def fingerprints_of(source: Source) -> list[Any]:
 
 
 class ResumeLog(Generic[Entry]):
-    """One log file. ``append`` carries on after what ``read`` has found, and replaces all else.
+    """One log file. ``append`` carries on after what ``read`` has found.
 
     A subclass names the format and says how to ``parse`` an entry.
 
@@ -51,6 +56,29 @@ class ResumeLog(Generic[Entry]):
         self.path = path
         self.identity = identity
         self.good_bytes = 0
+        is_users_file = path.exists() and not self._is_log()
+        if is_users_file or self._hidden_path(identity).exists():
+            self.path = self._hidden_path(identity)
+            make_folder(self.path.parent)
+
+    def _hidden_path(self, identity: str) -> Path:
+        return self.path.parent / PRIVATE_FOLDER / f"{hash_of(identity)}-{self.path.name}"
+
+    def _first_line(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.readline(LONGEST_HEADER)
+
+    def _is_log(self) -> bool:
+        """Say whether the file starts as a log does, even if a kill has torn its header."""
+        opening = json.dumps({"format": self.format}).encode().removesuffix(b"}")
+        return self.path.is_file() and opening.startswith(self._first_line()[: len(opening)])
+
+    def _hide_other_work(self) -> None:
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            identity = json.loads(self._first_line())["identity"]
+            if identity != self.identity:
+                make_folder(self._hidden_path(identity).parent)
+                self.path.replace(self._hidden_path(identity))
 
     def parse(self, stored: dict[str, Any]) -> Entry:
         raise NotImplementedError
@@ -86,6 +114,7 @@ class ResumeLog(Generic[Entry]):
     def append(self, entry: Entry) -> None:
         """Write an entry at once, so that a kill does not lose it."""
         if self.good_bytes == 0:
+            self._hide_other_work()
             header = {"format": self.format, "version": self.version, "identity": self.identity}
             self._write_line(header)
         self._write_line(entry.to_json())

@@ -10,6 +10,9 @@ from gar.core.files import cannot_write, write_text
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
+EVENTS_SUFFIX = ".gar"
+"""It tells gar's own files from others in a folder for TensorBoard."""
+
 Record = dict[str, Any]
 """One epoch: its ``stage``, its ``epoch`` from 1, its mean loss terms and any val metrics."""
 
@@ -54,7 +57,7 @@ class MetricsLog:
         from torch.utils.tensorboard import SummaryWriter
 
         if self._writer is None:
-            self._writer = SummaryWriter(str(self.tensorboard))
+            self._writer = SummaryWriter(str(self.tensorboard), filename_suffix=EVENTS_SUFFIX)
 
         metrics = dict(record)
         stage = metrics.pop("stage")

@@ -18,7 +18,7 @@ from gar.datasets.simulated import is_simulated
 from gar.recognition.info import ModelInfo
 from gar.recognition.model import Recogniser
 from gar.recognition.order import LabelOrder
-from gar.recognition.store import MODEL_FILE, save_model
+from gar.recognition.store import MODEL_FILE, model_file
 from gar.tracking.plugins import NO_PLUGINS, Plugins
 from gar.training.annotations import has_actions, training_annotations
 from gar.training.checkpointer import Checkpointer
@@ -34,7 +34,7 @@ from gar.training.preparation import (
     needs_detector,
     plugin_warnings,
 )
-from gar.training.run_folder import as_run_began, clear_scores, run_folder
+from gar.training.run_folder import as_run_began, run_folder
 from gar.training.runtime import Runtime
 from gar.training.setup import TrainSetup
 
@@ -91,20 +91,25 @@ def train(
     listing = [(clip.name, clip.label, clip.split) for clip in clips]
     identity = hash_of(listing, *plugins.names.values())
     inputs = training_inputs(setup, clips)
-    holding = run_folder(out, setup.resolved_config, identity, inputs, runtime, overwrite, resume)
-    with holding as unfinished:
-        if not unfinished:
+    files = [data, model_file(config.train.init)] if config.train.init else [data]
+    holding = run_folder(
+        out, setup.resolved_config, identity, inputs, files, runtime, overwrite, resume
+    )
+    with holding as training:
+        if training is None:
             return TrainResult(out / MODEL_FILE, {}, fresh=False)
         with keeping_random_state():
             extraction = _extract(setup, clips, runtime, plugins)
-            with closing(Checkpointer(runtime, out)) as checkpointer:
+            if runtime.is_main:
+                training.begin()
+            runtime.wait_for_everyone()
+            with closing(Checkpointer(runtime, training.work)) as checkpointer:
                 model, chosen = _follow_protocol(setup, extraction, checkpointer)
         model.info = model.info.model_copy(update={"warnings": extraction.left_out_warnings})
         if needs_detector(clips):
             model.info = model.info.model_copy(update={"plugins": plugins.names})
         if runtime.is_main:
-            clear_scores(out)
-            save_model(model, out / MODEL_FILE)
+            training.finish(model)
     return TrainResult(out / MODEL_FILE, chosen)
 
 

@@ -1,13 +1,13 @@
 """``gar demo``: the whole chain on a simulated match."""
 
 import json
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
+from gar.core.outputs import set_aside
 from gar.core.progress import notice
 from gar.datasets.simulated import is_simulated
 from gar.evaluation.held_out import read_split
@@ -18,6 +18,7 @@ from gar.review.outputs import ANNOTATED, REPORT
 from gar.timeline.results import Prediction
 from gar.training.config import load_train_config
 from gar.training.run import train
+from gar.training.runtime import Runtime
 from gar.volleyball.simulator.writing import write_dataset, write_match
 
 VIDEOS_BY_SPLIT = (12, 3, 5)
@@ -32,35 +33,38 @@ MATCH_EVENTS = 9
 
 
 def run_demo(out: Path, overrides: Sequence[str]) -> tuple[dict[str, Any], Prediction]:
-    """Simulate, train, test and predict in ``out``, replacing an earlier demo there.
+    """Simulate, train, test and predict in ``out``, after setting an earlier demo there aside.
 
     Returns:
         The test's metrics with the demo's files and events, and the prediction for the match.
     """
     data = out / "data"
     cache = out / "cache"
+    run = out / "run"
+    video = out / "simulated-match.mp4"
+    tracks = out / "simulated-match.txt"
+    results = out / "match"
+
     own_cache = f"data.cache={json.dumps(str(cache), ensure_ascii=False)}"
     config = load_train_config("simulated", [own_cache, *overrides])
-    if out.exists() and list_folder(out) and not is_simulated(data):
+    Runtime(config.runtime)  # a wrong device is refused before anything is moved
+    if out.exists() and list_folder(out) and not _is_earlier_demo(out):
         cause = "it holds files that are not an earlier demo's"
         raise bad_input(out, cause, "Choose another --out.")
 
     notice("The demo's data is simulated.")
-    shutil.rmtree(cache, ignore_errors=True)
+    set_aside(out, [path.name for path in (run, results, video, tracks, cache, data)])
     ball = config.actors.ball is not None
     write_dataset(data, VIDEOS_BY_SPLIT, CLIPS_PER_VIDEO, config.actors.offsets.tolist(), ball=ball)
-    trained = train(config, data, out / "run", overwrite=True)
+    trained = train(config, data, run)
 
     model = load_model(trained)
     held_out = read_split(model, data, "test", [own_cache])
-    metrics = score_model(model, held_out, out / "run" / "test")
+    metrics = score_model(model, held_out, run / "test")
 
-    video = out / "simulated-match.mp4"
-    tracks = out / "simulated-match.txt"
     true_events = write_match(video, tracks, MATCH_SEED, MATCH_EVENTS, ball)
-    results = out / "match"
     predictor = Predictor(trained, config.runtime.device, config.runtime.precision)
-    prediction = predictor.predict(video, out=results, tracks=tracks, render=True, overwrite=True)
+    prediction = predictor.predict(video, out=results, tracks=tracks, render=True)
 
     summary = {
         **metrics,
@@ -71,3 +75,7 @@ def run_demo(out: Path, overrides: Sequence[str]) -> tuple[dict[str, Any], Predi
         "true_events": true_events,
     }
     return summary, prediction
+
+
+def _is_earlier_demo(out: Path) -> bool:
+    return any(map(is_simulated, [out / "data", *out.glob("earlier-*/data")]))

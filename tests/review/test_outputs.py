@@ -53,7 +53,7 @@ def write(results, video, complete=True):
 
 
 def written():
-    return {file.name for file in OUT.iterdir()}
+    return {file.name for file in OUT.iterdir() if file.is_file()}
 
 
 def test_the_report_plays_the_input_unless_a_video_is_rendered(video):
@@ -85,7 +85,7 @@ def test_inputs_that_have_the_names_of_their_own_results_are_left_alone(video):
     own_tracks.write_text(MOT)
     results = ResultsFolder(OUT, track_file=own_tracks)
 
-    results.check(own_video, overwrite=False)
+    results.check(open_source(own_video), overwrite=False)
     write(results, own_video)
 
     assert own_video.read_bytes() == video.read_bytes()
@@ -93,15 +93,16 @@ def test_inputs_that_have_the_names_of_their_own_results_are_left_alone(video):
 
 
 @pytest.mark.parametrize("name", ["annotated.mp4", "highlights-walk.mp4"])
-def test_a_video_is_never_replaced_by_its_results(name):
+def test_a_video_is_never_replaced_by_its_results(video, name):
+    source = open_source(video.rename(OUT / name))
     with pytest.raises(GarError, match=f"{name}: the results would replace this input"):
-        ResultsFolder(OUT, reels=REELS).check(OUT / name, overwrite=True)
+        ResultsFolder(OUT, render=True, reels=REELS).check(source, overwrite=True)
 
 
 def test_a_track_file_is_never_replaced_by_its_results(video):
     results = ResultsFolder(OUT, track_file=OUT / "events.csv")
     with pytest.raises(GarError, match=r"events\.csv: the results would replace this input"):
-        results.check(video, overwrite=True)
+        results.check(open_source(video), overwrite=True)
 
 
 @pytest.mark.parametrize(
@@ -113,45 +114,47 @@ def test_a_file_of_the_users_is_replaced_only_when_asked(video, name):
     results = ResultsFolder(OUT, reels=REELS)
 
     with pytest.raises(GarError, match=f"{name}: the results would replace this file"):
-        results.check(video, overwrite=False)
-    results.check(video, overwrite=True)
+        results.check(open_source(video), overwrite=False)
+    results.check(open_source(video), overwrite=True)
 
 
 @pytest.mark.parametrize("name", ["ball.csv", "rallies.csv"])
 def test_a_file_of_the_users_beside_results_of_version_1_is_replaced_only_when_asked(video, name):
-    stored = json.loads(VERSION_1.read_text()) | {"input": str(video.resolve())}
+    facts = {"input": str(video.resolve()), "width": 320, "height": 180, "duration": 0.4}
+    stored = json.loads(VERSION_1.read_text()) | facts
     (OUT / "timeline.json").write_text(json.dumps(stored))
     (OUT / "events.csv").write_text("what release 0.1 wrote")
     results = ResultsFolder(OUT)
-    results.check(video, overwrite=False)
+    results.check(open_source(video), overwrite=False)
 
     (OUT / name).write_text("my own")
     with pytest.raises(GarError, match=f"{name}: the results would replace this file"):
-        results.check(video, overwrite=False)
-    results.check(video, overwrite=True)
+        results.check(open_source(video), overwrite=False)
+    results.check(open_source(video), overwrite=True)
 
 
 def test_only_the_same_input_may_replace_results_unasked(video):
     results = ResultsFolder(OUT)
     write(results, video)
 
-    results.check(video.resolve(), overwrite=False)
-    results.check(video, overwrite=False)
+    results.check(open_source(video.resolve()), overwrite=False)
+    results.check(open_source(video), overwrite=False)
     with pytest.raises(GarError, match=r"it holds the results of .*v\.mp4"):
-        results.check(Path("other/v.mp4"), overwrite=False)
+        results.check(open_source(moving_blobs(Path("other.mp4"), seconds=0.8)), overwrite=False)
 
 
 def test_a_timeline_that_lacks_a_key_is_named_with_the_way_out(video):
     results = ResultsFolder(OUT)
     write(results, video)
+    shutil.rmtree(OUT / ".gar")  # as in a folder of release 0.1
     timeline = OUT / "timeline.json"
     stored = json.loads(timeline.read_text())
     del stored["label"]
     timeline.write_text(json.dumps(stored))
 
     with pytest.raises(GarError, match=r"timeline\.json: 'label' is missing\..*--overwrite"):
-        results.check(video, overwrite=False)
-    results.check(video, overwrite=True)
+        results.check(open_source(video), overwrite=False)
+    results.check(open_source(video), overwrite=True)
 
 
 @pytest.mark.parametrize(

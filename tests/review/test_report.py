@@ -282,13 +282,14 @@ def test_corrections_that_the_released_page_stored_for_an_end_line_video_open(
     assert listed_labels(end_page) == ["right_set", "", "near_spike", "left_set"]
 
 
-def test_a_video_that_browsers_play_is_linked_and_not_converted(tmp_path):
+def test_a_video_that_browsers_play_is_copied_and_not_converted(tmp_path):
     video = encode(tmp_path / "match.mp4", map(numbered, range(10)))
     provided = tmp_path / "out/video.mp4"
 
     provide_video(provided, open_source(video), make_prediction(video, []))
 
-    assert provided.samefile(video)
+    assert provided.read_bytes() == video.read_bytes()
+    assert not provided.samefile(video)
 
 
 def test_an_interrupted_prediction_does_not_wait_for_a_conversion(tmp_path):

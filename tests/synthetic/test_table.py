@@ -26,7 +26,7 @@ def test_a_table_holds_medians_over_seeds(gar, config):
     assert lowest < median < highest
     assert row["mcc"] == median
     written = {path.name for path in Path("out").iterdir()}
-    assert written == {"runs", "table.md", "table.csv", "bars.png"}
+    assert written == {".gar", "runs", "table.md", "table.csv", "bars.png"}
 
 
 def test_a_run_is_reused_only_for_the_same_settings(config, monkeypatch):
@@ -45,3 +45,12 @@ def test_a_run_is_reused_only_for_the_same_settings(config, monkeypatch):
 
     build_table(config, ["process.missing=2"], out)
     assert fitted_seeds == [1, 2, 3, 1, 2, 3]
+
+
+def test_a_table_without_seeds_is_refused(gar):
+    Path("table.yaml").write_text("seeds: []\nscenarios: {one: {methods: [fastica]}}")
+    assert "seeds" in gar("identify", "table.yaml", "--table").error
+
+
+def test_data_beside_a_table_gets_a_warning(gar):
+    assert "--data has no effect" in gar("identify", "none.yaml", "--table", "--data", "x.csv").err

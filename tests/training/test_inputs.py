@@ -139,7 +139,7 @@ def test_a_new_model_does_not_keep_the_old_one_s_scores():
     assert Path("run/test/metrics.json").exists()
 
     api.train("features", data, "run", [*TINY, "train.seed=1"], overwrite=True)
-    assert [path.name for path in Path("run/test").iterdir()] == ["notes.txt"]
+    assert [path.name for path in Path("run/test").glob("[!.]*")] == ["notes.txt"]
 
 
 BENCHMARK = ["benchmark", "features", *TINY, "--data", "features.npz", "--seeds", 1, "--out", "out"]

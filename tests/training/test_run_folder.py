@@ -27,13 +27,13 @@ def test_a_run_is_not_overwritten_unless_asked(simulated, gar, tmp_path):
     assert not (tmp_path / "run/checkpoint.safetensors").exists()
 
     assert "finished run" in gar(*command).error
-    assert "other settings" in gar(*command, "--seed", 1).error
+    assert "other settings (train.seed)" in gar(*command, "--seed", 1).error
     assert gar(*command, "--resume").code == 0
     assert model.read_bytes() == first_weights
 
     assert gar(*command, "--seed", 1, "--overwrite").code == 0
     assert model.read_bytes() != first_weights
-    assert not (tmp_path / "run/tensorboard").exists()
+    assert not list((tmp_path / "run/tensorboard").iterdir())
 
 
 def test_a_run_is_not_resumed_after_a_label_has_changed(simulated, unfinished, tmp_path):

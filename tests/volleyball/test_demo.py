@@ -1,5 +1,7 @@
 from pathlib import Path
+from unittest.mock import Mock
 
+from gar import GarError
 from gar.video.opening import open_source
 from gar.volleyball import demo
 from tests.support import SMALL_BACKBONE
@@ -16,6 +18,11 @@ def test_the_demo_says_that_it_is_simulated_and_makes_a_video(gar, monkeypatch):
     assert outcome.json["clips"] == 4
     video = open_source(Path(outcome.json["video"]))
     assert video.info().frames == 25
+
+    first_model = Path(outcome.json["model"]).read_bytes()
+    monkeypatch.setattr(demo, "train", Mock(side_effect=GarError("stopped")))
+    assert "Set aside in" in gar("demo").err
+    assert Path("results/demo/earlier-1/run/model.safetensors").read_bytes() == first_model
 
 
 def test_the_demo_leaves_a_folder_of_other_files_alone(gar, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from gar.core.devices import announce_device, pick_detector_dtype
-from gar.core.errors import bad_input
+from gar.core.errors import GarError, bad_input
+from gar.core.outputs import Origin, OutputFolder
 from gar.core.progress import progress
 from gar.datasets.clips import Clip, Dataset
 from gar.datasets.opening import open_dataset
@@ -24,7 +26,14 @@ from gar.features.settings import ActorSettings
 from gar.training.runtime import Runtime, RuntimeSettings
 from gar.volleyball.players.detector_errors import measure_noise, precision_and_recall
 from gar.volleyball.players.evidence import FEATURES
-from gar.volleyball.players.filter import PlayerFilter, likely_players, playing_odds, save_filter
+from gar.volleyball.players.filter import (
+    PlayerFilter,
+    likely_players,
+    load_any_view_filter,
+    load_filter,
+    playing_odds,
+    save_filter,
+)
 from gar.volleyball.players.stills import Still, key_frames, read_stills
 from gar.volleyball.players.training import SIDE_VIEW, FilterDesign, train_layout
 
@@ -94,6 +103,7 @@ def calibrate(
     settings: DetectorSettings,
     scenes: int,
     design: FilterDesign = SIDE_VIEW,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Fit a player filter and write it to ``out``.
 
@@ -104,10 +114,16 @@ def calibrate(
         settings: The detector to calibrate for.
         scenes: The number of simulated scenes to train on.
         design: The kind of filter to fit.
+        overwrite: Write ``out`` even if it is a file of the user's, which is then set aside.
 
     Returns:
         The path of the filter, and the entries of ``held_out_report``.
     """
+    origin = Origin(command="calibrate", input=str(data.resolve()))
+    unrecorded = [out.name] if _is_filter(out) else []
+    outputs = OutputFolder(out.parent, origin, [out.name], [data, stills], unrecorded)
+    outputs.check(overwrite)
+
     runtime = Runtime(RuntimeSettings())
     dataset = open_dataset(data, DataSettings(boxes="key"), ActorSettings(frames=1))
     dataset.check()
@@ -125,8 +141,17 @@ def calibrate(
     detector = HubDetector(settings, runtime.device, detector_dtype)
     detected = detect_stills([*venue_stills, *dataset_stills], detector, player_filter)
     player_filter.cue_weights.copy_(torch.tensor(fit_weights(detected)))
-    save_filter(player_filter, out)
+    with outputs.replacing(whole=False) as staging:
+        save_filter(player_filter, staging / out.name)
     return {"filter": str(out), **held_out_report(detected)}
+
+
+def _is_filter(path: Path) -> bool:
+    for load in (load_filter, load_any_view_filter):
+        with suppress(GarError):
+            load(path)
+            return True
+    return False
 
 
 def _training_clips(dataset: Dataset, scored: Sequence[Still]) -> list[Clip]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from gar.core.errors import bad_input
 from gar.core.files import make_folder, write_text
 from gar.core.progress import progress
 from gar.datasets.simulated import MARKER
@@ -50,6 +51,9 @@ def write_dataset(
     for split, count in zip(OFFICIAL_SPLIT.values(), videos, strict=True):
         video_numbers.extend(split[:count])
 
+    has_clips = any((root / name).exists() for name in ("videos", TRACK_FOLDER, BALL_FOLDER))
+    if has_clips and not (root / MARKER).exists():
+        raise bad_input(root, "it holds a dataset that is not simulated", "Choose another folder.")
     write_text(root / MARKER, NOTICE)
     with progress("Rendering simulated matches", len(video_numbers)) as report:
         for done, video in enumerate(video_numbers, start=1):

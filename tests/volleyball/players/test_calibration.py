@@ -107,6 +107,12 @@ def test_calibrating_without_stills_names_their_folder(gar, simulated):
     assert "empty: it has no images with boxes" in outcome.error
 
 
+def test_calibrating_refuses_to_replace_a_file_of_the_users(gar, simulated):
+    Path("notes").write_text("mine")
+    outcome = gar("calibrate", "--data", simulated, "--stills", "stills", "--out", "notes")
+    assert "notes: the results would replace this file" in outcome.error
+
+
 def test_training_sees_no_test_clip_and_a_scored_video_only_if_there_is_no_other(simulated):
     dataset = open_dataset(simulated, DataSettings(boxes="key"), ActorSettings(frames=1))
     stills = key_frames(dataset, KEY_FRAMES)
