@@ -1,6 +1,7 @@
 """A folder of numbered images, read as a video."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -8,18 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from gar.core.errors import GarError, bad_input
-from gar.video.images import image_size, list_images, read_image
+from gar.video.images import image_size, read_image
+from gar.video.numbering import NumberedFrames
 from gar.video.source import DEFAULT_FPS, EPSILON, Frame, Source
 
 
 class FolderSource(Source):
-    """The images of a folder, in the order of the numbers in their names.
+    """The images of a folder, at the times that the numbers in their names give them.
 
-    Every image is scaled to the size of the first. An unreadable one is skipped with a warning.
+    Every image is scaled to the size of the first. An unreadable one is skipped with a warning,
+    and so are a stray image and a frame's copy in another format.
 
     Arguments:
         path: The folder.
         fps: The frame rate to assume, as images carry no times.
+
+    Attributes:
+        image_paths: Each frame's file.
+        positions: Each frame's time, in frame intervals.
 
     Example:
         >>> import tempfile
@@ -36,11 +43,15 @@ class FolderSource(Source):
         self.path = path
         self.fps = fps
         self.warnings = []
-        self.image_paths = list_images(path)
+        numbered = NumberedFrames.of(path, fps)
+        self.image_paths = numbered.paths
+        self.positions = numbered.positions
+        for warning in numbered.warnings:
+            self.warn(warning)
         if not self.image_paths:
             fix = "Give a video, or a folder of JPEG or PNG frames."
             raise bad_input(path, "the folder holds no images", fix)
-        self.duration = len(self.image_paths) / fps
+        self.duration = (self.positions[-1] + 1) / fps
         self.width, self.height = self._first_image_size()
 
     def _first_image_size(self) -> tuple[int, int]:
@@ -54,10 +65,10 @@ class FolderSource(Source):
         return image_size(self.image_paths[0])
 
     def frames(self, start: float = 0.0) -> Generator[Frame, None, None]:
-        first = math.ceil((start - EPSILON) * self.fps)
-        for index in range(max(0, first), len(self.image_paths)):
+        first = bisect_left(self.positions, math.ceil((start - EPSILON) * self.fps))
+        for index in range(first, len(self.image_paths)):
             path = self.image_paths[index]
-            time = index / self.fps
+            time = self.positions[index] / self.fps
             try:
                 image = read_image(path, (self.width, self.height))
             except GarError:
