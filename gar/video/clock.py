@@ -8,6 +8,11 @@ LONGEST_GAP = 600
 STRAY_SECONDS = 1
 
 
+def is_new_clock(last_time: float, time: float) -> bool:
+    """Tell whether a timestamp is so far from the one before that another recording has begun."""
+    return not last_time - STRAY_SECONDS <= time < last_time + LONGEST_GAP
+
+
 class FrameClock:
     """Gives each frame of a stream a time that is later than the time of the one before.
 
@@ -47,7 +52,7 @@ class FrameClock:
 
         last = self.last_time
         if last is not None and not last < time < last + LONGEST_GAP:
-            if abs(time - last) > STRAY_SECONDS:
+            if is_new_clock(last, time):
                 self._offset += expected - time
             time = expected
 

@@ -48,6 +48,17 @@ def _is_cover_art(stream: VideoStream) -> bool:
     return bool(stream.disposition & av.stream.Disposition.attached_pic)
 
 
+def declared_rate(container: InputContainer, stream: VideoStream) -> float | None:
+    """Return the frame rate that the file states, if it states one."""
+    is_bare_stream = container.format.flags & av.format.Flags.no_timestamps.value
+    if is_bare_stream:
+        # With no container to ask, FFmpeg reports 25 for the stream. Only the codec knows better.
+        rate = stream.codec_context.framerate
+    else:
+        rate = stream.average_rate or stream.guessed_rate
+    return float(rate) if rate else None
+
+
 def declared_duration(container: InputContainer, stream: VideoStream) -> float:
     """Return the stream's length in seconds as its header states it, or 0 if it states none."""
     time_base = stream.time_base or 0

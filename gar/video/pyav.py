@@ -19,6 +19,7 @@ from gar.video.clock import FrameClock
 from gar.video.container import (
     RE_EXPORT,
     declared_duration,
+    declared_rate,
     decode_frames,
     main_stream,
     open_container,
@@ -87,7 +88,10 @@ class PyAVSource(Source):
         limits.check_image(path, self.width, self.height)
 
     def _read_header(self, container: InputContainer, stream: VideoStream) -> None:
-        self.fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
+        rate = declared_rate(container, stream)
+        if rate is None:
+            self.warn(f"it states no frame rate, so {DEFAULT_FPS:g} frames a second were assumed")
+        self.fps = rate or DEFAULT_FPS
         self.container_name = container.format.name
         self.can_seek = any(name in self.container_name for name in SEEKABLE_CONTAINERS)
         self.codec = stream.codec_context.name

@@ -4,15 +4,17 @@ Positions count samples at ``SAMPLE_RATE`` from the first frame shown.
 """
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from fractions import Fraction
 from itertools import groupby
 
 import av
 import numpy as np
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from gar.video.container import open_container
+from gar.video.clock import FrameClock, is_new_clock
+from gar.video.container import main_stream, open_container
 from gar.video.pyav import PyAVSource
 
 # All sound is converted to stereo at this many samples a second, as planar float32.
@@ -31,10 +33,16 @@ Span = tuple[float, float]
 
 
 def has_sound(source: PyAVSource) -> bool:
-    """Tell whether the video has an audio stream, and the first one can be decoded."""
+    """Tell whether the video has an audio stream that can be decoded."""
     with open_container(source.path) as container:
-        streams = container.streams.audio
-        return len(streams) > 0 and streams[0].codec_context is not None
+        return _main_sound(container) is not None
+
+
+def _main_sound(container: InputContainer) -> AudioStream | None:
+    """Return the stream that a player would play: the default one, or else the first."""
+    streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
+    defaults = [stream for stream in streams if stream.disposition & av.stream.Disposition.default]
+    return next(iter(defaults or streams), None)
 
 
 def sound_of(source: PyAVSource, spans: Sequence[Span]) -> Generator[av.AudioFrame, None, None]:
@@ -94,22 +102,58 @@ def _decode_blocks(source: PyAVSource, start: float) -> Iterator[tuple[int, np.n
 
     A damaged packet is skipped. Any other fault ends the sound.
     """
-    with open_container(source.path) as container, suppress(av.FFmpegError, ValueError):
-        if start > SEEK_MARGIN:
+    with (
+        open_container(source.path) as container,
+        closing(_offsets_after_joins(source)) as later_offsets,
+        suppress(av.FFmpegError, ValueError),
+    ):
+        if source.can_seek and start > SEEK_MARGIN:
             seek_time = start - SEEK_MARGIN + source.origin
             container.seek(int(seek_time * av.time_base))
 
-        # A broadcast can switch from stereo to surround, and a resampler takes one kind of sound.
-        for _, frames in groupby(_decode_frames(container), key=_kind_of_sound):
-            resampler = av.AudioResampler(SAMPLE_FORMAT, LAYOUT, SAMPLE_RATE)
-            for frame in frames:
-                for block in resampler.resample(frame):
-                    time = (block.time or 0) - source.origin
-                    yield round(time * SAMPLE_RATE), block.to_ndarray()
+        offset = 0.0  # seconds added to timestamps, to bridge the joins so far
+        last_end = None
+        for block in _resampled(_decode_frames(container)):
+            timestamp = float((block.time or 0) - source.origin)
+            if last_end is not None and is_new_clock(last_end, timestamp + offset):
+                offset = next(later_offsets, last_end - timestamp)
+            time = timestamp + offset
+            last_end = time + block.samples / SAMPLE_RATE
+            yield round(time * SAMPLE_RATE), block.to_ndarray()
+
+
+def _offsets_after_joins(source: PyAVSource) -> Generator[float, None, None]:
+    """Yield the seconds by which the frames of each later recording in a joined file are shifted.
+
+    Its sound is shifted by as much, and so stays with its frames.
+    """
+    clock = FrameClock(source.fps)
+    offset = 0.0
+    with open_container(source.path) as container:
+        for packet in container.demux(main_stream(container, source.path)):
+            if packet.dts is None:
+                continue
+            timestamp = float(packet.dts * packet.time_base)
+            last_time = clock.last_time
+            time = clock.tick(timestamp)
+            if last_time is not None and is_new_clock(last_time, timestamp + offset):
+                offset = time - timestamp
+                yield offset
+
+
+def _resampled(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    # A broadcast can switch from stereo to surround, and a resampler takes one kind of sound.
+    for _, alike in groupby(frames, key=_kind_of_sound):
+        resampler = av.AudioResampler(SAMPLE_FORMAT, LAYOUT, SAMPLE_RATE)
+        for frame in alike:
+            yield from resampler.resample(frame)
 
 
 def _decode_frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    for packet in container.demux(container.streams.audio[0]):
+    stream = _main_sound(container)
+    if stream is None:
+        return
+    for packet in container.demux(stream):
         with suppress(av.InvalidDataError):
             yield from packet.decode()
 
