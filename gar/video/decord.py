@@ -1,6 +1,7 @@
 """The optional reader, built on decord. It reads only files on which it agrees with PyAV."""
 
-from collections.abc import Generator
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +10,19 @@ import numpy as np
 
 from gar.core.errors import bad_input
 from gar.video.container import open_container
+from gar.video.excerpt import excerpt
 from gar.video.pyav import PyAVSource
 from gar.video.source import EPSILON, Frame
 
 # The codecs for which decord is known to give the same frames as PyAV.
 TRUSTED_CODECS = ("h264", "hevc")
+
+# The pixels of the frames that are decoded in one go. They take 96 MiB: 36 frames of 720p.
+PIXELS_AT_ONCE = 2**25
+
+# Each batch is decoded from the key frame before it, which is too slow if they are more seconds
+# apart than this. Encoders put one at least every 250 frames unless told otherwise.
+LONGEST_KEY_INTERVAL = 60
 
 
 class DecordSource(PyAVSource):
@@ -22,6 +31,9 @@ class DecordSource(PyAVSource):
     decord numbers frames by packet, so it miscounts and seeks wrongly when an edit list hides
     some. It also ignores mirroring and pixel shape. Such files are read with PyAV instead, with a
     warning.
+
+    decord also decodes ahead of its caller without limit, up to the whole file. It is therefore
+    given one short excerpt at a time.
 
     Arguments:
         path: The video file.
@@ -47,6 +59,7 @@ class DecordSource(PyAVSource):
             fix = "Install gar's 'decord' extra (x86-64 only), or use the pyav reader."
             raise bad_input(path, "the decord reader is not installed", fix) from error
 
+        self._key_times: list[float] = []
         self._times = self._trusted_times()
         if not self._times:
             self.warn("decord cannot be trusted with this file, so PyAV read it")
@@ -64,10 +77,16 @@ class DecordSource(PyAVSource):
         starts_at_zero = times[0] == 0 and min(times) == 0
         if not has_every_frame or not starts_at_zero:
             return []
+        key_intervals = np.diff([*self._key_times, max(times)])
+        if self._key_times[:1] != [0] or key_intervals.max() > LONGEST_KEY_INTERVAL:
+            return []
         return sorted(times)
 
     def _packet_times(self) -> list[float]:
-        """Return the packets' times in decoding order, or nothing if any packet is unusual."""
+        """Return the packets' times in decoding order, or nothing if any packet is unusual.
+
+        The key frames' times are noted on the way.
+        """
         times = []
         with open_container(self.path) as container:
             if len(container.streams.video) > 1:
@@ -79,6 +98,8 @@ class DecordSource(PyAVSource):
                     if packet.pts is None or packet.is_discard or packet.is_corrupt:
                         return []
                     times.append(float(packet.pts * packet.time_base))
+                    if packet.is_keyframe:
+                        self._key_times.append(times[-1])
             except av.FFmpegError:
                 return []
         return times
@@ -90,19 +111,32 @@ class DecordSource(PyAVSource):
 
         import decord
 
-        resume_at = start
+        index = bisect_left(self._times, start - EPSILON)
         try:
-            reader = decord.VideoReader(str(self.path), num_threads=1, fault_tol=0)
-            if len(reader) == len(self._times):
-                first = int(np.searchsorted(self._times, start - EPSILON))
-                for index in range(first, len(reader)):
-                    resume_at = self._times[index]
-                    image = reader[index].asnumpy()
+            while index < len(self._times):
+                for image in self._batch_from(index):
                     yield Frame(self._times[index], partial(np.asarray, image))
-                return
-        except (decord.DECORDError, decord._ffi.base.DECORDLimitReachedError, RuntimeError):
-            pass
+                    index += 1
+        except (
+            decord.DECORDError,
+            decord._ffi.base.DECORDLimitReachedError,
+            av.FFmpegError,
+            RuntimeError,
+            IndexError,
+        ):
+            self.warn("decord failed on this file, so PyAV read it")
+            yield from super().frames(self._times[index])
 
-        # decord counted other frames than the file has, or failed at the frame at resume_at.
-        self.warn("decord failed on this file, so PyAV read it")
-        yield from super().frames(resume_at)
+    def _batch_from(self, first: int) -> Iterator[np.ndarray]:
+        """Yield the images from the frame ``first`` on, as many as ``PIXELS_AT_ONCE`` allows."""
+        import decord
+
+        batch_size = max(1, PIXELS_AT_ONCE // (self.width * self.height))
+        stop = min(first + batch_size, len(self._times))
+        key_time = self._key_times[bisect_right(self._key_times, self._times[first]) - 1]
+        key_index = bisect_left(self._times, key_time)
+
+        file = excerpt(self.path, key_time, self._times[stop - 1], count=stop - key_index)
+        reader = decord.VideoReader(file, num_threads=1, fault_tol=0)
+        for index in range(first, stop):
+            yield reader[index - key_index].asnumpy()

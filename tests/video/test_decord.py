@@ -59,3 +59,22 @@ def test_pyav_carries_on_from_the_frame_at_which_decord_fails(tmp_path, monkeypa
 
     assert numbers(source) == list(range(30))
     assert "decord failed" in source.warnings[0]
+
+
+@pytest.mark.parametrize("open_gop", [0, 1])
+def test_decord_is_never_given_more_than_a_batch_to_decode_ahead(tmp_path, monkeypatch, open_gop):
+    frames_ahead = []
+
+    class WatchedReader(decord.VideoReader):
+        def __getitem__(self, index):
+            frames_ahead.append(len(self) - index)
+            return super().__getitem__(index)
+
+    monkeypatch.setattr(decord, "VideoReader", WatchedReader)
+    monkeypatch.setattr("gar.video.decord.PIXELS_AT_ONCE", 7 * 96 * 64)
+    options = {"g": "12", "bf": "2", "x264-params": f"open-gop={open_gop}:b-adapt=0:scenecut=0"}
+    source = DecordSource(encode(tmp_path / "a.mp4", map(numbered, range(60)), options=options))
+
+    assert numbers(source) == list(range(60))
+    assert source.warnings == []
+    assert max(frames_ahead) <= 7 + 2  # a B-frame needs frames that are shown after it
