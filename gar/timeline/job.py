@@ -56,6 +56,15 @@ class VideoJob:
     view: View | None = None
     longest_gap: float = LONGEST_GAP
 
+    def __post_init__(self) -> None:
+        """Check the court against the image, before any work is done or replaced."""
+        court = self.pipeline.court
+        if court is None:
+            return
+        warning = court.check(self.source.width, self.source.height)
+        if warning is not None:
+            self.source.warn(warning)
+
     def run(self) -> tuple[TrackedVideo, Prediction]:
         """Return the tracks and the timeline. After Ctrl-C, they are not ``complete``."""
         check = self._ball_check()

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,7 @@ MAX_JUMP = 0.4  # of a box's height; how far above the floor a player's feet may
 MAX_FRACTION = 2  # an outline with any larger coordinate is in pixels, not fractions of the frame
 MAX_COORDINATE = 1e6  # pixels; far outside any frame
 MIN_CORNERS = 3
+GRID = 512  # cells along a side of the frame, on which the part of a court in sight is measured
 
 ONLY_NUMBERS = re.compile(r"[-+0-9.,;\s\[\]()]*")  # any other text is the name of a file
 SEPARATORS = re.compile(r"[,;\s\[\]()]+")
@@ -37,6 +39,24 @@ def _is_polygon(coordinates: list[float]) -> bool:
         return False
     outline = np.array(coordinates, np.float32).reshape(-1, 2)
     return cv2.contourArea(outline) > 0
+
+
+def _side(start: np.ndarray, end: np.ndarray, point: np.ndarray) -> float:
+    """Return 1 or -1 by the side of a line that ``point`` is on, and 0 if it is on the line."""
+    along_x, along_y = end - start
+    to_x, to_y = point - start
+    return np.sign(along_x * to_y - along_y * to_x)
+
+
+def _crosses_itself(coordinates: list[float]) -> bool:
+    """Tell whether two sides of the outline ``x, y, x, y, ...`` pass through each other."""
+    if len(coordinates) % 2 or not all(abs(value) < MAX_COORDINATE for value in coordinates):
+        return False
+    closed = np.reshape(coordinates + coordinates[:2], (-1, 2))
+    for (a, b), (c, d) in combinations(pairwise(closed), 2):
+        if _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0:
+            return True
+    return False
 
 
 def _contains(outline: np.ndarray, x: float, y: float) -> bool:
@@ -64,6 +84,9 @@ class Court:
     def parse(cls, text: str) -> "Court":
         """Read ``x,y x,y x,y ...``, the same as a JSON list, or a file that holds either."""
         coordinates = _read_numbers(text)
+        if _crosses_itself(coordinates):
+            fix = "Give the corners in order round the court."
+            raise bad_input(f"--court {text[:80]}", "two of its sides cross", fix)
         if not _is_polygon(coordinates):
             fix = (
                 "Give three or more corners in order round the court: "
@@ -74,15 +97,44 @@ class Court:
         ys = coordinates[1::2]
         return cls(tuple(zip(xs, ys, strict=True)))
 
+    def check(self, width: int, height: int) -> str | None:
+        """Refuse a court that was not drawn on a frame of ``width`` by ``height`` pixels.
+
+        A real court may reach out of sight, and a generous outline may enclose most of the frame.
+
+        Returns:
+            A warning if a corner is outside the frame.
+        """
+        outline = self._in_fractions(width, height)
+        if outline.min() >= 0 and outline.max() <= 1:
+            return None
+
+        grid = np.zeros((GRID, GRID), np.uint8)
+        cv2.fillPoly(grid, [np.round(outline * GRID).astype(np.int32)], color=(1,))
+        share_of_frame = grid.mean()
+        share_in_sight = min(1.0, share_of_frame / cv2.contourArea(outline))
+        outside = f"{1 - share_in_sight:.0%} of the court is outside the {width}x{height} image"
+        if share_in_sight < 1 / 2 and share_of_frame < 1 / 2:
+            corners = " ".join(f"{x:g},{y:g}" for x, y in self.corners)
+            fix = (
+                "If it was drawn on a copy of another size, "
+                "give the corners in this video's pixels or in fractions of the image."
+            )
+            raise bad_input(f"--court {corners[:80]}", outside, fix)
+        return f"{outside}; check that --court was drawn on a frame of this size"
+
+    def _in_fractions(self, width: int, height: int) -> np.ndarray:
+        outline = np.array(self.corners, np.float32)
+        if np.abs(outline).max() > MAX_FRACTION:
+            outline /= (width, height)
+        return outline
+
     def holds(self, boxes: np.ndarray, width: int, height: int) -> np.ndarray:
         """Tell for each of ``boxes [P, 4]`` whether the person is on the court or jumps above it.
 
         The boxes are in fractions of a frame of ``width`` by ``height`` pixels.
         """
-        outline = np.array(self.corners, np.float32)
-        if np.abs(outline).max() > MAX_FRACTION:
-            outline /= (width, height)
-
+        outline = self._in_fractions(width, height)
         on_court = []
         for left, top, right, feet in boxes.tolist():
             x = (left + right) / 2
