@@ -1,5 +1,6 @@
 """Reading text files and folders, and writing so that a failure never damages what was there."""
 
+import codecs
 import json
 import math
 import os
@@ -17,12 +18,20 @@ from platformdirs import user_cache_path
 from gar.core import limits
 from gar.core.errors import GarError, bad_input, first_line
 
-# The encodings of text files. Other code pages are left out on purpose: when it may choose them,
-# charset-normalizer reads a Windows-1252 "Genève" as "Genčve", and "João" as Chinese.
-ENCODINGS = ("utf_8", "utf_16", "cp1252")
+# The encodings of text files: Unicode, and what Windows saves in Western Europe and the Americas,
+# in Central Europe, in Cyrillic, in Chinese (GBK) and in Japanese (Shift-JIS).
+ENCODINGS = ("utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "gbk", "cp932")
+
+# charset-normalizer scores how garbled each reading looks, and breaks ties by the alphabet. Left
+# to that, it reads "Genève" as cp1250's "Genčve", and a UTF-8 "5€" as Japanese. So the commonest
+# encodings have this much taken off their scores. Other text is almost never valid Unicode.
+_HEAD_START = {"utf_8": math.inf, "utf_16": math.inf, "cp1252": 0.15}
 
 # The encoding is decided from a block of about this size, so that a long file is never in memory.
 _SAMPLE_BYTES = limits.MIB
+
+# The sample starts with this. Without plain words, one symbol makes a short line look garbled.
+_PLAIN_LINE = b"video time label\n"
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -61,30 +70,32 @@ def text_encoding(path: Path, limit: int = limits.TABLE_BYTES) -> str:
     """Return which of the ``ENCODINGS`` a file of at most ``limit`` bytes is read in."""
     limits.check_file(path, limit)
 
-    # The library scores how much a sample looks like prose. On tables that misleads it: it takes
-    # a UTF-8 "5€" for Windows-1252. With a sample of one byte and no threshold, the first
-    # encoding that decodes the whole file wins.
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         _encoding_sample(path),
         cp_isolation=list(ENCODINGS),
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
+        threshold=math.inf,  # A table does not look like prose in any encoding.
         preemptive_behaviour=False,
-    ).best()
-    if match is None:
+    )
+    scores = {
+        encoding: match.chaos - _HEAD_START.get(encoding, 0)
+        for match in matches
+        for encoding in match.could_be_from_charset
+    }
+    if not scores:
         raise _not_text(path)
-    return match.encoding
+    return min(scores, key=scores.__getitem__)
 
 
 def _encoding_sample(path: Path) -> bytes:
-    """Return the first block of whole lines that is not ASCII, which all the encodings share."""
+    """Return the first lines that are not ASCII, since all the encodings agree on the others."""
     try:
         with path.open("rb") as file:
             while block := file.read(_SAMPLE_BYTES) + file.readline():
+                if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    return block[: len(codecs.BOM_UTF16)]  # Its bytes do not divide into lines.
                 if not block.isascii():
-                    # A line of UTF-16 is cut in the middle of the two bytes of its line end.
-                    return block.removesuffix(b"\n") if len(block) % 2 else block
+                    lines = block.splitlines(keepends=True)
+                    return _PLAIN_LINE + b"".join(line for line in lines if not line.isascii())
     except OSError as error:
         raise _cannot_read(path, error) from error
     return b""

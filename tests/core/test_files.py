@@ -41,6 +41,27 @@ def test_text_reads_the_same_in_every_encoding(tmp_path, text, encoding):
     assert read_text(path) == text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "video", "labels"),
+    [
+        ("cp1252", "São Paulo", ["receção", "ação", "bloqueio"]),
+        ("cp1252", "Genève", ["réception", "à gauche", "déjà"]),
+        ("cp1252", "Århus", ["på", "sæt", "20° µm"]),
+        ("cp1250", "Plzeň", ["příjem", "síť", "smeč"]),
+        ("cp1251", "матч", ["подача", "приём", "атака"]),
+        ("gbk", "决赛", ["发球", "一传", "扣球"]),
+        ("shift_jis", "決勝", ["サーブ", "レシーブ", "トス"]),
+    ],
+)
+def test_a_small_table_is_read_in_its_code_page_and_in_unicode(tmp_path, encoding, video, labels):
+    rows = [f"{video}.mp4,{time}.5,{label}\n" for time, label in enumerate(labels)]
+    text = "video,time,label\n" + "".join(rows)
+    path = tmp_path / "labels.csv"
+    for saved_as in (encoding, "utf-8", "utf-16"):
+        path.write_bytes(text.encode(saved_as))
+        assert read_text(path) == text
+
+
 def test_line_ends_become_newlines_and_the_end_of_file_mark_is_dropped(tmp_path):
     path = tmp_path / "lines.txt"
     path.write_bytes(b"one\r\ntwo\rthree\n\x1a")
