@@ -9,6 +9,7 @@ from typer import Argument, Option
 import gar
 from gar.cli.options import Json, Labels, Overrides, Overwrite, with_flags
 from gar.cli.output import listing, show, working
+from gar.core.errors import suggest
 
 
 def inspect(
@@ -36,13 +37,41 @@ def inspect(
         if is_model(path) or is_run:
             result = describe_model(path)
             lines = _model_lines(result)
+            used_keys: tuple[str, ...] = ()
         elif is_dataset(path):
             result = inspect_dataset(path, settings)
             lines = _dataset_lines(result)
+            used_keys = ("data", "actors")
         else:
             result = asdict(open_source(path, settings.data.reader).info())
             lines = _video_lines(result)
+            used_keys = ("data.reader",)
+        _warn_of_unused_keys(config, changes, used_keys)
     show(result, as_json, lines)
+
+
+def _warn_of_unused_keys(config: str | None, changes: list[str], used: tuple[str, ...]) -> None:
+    """Warn of each override outside the ``used`` keys, and of a config's misspelt sections."""
+    from gar.core.config import read_config
+    from gar.core.progress import notice
+
+    key_paths = [change.partition("=")[0].strip() for change in changes]
+    prefixes = tuple(f"{key}." for key in used)
+    unused = [key_path for key_path in key_paths if not f"{key_path}.".startswith(prefixes)]
+    if config is None and not unused:
+        return
+
+    from gar.training.config import TrainConfig
+
+    sections = list(TrainConfig.model_fields)
+    if config is not None:
+        unused += [str(key) for key in read_config(config, "recognition") if key not in sections]
+    for key_path in unused:
+        warning = f"Warning: '{key_path}' has no effect on what gar inspect reads here."
+        section, _, _ = key_path.partition(".")
+        if section not in sections:
+            warning += f" There is no section '{section}'. {suggest(section, sections)}"
+        notice(warning)
 
 
 def _video_lines(video: dict[str, Any]) -> list[str]:
@@ -52,12 +81,16 @@ def _video_lines(video: dict[str, Any]) -> list[str]:
 
 
 def _dataset_lines(dataset: dict[str, Any]) -> list[str]:
+    from gar.datasets.reading import Reading
+
     counts = [f"{count} {split}" for split, count in dataset["clips"].items()]
     if "ball_clips" in dataset:
         counts.append(f"{dataset['ball_clips']} of them with the ball")
     problems = dataset["problems"]
     return [
+        *Reading(**dataset["read"]).lines(),
         f"Clips: {', '.join(counts)}",
+        f"Videos: {dataset['videos']}",
         f"Labels: {', '.join(dataset['labels'])}",
         f"Sport: {dataset['sport']}",
         f"Problems: {len(problems)}, of which {dataset['blocking']} stop training",

@@ -35,7 +35,8 @@ _CLOCK_TIME = re.compile(
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 
 
-def _parse_number(cell: str) -> float | None:
+def parse_number(cell: str) -> float | None:
+    """Return the number in a cell, taking any comma for a decimal mark, or None."""
     text = cell.removeprefix("'")
     text = text.replace(_MINUS_SIGN, "-").replace(",", ".")
     if not _NUMBER.fullmatch(text):
@@ -45,7 +46,18 @@ def _parse_number(cell: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell holds a number, with a decimal point or a decimal comma."""
-    return _parse_number(cell) is not None
+    return parse_number(cell) is not None
+
+
+def parse_clock_time(cell: str) -> float | None:
+    """Return the seconds of a time such as ``1:15.5`` or ``0:01:15.5``, or None."""
+    clock = _CLOCK_TIME.fullmatch(cell)
+    if not clock:
+        return None
+    hours = int(clock["hours"] or 0)
+    minutes = int(clock["minutes"])
+    seconds = float(clock["seconds"].replace(",", "."))
+    return hours * 3600 + minutes * 60 + seconds
 
 
 def is_clock_time(cell: str) -> bool:
@@ -108,7 +120,7 @@ class Row:
             cause = f"the comma in the {what} '{cell}' could mark decimals or thousands"
             raise self.error(cause, "Write it with a decimal point and no thousands separator.")
 
-        value = _parse_number(cell)
+        value = parse_number(cell)
         if value is None or not math.isfinite(value) or abs(value) > largest:
             cause = f"the {what} '{cell[:_QUOTED_LENGTH]}' is not a usable number"
             raise self.error(cause, "Write a plain one, such as 12.5.")
@@ -125,12 +137,9 @@ class Row:
     def seconds(self, column: int, what: str) -> float:
         """Return a time in seconds, which may be written ``75.5``, ``1:15.5`` or ``0:01:15.5``."""
         cell = self.text(column, what)
-        clock = _CLOCK_TIME.fullmatch(cell)
-        if clock:
-            hours = int(clock["hours"] or 0)
-            minutes = int(clock["minutes"])
-            seconds = float(clock["seconds"].replace(",", "."))
-            return hours * 3600 + minutes * 60 + seconds
+        clock_time = parse_clock_time(cell)
+        if clock_time is not None:
+            return clock_time
 
         if is_number(cell):
             seconds = self.number(column, what)

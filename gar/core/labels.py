@@ -1,5 +1,6 @@
 """One spelling for the many ways in which people type a label."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Collection
@@ -11,6 +12,12 @@ END_SIDES = ("near", "far")
 
 # A run of spaces, underscores or dashes between two words.
 WORD_BREAK = re.compile(r"(?<=\S)[\s_\-\u2010-\u2015]+(?=\S)")
+
+TYPO_SIMILARITY = 0.87
+"""difflib's ratio. One slip in ``left_set`` scores at least 0.875, and ``right_shot`` scores 0.84
+against ``right_set``."""
+
+_DIGITS = re.compile(r"[0-9]+")
 
 
 def canonical(label: str) -> str:
@@ -37,3 +44,20 @@ def side_of(label: str, sides: Collection[str] = SIDES) -> str | None:
         if word in sides:
             return word
     return None
+
+
+def misspelt_label(label: str, known: Collection[str]) -> str | None:
+    """Return the known label that ``label`` is a slip of the finger for, if there is one.
+
+    Example:
+        >>> misspelt_label("left_sett", ["left_set"]), misspelt_label("left_serve", ["left_set"])
+        ('left_set', None)
+        >>> misspelt_label("formation_12", ["formation_11"]) is None
+        True
+    """
+    if label in known:
+        return None
+    numbers = _DIGITS.findall(label)
+    candidates = [other for other in known if _DIGITS.findall(other) == numbers]
+    matches = difflib.get_close_matches(label, candidates, n=1, cutoff=TYPO_SIMILARITY)
+    return matches[0] if matches else None

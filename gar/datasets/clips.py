@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from gar.core.errors import GarError
+from gar.core.progress import notice
 from gar.datasets.footage import FrameFiles, VideoSteps
+from gar.datasets.reading import Reading
 from gar.datasets.settings import SPLITS
 from gar.sport import GENERIC, Sport
 from gar.tracking.tracks import Tracks
@@ -40,6 +42,7 @@ class Clip:
             ``actors.ball``. It is NaN where the ball is out of sight.
         track_source: the kind of file that ``tracks`` was read from, such as ``pickle``.
         ball_footage: the frames at the ball's times, if gar's tracker is to find it in them.
+        line: its line in a table of labels, if it is from one.
 
     Example:
         >>> clip = Clip("final@75.500", video="final", time=75.5, label="goal", split="test")
@@ -60,6 +63,7 @@ class Clip:
     ball: np.ndarray | None = None
     track_source: str | None = None
     ball_footage: FrameFiles | VideoSteps | None = None
+    line: int | None = None
 
     @property
     def shows_ball(self) -> bool:
@@ -79,6 +83,7 @@ class Dataset:
         errors: faults that stop training.
         notes: faults that do not.
         sport: whose labels and rules apply.
+        reading: how the files were understood, and what was passed over.
 
     Example:
         >>> dataset = Dataset(Path("clips"), [Clip("goal/1.mp4", "1", 0.0, "goal", "train")])
@@ -93,6 +98,7 @@ class Dataset:
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sport: Sport = GENERIC
+    reading: Reading = field(default_factory=Reading)
 
     def check(self) -> None:
         """Raise the first of ``errors``, if there are any."""
@@ -107,6 +113,19 @@ class Dataset:
         """The number of clips in each split."""
         counts = Counter(clip.split for clip in self.clips)
         return {split: counts[split] for split in SPLITS}
+
+    def video_count(self) -> int:
+        """The number of recordings that the clips are from."""
+        return len({clip.video for clip in self.clips})
+
+    def announce(self) -> None:
+        """Tell the user what was read, what was passed over, and what may have been misread."""
+        summary, *skipped = self.reading.lines()
+        notice(f"{summary}; {len(self.clips)} clip(s) of {self.video_count()} video(s)")
+        for line in skipped:
+            notice(line)
+        for warning in self.reading.warnings:
+            notice(f"Warning: {warning}")
 
     @contextmanager
     def collecting_errors(self) -> Iterator[None]:

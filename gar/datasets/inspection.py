@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ from gar.core.config import Settings, load_config, override_tree, validate
 from gar.core.errors import GarError
 from gar.datasets.clips import Dataset
 from gar.datasets.footage import VideoSteps
+from gar.datasets.label_folders import is_frame_folder
 from gar.datasets.label_table import TABLE_SUFFIXES
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
 from gar.features.settings import ActorSettings
-from gar.video.images import list_images
 from gar.video.opening import open_source
 
 DATASET_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".npz")
@@ -50,9 +51,8 @@ def is_dataset(path: Path) -> bool:
     """Whether ``path`` is a dataset, as opposed to a video or a folder of one video's frames."""
     if not path.is_dir():
         return path.suffix.lower() in DATASET_SUFFIXES
-    has_images = bool(list_images(path))
     has_videos_folder = (path / "videos").is_dir()
-    return has_videos_folder or not has_images
+    return has_videos_folder or not is_frame_folder(path)
 
 
 def inspect_dataset(path: Path, settings: InspectionSettings) -> dict[str, Any]:
@@ -62,7 +62,9 @@ def inspect_dataset(path: Path, settings: InspectionSettings) -> dict[str, Any]:
         JSON values under these keys:
 
         - ``sport``: the name of the sport whose rules apply.
+        - ``read``: how the files were understood, as the fields of a ``Reading``.
         - ``clips``: the number of clips in each split.
+        - ``videos``: the number of recordings that they are from.
         - ``labels``: the number of clips with each label.
         - ``ball_clips``: how many clips show the ball. It is there only with ``actors.ball``,
           and an annotated ball.
@@ -72,11 +74,20 @@ def inspect_dataset(path: Path, settings: InspectionSettings) -> dict[str, Any]:
     dataset = open_dataset(path, settings.data, settings.actors)
     clips_per_label = Counter(clip.label for clip in dataset.clips)
     unusable = _clips_without_frames(dataset, settings.actors)
+    problems = [
+        *dataset.errors,
+        *dataset.reading.warnings,
+        *unusable,
+        *_video_problems(dataset),
+        *dataset.notes,
+    ]
     description: dict[str, Any] = {
         "sport": dataset.sport.name,
+        "read": asdict(dataset.reading),
         "clips": dataset.counts(),
+        "videos": dataset.video_count(),
         "labels": {label: clips_per_label[label] for label in dataset.labels},
-        "problems": [*dataset.errors, *unusable, *_video_problems(dataset), *dataset.notes],
+        "problems": problems,
         "blocking": len(dataset.errors),
     }
     if settings.actors.ball is not None and not settings.data.tracks_ball:

@@ -9,6 +9,7 @@ names are the same up to a double underscore::
     corner/game2/0031.mp4
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from gar.core.files import list_folder
 from gar.core.labels import canonical
 from gar.datasets.clips import UNKNOWN_TIME, Clip, Dataset
 from gar.datasets.own import SPLIT_SPELLINGS, video_steps
-from gar.datasets.settings import DataSettings
+from gar.datasets.reading import Reading
+from gar.datasets.settings import SPLITS, DataSettings
 from gar.features.settings import ActorSettings
 from gar.video.images import list_images
 from gar.video.opening import VIDEO_SUFFIXES
@@ -24,11 +26,26 @@ from gar.video.opening import VIDEO_SUFFIXES
 VIDEO_NAME_END = "__"
 """What divides the name of a video from the rest of a clip's name."""
 
+COVER_IMAGE = re.compile(r"(folder|cover|poster|thumb|thumbnail|albumart.*)", re.IGNORECASE)
+"""The name, without its suffix, of an image that a file manager shows for a folder."""
+
+FEWEST_FRAMES_BESIDE_CLIPS = 5
+"""Fewer images than this, in a folder that also holds clips, are stills and not frames."""
+
 
 def read_label_folders(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read every clip under ``root``, with the name of its label's folder as its label."""
-    dataset = Dataset(root)
-    for split, label_folder in _label_folders(root):
+    dataset = Dataset(root, reading=Reading("a folder of clips for each label"))
+    top_folders = _subfolders(root)
+    split_folders = _split_folders(top_folders)
+    label_folders: list[tuple[str | None, Path]] = [(None, folder) for folder in top_folders]
+    if split_folders:
+        dataset.reading.layout += ", in a folder for each split"
+        label_folders = list(_label_folders_of_splits(split_folders))
+        _report_other_folders(dataset, top_folders, split_folders)
+
+    clip_paths = set()
+    for split, label_folder in label_folders:
         for path in _clips_under(label_folder):
             clip = Clip(
                 name=path.relative_to(root).as_posix(),
@@ -39,36 +56,83 @@ def read_label_folders(root: Path, data: DataSettings, actors: ActorSettings) ->
                 footage=video_steps(path, None, data, actors),
             )
             dataset.clips.append(clip)
+            clip_paths.add(path)
+
+    unread = [path.relative_to(root).as_posix() for path in _unread(root, clip_paths)]
+    dataset.reading.skip("file(s) or folder(s) that are not clips of a label", unread)
     return dataset
+
+
+def is_frame_folder(folder: Path) -> bool:
+    """Whether a folder is one clip's frames, and not a folder of clips with stray images."""
+    images = [image for image in list_images(folder) if not COVER_IMAGE.fullmatch(image.stem)]
+    if not images:
+        return False
+    clips = list(_clips_under(folder))
+    if not clips:
+        return True
+    clip_names = {name for clip in clips for name in (clip.stem, clip.name)}
+    frames = [image for image in images if image.stem not in clip_names]  # not their thumbnails
+    return len(frames) >= FEWEST_FRAMES_BESIDE_CLIPS and len(frames) > len(clips)
 
 
 def _subfolders(folder: Path) -> list[Path]:
     return [path for path in list_folder(folder) if path.is_dir()]
 
 
-def _label_folders(root: Path) -> Iterator[tuple[str | None, Path]]:
-    """Each label's folder, after its split. There are splits if every top folder names one."""
-    top_folders = _subfolders(root)
-    has_splits = all(folder.name.lower() in SPLIT_SPELLINGS for folder in top_folders)
-    for top_folder in top_folders:
-        if has_splits:
-            split = SPLIT_SPELLINGS[top_folder.name.lower()]
-            for label_folder in _subfolders(top_folder):
-                yield split, label_folder
-        else:
-            yield None, top_folder
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+def _split_folders(top_folders: list[Path]) -> list[Path]:
+    """The top folders that are splits. A lone ``training`` among other folders is a label."""
+    named = [folder for folder in top_folders if folder.name.lower() in SPLIT_SPELLINGS]
+    if len(named) != 1 or named == top_folders:
+        return named
+    (folder,) = named
+    holds_clips_itself = any(clip.parent == folder for clip in _clips_under(folder))
+    return named if folder.name.lower() in SPLITS and not holds_clips_itself else []
+
+
+def _label_folders_of_splits(split_folders: list[Path]) -> Iterator[tuple[str, Path]]:
+    for split_folder in split_folders:
+        for label_folder in _subfolders(split_folder):
+            yield SPLIT_SPELLINGS[split_folder.name.lower()], label_folder
+
+
+def _report_other_folders(dataset: Dataset, top_folders: list[Path], splits: list[Path]) -> None:
+    """Add an error for each folder beside the splits that holds clips."""
+    for folder in top_folders:
+        if folder not in splits and any(_clips_under(folder)):
+            cause = f"it holds clips and lies beside {splits[0].name}/, but it is not a split"
+            fix = "Move it out of the dataset, or move its clips into train/, val/ or test/."
+            dataset.errors.append(f"{folder}: {cause}. {fix}")
 
 
 def _clips_under(folder: Path) -> Iterator[Path]:
     """The video files and the folders of frames, at any depth."""
     for path in list_folder(folder):
         if not path.is_dir():
-            if path.suffix.lower() in VIDEO_SUFFIXES:
+            if _is_video(path):
                 yield path
-        elif list_images(path):
+        elif is_frame_folder(path):
             yield path
         else:
             yield from _clips_under(path)
+
+
+def _unread(root: Path, clips: set[Path]) -> Iterator[Path]:
+    """What is under ``root`` and in no clip. A folder without any clip is given as a whole."""
+    folders_with_clips = {folder for clip in clips for folder in clip.parents}
+    unlisted = [root]
+    for folder in unlisted:
+        for path in list_folder(folder):
+            if path in folders_with_clips:
+                unlisted.append(path)
+            elif path not in clips:
+                yield path
+            elif path.is_dir():
+                yield from _clips_under(path)
 
 
 def _video_name(clip: Path, label_folder: Path, root: Path) -> str:

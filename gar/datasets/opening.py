@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gar.core.errors import bad_input, suggest
-from gar.core.files import list_folder
 from gar.core.labels import side_of
 from gar.datasets.clips import Dataset
 from gar.datasets.features import read_features
 from gar.datasets.footage import VideoSteps
 from gar.datasets.label_folders import read_label_folders
 from gar.datasets.label_table import TABLE_SUFFIXES, read_label_table
+from gar.datasets.layouts import dataset_files, labelling_file
 from gar.datasets.settings import DataSettings
 from gar.datasets.splits import assign_splits
 from gar.features.settings import ActorSettings
@@ -46,21 +46,23 @@ def _read_published(folder: Path, data: DataSettings, actors: ActorSettings) -> 
     for name in DATASET_READERS:
         reader = DATASET_READERS[name]
         if reader.recognises(folder):
-            return reader.read(folder, data, actors)
+            dataset = reader.read(folder, data, actors)
+            dataset.reading.layout = dataset.reading.layout or f"the {name} dataset"
+            return dataset
     return None
 
 
 def _read_own_folder(folder: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
-    """A folder of clips per label, or else the one table or ``.npz`` that the folder holds."""
+    """A folder of clips per label, or else the table or ``.npz`` in it that holds the labels."""
     dataset = read_label_folders(folder, data, actors)
-    suffixes = (*TABLE_SUFFIXES, ".npz")
-    files = [path for path in list_folder(folder) if path.suffix.lower() in suffixes]
-    if len(files) > 1 and not dataset.clips:
-        cause = f"both {files[0].name} and {files[1].name} could be the dataset"
-        raise bad_input(folder, cause, "Give one of them.")
-    labels = {clip.label for clip in dataset.clips}
-    if len(files) == 1 and len(labels) < 2:
-        return _read(files[0], data, actors)
+    file = labelling_file(dataset)
+    if file is not None:
+        return _read(file, data, actors)
+
+    for table in dataset_files(folder):
+        if table.suffix.lower() in TABLE_SUFFIXES:
+            warning = "it is not read, and the names of the folders beside it are the labels"
+            dataset.reading.warnings.append(f"{table}: {warning}")
     return dataset
 
 
@@ -120,6 +122,11 @@ def _settle_labels(dataset: Dataset, data: DataSettings) -> None:
     spell = dataset.sport.spell
     new_names = {spell(old): spell(new) for old, new in data.merge.items()}
     pairs = _mirror_pairs(dataset, data, merged=set(new_names.values()))
+    for old in new_names:
+        if old not in dataset.labels:
+            cause = f"data.merge names '{old}', which is not a label, so that entry has no effect"
+            fix = suggest(old, dataset.labels)
+            dataset.reading.warnings.append(f"{dataset.path}: {cause}. {fix}")
 
     def rename(label: str) -> str:
         return new_names.get(label, label)
@@ -155,6 +162,8 @@ def open_dataset(path: Path, data: DataSettings, actors: ActorSettings) -> Datas
     _settle_sport(dataset, data)
     _settle_labels(dataset, data)
     assign_splits(dataset, data.split)
+    left_out = dict.fromkeys(clip.video for clip in dataset.clips if clip.split is None)
+    dataset.reading.skip("video(s) that are in no split", list(left_out))
     return dataset
 
 

@@ -70,6 +70,7 @@ def read_labelled_videos(table: Path, labels: Sequence[str], sport: Sport) -> li
         raise GarError(message)
     if not dataset.clips:
         raise bad_input(table, "it has no rows", "Add a row of video,time,label for each event.")
+    dataset.announce()
 
     videos: dict[Path, LabelledVideo] = {}
     for clip in dataset.clips:

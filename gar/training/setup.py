@@ -1,13 +1,16 @@
 """From a config and a dataset's path to an untrained model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from gar.core.devices import keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
+from gar.core.labels import misspelt_label
 from gar.core.progress import notice
 from gar.datasets.clips import Dataset
 from gar.datasets.opening import mirror_indices, open_dataset
+from gar.datasets.reading import examples
 from gar.detection.settings import AUTO, EVERYONE
 from gar.features.settings import ActorSettings
 from gar.recognition.info import ModelInfo
@@ -112,7 +115,25 @@ def _open(config: TrainConfig, path: Path, start: ModelInfo | None) -> Dataset:
             data = config.data.model_copy(update={"sport": start.sport})
             dataset = open_dataset(path, data, actors)
     dataset.check()
+    if start:
+        _refuse_misspelt_labels(dataset, start, intended=config.data.merge.values())
+    dataset.announce()
     return dataset
+
+
+def _refuse_misspelt_labels(dataset: Dataset, start: ModelInfo, intended: Iterable[str]) -> None:
+    """Refuse a label that is nearly one of ``start``, since a new label resets the last layer."""
+    new_labels = set(dataset.labels) - set(map(dataset.sport.spell, intended))
+    for clip in dataset.clips:
+        if clip.label not in new_labels:
+            continue
+        new_labels.remove(clip.label)
+        meant = misspelt_label(clip.label, start.labels)
+        if meant is not None:
+            cause = f"the label '{clip.label}' is unknown to the model that training starts from"
+            declaration = f"data.merge={{{clip.label}: {clip.label}}}"
+            fix = f"Did you mean '{meant}'? If it is a new label, pass \"{declaration}\"."
+            raise bad_input(dataset.path, cause, fix, clip.line)
 
 
 def _actor_settings(config: TrainConfig, sport: Sport, start: ModelInfo | None) -> ActorSettings:
@@ -134,6 +155,9 @@ def _labels(dataset: Dataset, start: ModelInfo | None) -> list[str]:
     if len(dataset.labels) < 2:
         cause = f"all its clips have the label '{dataset.labels[0]}'"
         raise bad_input(dataset.path, cause, "Add clips of another label.")
+    if start:
+        new_labels = [label for label in dataset.labels if label not in start.labels]
+        notice(f"The model gets a new last layer, as it does not know {examples(new_labels)}.")
     return dataset.labels
 
 

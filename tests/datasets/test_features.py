@@ -48,6 +48,12 @@ def test_features_without_labels_are_matched_to_annotated_clips_by_name(tmp_path
         ({"visible": np.ones((2, 3))}, "'visible' does not match 'features'"),
         ({"video": ["only one"]}, "'video' does not have one entry for each of 2 clips"),
         ({"split": ["train", "dev"]}, "unknown split 'dev'"),
+        ({"visible": np.ones((2, 4, 3))}, r"its shape is \[2, 4, 3\]"),
+        ({"visible": np.full((2, 3, 4), np.nan)}, "'visible' holds NaN"),
+        ({"label": [1, np.nan]}, "'label' is empty or NaN at index 1"),
+        ({"label": ["goal", np.nan]}, "'label' is empty or NaN at index 1"),
+        ({"videos": [np.nan, 1]}, "'videos' is empty or NaN at index 0"),
+        ({"label": [b"goal", b"\xe9"]}, "'label' holds neither numbers nor UTF-8 text"),
     ],
 )
 def test_an_unusable_array_is_named(tmp_path, change, message):
@@ -65,3 +71,19 @@ def test_an_actor_who_is_not_visible_has_nan_for_features(tmp_path):
     features = np.stack([clip.features for clip in read(tmp_path / "f.npz").clips])
     assert np.isnan(features[~visible]).all()
     assert (features[visible] == 1).all()
+
+
+def test_plural_names_and_byte_strings_are_read_and_other_arrays_are_listed(tmp_path):
+    np.savez(
+        tmp_path / "f.npz",
+        features=TWO_CLIPS["features"],
+        labels=["réception".encode(), b"idle"],
+        videos=[b"a", b"b"],
+        splits=[b"test", b"train"],
+        mask=np.ones((2, 3, 4)),
+    )
+
+    dataset = read(tmp_path / "f.npz")
+    clips = [(clip.label, clip.video, clip.split) for clip in dataset.clips]
+    assert clips == [("réception", "a", "test"), ("idle", "b", "train")]
+    assert dataset.reading.skipped == ["1 array(s): mask"]

@@ -53,3 +53,46 @@ def test_inspect_lists_a_broken_video_once_and_a_clip_past_the_end(tmp_path, gar
     broken, past_the_end = gar("inspect", "labels.csv", "--json").json["problems"]
     assert "broken.mp4" in broken
     assert "the clip at 3.0 s; it ends at 1.00 s" in past_the_end
+
+
+@pytest.fixture
+def table(tmp_path):
+    encode(tmp_path / "a.mp4", map(numbered, range(25)))
+    rows = "Cup final\nvideo,time (ms),label,note\na.mp4,500,goal,late\na.mp4,500,goal\n"
+    return write(tmp_path / "labels.csv", rows)
+
+
+def test_inspect_says_what_it_read_and_what_it_skipped(table, gar):
+    write(table.parent / "Folder.jpg")
+    result = gar("inspect", table.parent, "--json").json
+
+    assert result["read"] == {
+        "layout": "a table of labels, labels.csv",
+        "columns": ["video", "time (ms)", "label"],
+        "time_unit": "milliseconds",
+        "encoding": "utf_8",
+        "skipped": [
+            "1 column(s): note",
+            "1 line(s) of titles or comments: 1",
+            "1 line(s) that repeat an earlier one: 4",
+        ],
+        "warnings": [],
+    }
+    assert (result["videos"], result["problems"]) == (1, [])
+    assert "times in milliseconds" in gar("inspect", table).out
+
+
+def test_an_unknown_label_to_merge_is_a_warning(table, gar):
+    result = gar("inspect", table, "data.merge={gaol: shot}", "--json").json
+    (problem,) = result["problems"]
+    assert "data.merge names 'gaol'" in problem
+    assert "Did you mean 'goal'?" in problem
+    assert result["blocking"] == 0
+
+
+def test_an_override_without_an_effect_is_a_warning(table, gar):
+    result = gar("inspect", table, "dta.labels=x", "data.sport=generic", "--json")
+    assert result.json["labels"] == {"goal": 1}
+    assert "'dta.labels' has no effect" in result.err
+    assert "Did you mean 'data'?" in result.err
+    assert "data.sport" not in result.err

@@ -1,3 +1,6 @@
+import pytest
+
+from gar import GarError
 from tests.datasets.reading import read, write
 from tests.support import SMALL_BACKBONE, TINY, moving_blobs
 
@@ -36,6 +39,81 @@ def test_folders_named_after_splits_fix_the_split(tmp_path):
 
     clips = [(clip.label, clip.split) for clip in read(tmp_path).clips]
     assert clips == [("goal", "train"), ("corner", "val")]
+
+
+def test_a_folder_beside_the_splits_does_not_turn_them_into_labels(tmp_path):
+    write(tmp_path / "train/goal/a.mp4")
+    write(tmp_path / "test/corner/b.mp4")
+    write(tmp_path / "notes/plan.txt")
+
+    dataset = read(tmp_path)
+    clips = [(clip.label, clip.split) for clip in dataset.clips]
+    assert clips == [("corner", "test"), ("goal", "train")]
+    assert dataset.reading.skipped[0].endswith(": notes")
+
+    write(tmp_path / "extra/goal/c.mp4")
+    with pytest.raises(GarError, match=r"extra: it holds clips .* it is not a split"):
+        read(tmp_path)
+
+
+def test_training_can_be_a_label(tmp_path):
+    write(tmp_path / "training/day1/a.mp4")
+    write(tmp_path / "match/day2/b.mp4")
+    assert read(tmp_path).labels == ["match", "training"]
+
+
+@pytest.mark.parametrize("stray", ["Folder.jpg", "team photo.png", "1.jpg"])
+def test_a_stray_image_does_not_hide_a_folder_s_videos(tmp_path, stray):
+    write(tmp_path / "goal/game1/1.mp4")
+    write(tmp_path / "goal/game1/2.mp4")
+    write(tmp_path / "goal/game1" / stray)
+
+    dataset = read(tmp_path)
+    assert [clip.name for clip in dataset.clips] == ["goal/game1/1.mp4", "goal/game1/2.mp4"]
+    assert dataset.reading.skipped[0].endswith(f": goal/game1/{stray}")
+
+
+def test_frames_beside_the_video_that_they_came_from_are_one_clip(tmp_path):
+    for name in ("source.mp4", *(f"{frame}.jpg" for frame in range(10))):
+        write(tmp_path / "goal/a" / name)
+
+    dataset = read(tmp_path)
+    assert [clip.name for clip in dataset.clips] == ["goal/a"]
+    assert dataset.reading.skipped[0].endswith(": goal/a/source.mp4")
+
+
+@pytest.fixture
+def days(tmp_path):
+    write(tmp_path / "day1/a.mp4")
+    write(tmp_path / "day2/b.mp4")
+    return tmp_path
+
+
+def test_a_table_of_the_folders_videos_gives_the_labels(days):
+    write(days / "labels.csv", "video,time,label\nday1/a.mp4,1,goal\nday2/b.mp4,1,corner\n")
+    write(days / "players.csv", "name,number\nAnn,7\n")
+    assert read(days).labels == ["corner", "goal"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("video,time,label\nc.mp4,1,goal\n", "both labels.csv and the names of the folders"),
+        ("file,when,what\nday1/a.mp4,1,goal\n", "there is no header"),
+    ],
+)
+def test_folders_do_not_stand_in_for_an_unusable_table(days, content, message):
+    write(days / "labels.csv", content)
+    with pytest.raises(GarError, match=message):
+        read(days)
+
+
+@pytest.mark.parametrize("content", ["video,time,label\nlong.mp4,1,day1\n", "day1\nday2\n"])
+def test_folders_whose_labels_a_table_repeats_are_read_with_a_warning(days, content):
+    write(days / "labels.csv", content)
+    dataset = read(days)
+    assert dataset.labels == ["day1", "day2"]
+    assert "labels.csv: it is not read" in dataset.reading.warnings[0]
 
 
 def test_the_custom_preset_trains_on_folders_and_starts_from_a_saved_model(tmp_path, gar, blobs):

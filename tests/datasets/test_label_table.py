@@ -1,7 +1,7 @@
 import pytest
 
 from gar import GarError
-from tests.datasets.reading import read, write
+from tests.datasets.reading import read, read_unchecked, write
 from tests.support import encode, number_of, numbered
 
 VIDEO = "finale été.mp4"
@@ -24,6 +24,22 @@ SAVED_AS = {
     "other column order": f"label,video,time\nr-pass,{VIDEO},75.5\nl_set,{VIDEO},2\n",
     "no header": ROWS,
     "pasted twice": TABLE + TABLE,
+    "header sorted to the end": ROWS + "video,time,label\n",
+    "header in the middle": ROWS.replace("pass\n", "pass\nvideo,time,label\n"),
+    "joined with other columns": (
+        f"video,time,label\n{VIDEO},2,left_set\nLabel,Time (ms),Video\nright_pass,75500,{VIDEO}"
+    ),
+    "milliseconds": TABLE.replace("time", "time (ms)").replace(".5", "500").replace(",2", ",2000"),
+    "time_ms": TABLE.replace("time", "time_ms").replace(".5", "500").replace(",2", ",2000"),
+    "minutes": (
+        TABLE.replace("time", "Time [min]").replace("75.5", "1:15.5").replace(",2,", f",{2 / 60},")
+    ),
+    "days": (
+        TABLE.replace("time", "time (days)")
+        .replace(",2,", f",{2 / 86400},")
+        .replace("75.5", str(75.5 / 86400))
+    ),
+    "a clock's format in the header": TABLE.replace("time", "time (mm:ss.ms)"),
     "comment": TABLE + "# checked on Monday\n",
     "video in capitals": TABLE.replace(VIDEO, VIDEO.upper()),
     "path from another computer": TABLE.replace(VIDEO, f"C:\\footage\\{VIDEO}"),
@@ -63,11 +79,72 @@ def test_an_ambiguous_row_is_named(tmp_path, line, message):
     [
         ("file,when,what\n" + ROWS, "there is no header"),
         ("video,time,label,time\n" + ROWS, "the column 'time' is there twice"),
+        ("video,time (frames),label\n" + ROWS, r"'time \(frames\)' counts frames"),
+        ("video,time (hh:mm),label\n" + ROWS, ".* names more than one unit"),
+        (ROWS + "video,time (ms),label\n", "this row is above the header"),
     ],
 )
 def test_an_unusable_header_is_named(tmp_path, content, message):
     with pytest.raises(GarError, match=rf"labels\.csv, line 1: {message}"):
         read(write(tmp_path / "labels.csv", content))
+
+
+@pytest.mark.parametrize(
+    "times", [("0.000873843", "2.31E-05"), ("0.052083333", "0.520833333"), ("0.000873843", "75")]
+)
+def test_fractions_of_a_day_are_not_read_as_seconds(tmp_path, times):
+    rows = [f"{VIDEO},{time},goal\n" for time in times]
+    table = write(tmp_path / "labels.csv", "video,time,label\n" + "".join(rows))
+    with pytest.raises(GarError, match=r"line 2: .* fraction of a day.*'time \(days\)'"):
+        read(table)
+
+
+def test_times_of_frames_with_many_decimals_are_seconds(tmp_path):
+    write(tmp_path / "a.mp4")
+    table = write(tmp_path / "labels.csv", "a.mp4,0.033333,goal\na.mp4,1.266667,goal\n")
+    assert [clip.time for clip in read(table).clips] == [0.033333, 1.266667]
+
+
+def test_videos_of_one_name_on_two_cards_stay_apart(tmp_path):
+    write(tmp_path / "card1/STREAM/00000.MTS")
+    write(tmp_path / "card2/STREAM/00000.MTS")
+    rows = "../card1/STREAM/00000.MTS,1,goal\n../card2/STREAM/00000.MTS,1,goal\n"
+
+    clips = read(write(tmp_path / "project/labels.csv", rows)).clips
+    assert [clip.video for clip in clips] == ["card1/STREAM/00000.MTS", "card2/STREAM/00000.MTS"]
+
+
+@pytest.mark.parametrize(("first", "faulty_lines"), [("a.mp4", [2]), ("D:/first/a.mp4", [1, 2])])
+def test_one_file_never_stands_for_two_videos_of_its_name(tmp_path, first, faulty_lines):
+    write(tmp_path / "a.mp4")
+    write(tmp_path / "b.mp4")
+    rows = f"{first},1,goal\nE:/second/a.mp4,2,goal\nb.mp4,1,goal\n"
+    table = write(tmp_path / "labels.csv", rows)
+
+    errors = read_unchecked(table).errors
+    for error, line in zip(errors, faulty_lines, strict=True):
+        assert error.startswith(f"{table}, line {line}: the video")
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("E:/cup/a.mp4,1,goal", "'E:/cup/a.mp4' is not there, so a.mp4 beside the table is used"),
+        ("video,time (ticks),label\na.mp4,1,goal", "'time (ticks)' names no unit"),
+        ("a.mp4,1,smeč".encode("cp1250"), "read as cp1252, which gives the label(s) smeè"),
+    ],
+)
+def test_a_guess_comes_with_a_warning(tmp_path, content, warning):
+    write(tmp_path / "a.mp4")
+    (message,) = read(write(tmp_path / "labels.csv", content)).reading.warnings
+    assert warning in message
+
+
+def test_the_real_faulty_tables(real):
+    two_cards = read(real / "faults/labels/two_cards/project/labels.csv")
+    assert (len(two_cards.clips), two_cards.video_count()) == (3, 2)
+    with pytest.raises(GarError, match=r"line 3: the video .* is missing"):
+        read(real / "faults/labels/unplugged/labels.csv")
 
 
 def test_a_split_column_fixes_the_split(tmp_path):

@@ -93,6 +93,18 @@ def test_a_model_without_the_player_filter_is_adapted_without_it(setup_for, box_
     assert info.actors.detector.players == "everyone"
 
 
+@pytest.mark.parametrize("typo", ["left_sett", "lfet_set", "left_st"])
+def test_a_misspelt_label_does_not_reset_the_last_layer(setup_for, typo):
+    with pytest.raises(GarError, match=rf"line 4: the label '{typo}' .* Did you mean 'left_set'"):
+        setup_for([*VOLLEYBALL_LABELS, typo], "adapt")
+
+
+def test_a_new_label_that_resembles_a_known_one_can_be_declared(setup_for, capsys):
+    labels = [*VOLLEYBALL_LABELS, "left_net"]
+    assert "left_net" in setup_for(labels, "adapt", "data.merge={left_net: left_net}").info.labels
+    assert "new last layer, as it does not know left_net" in capsys.readouterr().err
+
+
 def test_a_single_label_is_refused(setup_for):
     with pytest.raises(GarError, match="all its clips have the label 'goal'"):
         setup_for(["goal", "goal"], "custom")

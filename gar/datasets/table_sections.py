@@ -1,0 +1,122 @@
+"""Dividing a label table into its headers and the rows of data under each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gar.core.cells import Row, is_clock_time, is_number
+from gar.core.errors import bad_input
+from gar.core.tables import read_rows
+from gar.core.time_units import TimeColumn, split_heading
+from gar.datasets.table_videos import TableVideos
+from gar.video.opening import VIDEO_SUFFIXES
+
+COLUMNS = ("video", "time", "label")
+"""The columns that every table needs, in the order of a table that has no header."""
+
+USED_COLUMNS = (*COLUMNS, "split")
+
+
+@dataclass
+class Section:
+    """The rows under one header. Tables that were joined may differ in their columns and units.
+
+    Attributes:
+        headings: the header's cells.
+        positions: the position of each column that is used, by its name.
+        time: the column of times.
+        rows: the rows of data.
+
+    Example:
+        >>> header = Row(Path("events.csv"), 1, ["Label", "video", "time (ms)"], False)
+        >>> section = Section.under(header)
+        >>> section.positions, section.time.unit
+        ({'label': 0, 'video': 1, 'time': 2}, 'milliseconds')
+    """
+
+    headings: list[str]
+    positions: dict[str, int]
+    time: TimeColumn
+    rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def under(cls, header: Row) -> "Section":
+        """Start the section of a header."""
+        names = _column_names(header)
+        for name in USED_COLUMNS:
+            if names.count(name) > 1:
+                raise header.error(f"the column '{name}' is there twice", "Delete one.")
+        positions = {name: index for index, name in enumerate(names) if name in USED_COLUMNS}
+        return cls(header.cells, positions, TimeColumn.under(header, positions["time"]))
+
+    def texts(self, name: str) -> list[str]:
+        """What is written in a column, in the rows that fill it."""
+        column = self.positions[name]
+        filled = [row for row in self.rows if column < len(row.cells) and row.cells[column]]
+        return [row.text(column, name) for row in filled]
+
+
+def read_sections(path: Path) -> tuple[list[Section], list[Row]]:
+    """Return the table's sections, and its titles and comments."""
+    rows = read_rows(path)
+    first_header = next((row for row in rows if _is_header(row)), None)
+    if first_header is None:
+        if not rows or not _is_plain_data(rows[0]):
+            cause = "there is no header with the columns video, time and label"
+            raise bad_input(path, cause, "Add it as the first line.", line=1)
+        first_header = Row(path, 0, list(COLUMNS), decimal_comma=False)
+
+    # Sorting a sheet, or joining two, leaves data above the header. It has that header's columns.
+    sections = [Section.under(first_header)]
+    remarks = []
+    for row in rows:
+        is_above_header = row.line < first_header.line
+        if _is_header(row):
+            if row.cells != sections[-1].headings:
+                sections.append(Section.under(row))
+        elif _is_comment(row) or (is_above_header and not _looks_like_data(row, sections[0])):
+            remarks.append(row)
+        elif is_above_header and sections[0].time.unit != "seconds":
+            cause = "this row is above the header, so the unit of its time is not known"
+            raise row.error(cause, "Move the header to the first line.")
+        else:
+            sections[-1].rows.append(row)
+    return sections, remarks
+
+
+def _column_names(header: Row) -> list[str]:
+    """The names without their remarks, so that ``Time (s)`` and ``time_ms`` are ``time``."""
+    names = [cell.partition("(")[0].strip().lower() for cell in header.cells]
+    if "time" in names:
+        return names  # Any other column of times, such as time_ms, is then an extra.
+    for position, cell in enumerate(header.cells):
+        if split_heading(cell)[0] == "time":
+            names[position] = "time"
+    return names
+
+
+def _is_header(row: Row) -> bool:
+    return set(COLUMNS) <= set(_column_names(row))
+
+
+def _is_comment(row: Row) -> bool:
+    """A row that fills the columns is data, for a video's name may start with "#"."""
+    return row.is_comment and len(row.cells) < len(COLUMNS)
+
+
+def _is_plain_data(row: Row) -> bool:
+    """Whether a row is plainly ``video,time,label``, so that the table needs no header."""
+    starts_with_video = row.cells[0].lower().endswith(VIDEO_SUFFIXES)
+    return starts_with_video and len(row.cells) == len(COLUMNS)
+
+
+def _looks_like_data(row: Row, section: Section) -> bool:
+    """Whether a row has a time, and names a video or a folder of frames. A title does not."""
+    has_time = any(is_number(cell) or is_clock_time(cell) for cell in row.cells)
+    if not has_time or row.is_comment or len(row.cells) < len(COLUMNS):
+        return False
+    if any(cell.lower().endswith(VIDEO_SUFFIXES) for cell in row.cells):
+        return True
+    column = section.positions["video"]
+    if column >= len(row.cells) or not row.cells[column]:
+        return False
+    return bool(TableVideos(row.path, [row.cells[column]]).names)
