@@ -1,13 +1,19 @@
 """Recordings from a delimited text file, which has a row for each step."""
 
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from gar.core.cells import Row, is_number
+from gar.core.cells import Row, is_number, parse_number
 from gar.core.errors import bad_input
 from gar.core.progress import notice
+from gar.core.step_times import is_counter, parse_instant, step_numbers
 from gar.core.tables import read_rows
+from gar.core.time_units import split_heading
 
 BLANK_CELLS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 """The ways in which a missing value is written, in lower case."""
@@ -15,8 +21,26 @@ BLANK_CELLS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 RECORDING_COLUMNS = ("recording", "sequence", "session")
 """The names of a column that says which recording a row belongs to."""
 
-TIME_COLUMNS = ("time", "frame", "t", "step", "index", "")
-"""The names of a column that counts the steps and is not data. pandas leaves its index unnamed."""
+SUBJECT_COLUMNS = (
+    *("subject", "participant", "patient", "person", "player", "animal", "mouse", "user"),
+    *("trial", "episode", "run", "track", "video", "clip", "file", "seq", "uuid", "id"),
+)
+"""The names of other columns that divide the rows into recordings."""
+
+TIME_COLUMNS = (
+    *("frame", "step", "timestep", "time", "t", "timestamp", "datetime", "date"),
+    *("elapsed", "elapsedtime", "seconds", "sample", "index", "idx", "row", "unnamed", ""),
+)
+"""The names of a column that counts the steps and is not data, with the most telling first.
+
+pandas leaves its index unnamed, and calls it ``Unnamed: 0`` when it reads the file back.
+"""
+
+NAME_ENDING = re.compile(r"(id|idx|index|no|nr|num|number|name|s)$")
+"""What may follow one of those names, as in ``subject_id`` and ``frames``."""
+
+MAX_STEPS_PER_ROW = 10
+"""A recording may be this many times as long as its rows, once its gaps are opened."""
 
 WIDTH_SAMPLE_ROWS = 20
 """How many rows of data are read to find the number of columns."""
@@ -38,10 +62,21 @@ def _is_step(row: Row) -> bool:
     return numbers > 1 or all(_is_blank(cell) for cell in row.cells)
 
 
+def _is_numbered_header(row: Row, next_row: Row) -> bool:
+    """Return whether the row is 0, 1, 2 and so on above decimals, as pandas names its columns."""
+    names = row.cells[1:] if not row.cells[0] else row.cells
+    counts_up = names == [str(column) for column in range(len(names))]
+    next_is_whole = all(cell.lstrip("-").isdecimal() for cell in next_row.cells)
+    return counts_up and (not row.cells[0] or not next_is_whole)
+
+
 def _first_step(path: Path, rows: list[Row]) -> int:
     """Return the index of the first row below the titles and the header."""
     for index, row in enumerate(rows):
-        if _is_step(row):
+        if row.is_comment or not _is_step(row):
+            continue
+        is_last = index + 1 == len(rows)
+        if is_last or not _is_numbered_header(row, rows[index + 1]):
             return index
     fix = "Give a row for each step, with two or more values."
     raise bad_input(path, "it holds no rows of numbers", fix)
@@ -51,17 +86,45 @@ def _header(above: list[Row], steps: list[Row]) -> list[str]:
     """Return the first row above the steps that is as wide as they are, or else column numbers."""
     width = max(len(row.cells) for row in steps[:WIDTH_SAMPLE_ROWS])
     for row in above:
-        if len(row.cells) >= width:
+        if len(row.cells) >= width and not row.is_comment:
             return row.cells
+
+    if above and above[-1].is_comment:  # NumPy writes its header as a comment.
+        first_name, *names = above[-1].cells
+        if first_name != "#":
+            names.insert(0, first_name.lstrip("# "))
+        if len(names) == width and _names_a_known_column(above[-1], names):
+            return names
     return [str(column) for column in range(width)]
 
 
-def _read_table(path: Path) -> tuple[list[str], list[Row]]:
-    """Return the column names in lower case, and the steps, each with a cell for every column."""
-    rows = [row for row in read_rows(path) if not row.is_comment]
+def _names_a_known_column(comment: Row, names: list[str]) -> bool:
+    """Return whether a comment is a header, and not a sentence of the same number of words."""
+    is_spaced = comment.cells[0] == "#"
+    return not is_spaced or bool(_columns_named(names[:1], (*TIME_COLUMNS, *RECORDING_COLUMNS)))
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A file's steps.
+
+    Attributes:
+        names: The columns' names.
+        rows: The steps, each with a cell for every column.
+        blanks_above: How many blank rows lie between a step and the one before, by its line.
+    """
+
+    names: list[str]
+    rows: list[Row]
+    blanks_above: dict[int, int]
+
+
+def _read_table(path: Path) -> _Table:
+    rows = read_rows(path)
     first = _first_step(path, rows)
-    header = _header(above=rows[:first], steps=rows[first:])
-    steps = [row for row in rows[first:] if row.cells != header]  # joined files repeat the header
+    body = [row for row in rows[first:] if not row.is_comment]
+    header = _header(above=rows[:first], steps=body)
+    steps = [row for row in body if row.cells != header]  # joined files repeat the header
 
     for row in steps:
         absent_cells = len(header) - len(row.cells)
@@ -69,20 +132,57 @@ def _read_table(path: Path) -> tuple[list[str], list[Row]]:
             cause = f"the line has {len(row.cells)} cells for {len(header)} columns"
             raise row.error(cause, "Check its delimiters.")
         row.cells.extend([""] * absent_cells)
-    return [name.lower() for name in header], steps
+    return _Table(header, steps, _blanks_above(rows, steps))
+
+
+def _blanks_above(rows: list[Row], steps: list[Row]) -> dict[int, int]:
+    """Count the blank rows between steps. In a double-spaced file, every other line is no row."""
+    step_lines = {row.line for row in steps}
+    distances = {}
+    for previous, row in pairwise(rows):
+        if previous.line in step_lines and row.line in step_lines:
+            last_line = previous.line + sum(cell.count("\n") for cell in previous.cells)
+            distances[row.line] = row.line - last_line
+    spacing = min(distances.values(), default=1)
+    return {line: distance // spacing - 1 for line, distance in distances.items()}
 
 
 def _columns_named(names: list[str], wanted: tuple[str, ...]) -> list[int]:
-    return [column for column, name in enumerate(names) if name in wanted]
+    """Return the columns with one of the ``wanted`` names, in the order of those."""
+    ranks = {}
+    for column, heading in enumerate(names):
+        name, _ = split_heading(heading)
+        word = re.sub(r"[\s_.-]|: [0-9]+$", "", name)
+        stem = NAME_ENDING.sub("", word)
+        if word in wanted:
+            ranks[column] = wanted.index(word)
+        elif len(stem) > 1 and stem in wanted:
+            ranks[column] = wanted.index(stem)
+    return sorted(ranks, key=ranks.__getitem__)
 
 
-def _value_columns(path: Path, names: list[str], rows: list[Row], skipped: list[int]) -> list[int]:
+def _count_groups(rows: list[Row], columns: list[int]) -> int:
+    return len({tuple(row.cells[column] for column in columns) for row in rows})
+
+
+def _dividing_columns(rows: list[Row], named: list[int], subjects: list[int]) -> list[int]:
+    """Return the first ``named`` column, and each other one that divides the rows further."""
+    columns = named[:1]
+    for column in (*named[1:], *subjects):
+        groups = _count_groups(rows, [*columns, column])
+        numbers_the_rows = groups > len(rows) / 2
+        if groups > _count_groups(rows, columns) and not numbers_the_rows:
+            columns.append(column)
+    return columns
+
+
+def _value_columns(path: Path, table: _Table, skipped: list[int]) -> list[int]:
     """Return the columns that hold a number somewhere, and tell the user of the others."""
     columns = []
-    for column, name in enumerate(names):
+    for column, name in enumerate(table.names):
         if column in skipped:
             continue
-        if any(is_number(row.cells[column]) for row in rows):
+        if any(is_number(row.cells[column]) for row in table.rows):
             columns.append(column)
         else:
             notice(f"{path}: the column '{name}' holds no numbers and is left out")
@@ -90,18 +190,17 @@ def _value_columns(path: Path, names: list[str], rows: list[Row], skipped: list[
 
 
 def _group_by_recording(
-    rows: list[Row], recording_column: int | None, time_columns: list[int]
+    rows: list[Row], recording_columns: list[int], time_columns: list[int]
 ) -> dict[str, list[Row]]:
     """Return each recording's rows, and refuse a row that is not a step, such as a total."""
-    recordings: dict[str, list[Row]] = {}
+    word_columns = {column for column in time_columns if rows[0].cells[column].isalpha()}
+    recordings = defaultdict(list)
     for row in rows:
-        if any(row.cells[column].isalpha() for column in time_columns):
+        times = [row.cells[column] for column in time_columns if column not in word_columns]
+        if any(time.isalpha() for time in times):
             raise row.error("this line has a word for its time, so it is not a step", "Delete it.")
-        if recording_column is None:
-            name = row.path.stem
-        else:
-            name = row.text(recording_column, "recording")
-        recordings.setdefault(name, []).append(row)
+        parts = [row.text(column, "recording") for column in recording_columns]
+        recordings["/".join(parts) or row.path.stem].append(row)
 
     for name, steps in recordings.items():
         if len(steps) == 1:
@@ -110,34 +209,139 @@ def _group_by_recording(
     return recordings
 
 
+def _counts_steps(recordings: dict[str, list[Row]], column: int) -> bool:
+    """Return whether a column rises evenly in every recording, whatever its name."""
+    for rows in recordings.values():
+        numbers = [parse_number(row.cells[column]) for row in rows]
+        if not is_counter(np.array(numbers, float)):
+            return False
+    return True
+
+
+def _times(rows: list[Row], columns: list[int]) -> np.ndarray:
+    """Return each row's time, which may be a date and a time of day, or NaN if it has none."""
+    texts = [" ".join(row.cells[column] for column in columns) for row in rows]
+    return np.array([parse_instant(text) for text in texts])
+
+
+def _clock(names: list[str], recordings: dict[str, list[Row]], columns: list[int]) -> list[int]:
+    """Return the first of the time ``columns`` that gives each row a time of its own.
+
+    The result is empty if none can be read as times, and has two columns for a date and a time.
+    """
+    candidates = [[column] for column in columns]
+    date_and_time = _columns_named(names, ("date", "time"))
+    if len(date_and_time) == 2:
+        candidates.insert(0, date_and_time)
+
+    repeats = []
+    for candidate in candidates:
+        times = [_times(rows, candidate) for rows in recordings.values()]
+        if not all(np.isfinite(each).all() for each in times):
+            continue
+        repeat = _first_repeat(recordings, times)
+        if repeat is None:
+            return candidate
+        is_constant = all(np.ptp(each) == 0 for each in times)
+        if not is_constant:
+            repeats.append((candidate[-1], *repeat))
+
+    if repeats:
+        column, row, earlier = repeats[0]
+        cause = f"its '{names[column]}' is the same as that of line {earlier.line}"
+        fix = "Delete one of the two, or add a column 'recording' that tells their series apart."
+        raise row.error(cause, fix)
+    return []
+
+
+def _first_repeat(
+    recordings: dict[str, list[Row]], times: list[np.ndarray]
+) -> tuple[Row, Row] | None:
+    """Return a row that has the time of an earlier one in its recording, and that earlier one."""
+    for rows, row_times in zip(recordings.values(), times, strict=True):
+        row_at: dict[float, Row] = {}
+        for row, time in zip(rows, row_times.tolist(), strict=True):
+            earlier = row_at.setdefault(time, row)
+            if earlier is not row:
+                return row, earlier
+    return None
+
+
+def _steps_of_rows(table: _Table, rows: list[Row], clock: list[int]) -> np.ndarray:
+    """Return each row's step: by its time, or else by its place among the rows and blank rows."""
+    if not clock:
+        strides = [1 + table.blanks_above.get(row.line, 0) for row in rows[1:]]
+        return np.cumsum([0, *strides])
+
+    steps = step_numbers(_times(rows, clock))
+    if steps.max() > MAX_STEPS_PER_ROW * len(rows):
+        order = np.argsort(steps)
+        gaps = np.diff(steps[order])
+        row_after_gap = rows[order[gaps.argmax() + 1]]
+        cause = f"its '{table.names[clock[-1]]}' comes {gaps.max():,.0f} steps after the one before"
+        fix = "Correct it, or start a new recording here with a column 'recording'."
+        raise row_after_gap.error(cause, fix)
+    return steps.astype(int)
+
+
 def _value(row: Row, column: int) -> float:
     if _is_blank(row.cells[column]):
         return np.nan
     return row.number(column, "value", LARGEST_VALUE)
 
 
-def _values(rows: list[Row], columns: list[int]) -> np.ndarray:
-    """Return those columns of the rows as ``[T, K]``."""
-    steps = []
-    for row in rows:
-        steps.append([_value(row, column) for column in columns])
-    return np.array(steps)
+def _values(rows: list[Row], steps: np.ndarray, columns: list[int]) -> np.ndarray:
+    """Return those columns of the rows as ``[T, K]``, with NaN at a step that has no row."""
+    values = np.full((steps.max() + 1, len(columns)), np.nan)
+    for row, step in zip(rows, steps, strict=True):
+        values[step] = [_value(row, column) for column in columns]
+    return values
+
+
+def _announce(path: Path, names: list[str], roles: dict[str, list[int]]) -> None:
+    """Say which columns were taken for what."""
+    phrases = []
+    for role, columns in roles.items():
+        if columns:
+            listed = ", ".join(f"'{names[column]}'" for column in columns)
+            phrases.append(f"{role}: {listed}")
+    notice(f"{path}: {'; '.join(phrases)}")
 
 
 def read_csv_recordings(path: Path) -> dict[str, np.ndarray]:
-    """Return each recording's values ``[T, K]`` by name, with NaN for a blank.
+    """Return each recording's values ``[T, K]`` by name, with NaN for a blank or a dropped step.
 
-    A ``recording`` column divides the rows. Without one, the file is a single recording named
-    after it. A ``time`` or ``frame`` column is not data.
+    Columns such as ``recording`` and ``subject`` divide the rows. Without one, the file is a single
+    recording named after it. A column such as ``time`` or ``frame`` orders the rows and shows the
+    gaps between them. Without one, a blank row is a dropped step.
     """
-    names, rows = _read_table(path)
-    recording_column = min(_columns_named(names, RECORDING_COLUMNS), default=None)
-    time_columns = _columns_named(names, TIME_COLUMNS)
+    table = _read_table(path)
+    named = sorted(_columns_named(table.names, RECORDING_COLUMNS))
+    subjects = _columns_named(table.names, SUBJECT_COLUMNS)
+    time_columns = _columns_named(table.names, TIME_COLUMNS)
+    recording_columns = _dividing_columns(table.rows, named, subjects)
+    rows_of = _group_by_recording(table.rows, recording_columns, time_columns)
 
-    skipped = list(time_columns)
-    if recording_column is not None:
-        skipped.append(recording_column)
-    value_columns = _value_columns(path, names, rows, skipped)
+    not_values = [*named, *subjects, *time_columns]
+    numeric = _value_columns(path, table, not_values)
+    counters = [column for column in numeric if _counts_steps(rows_of, column)]
+    value_columns = [column for column in numeric if column not in counters]
+    clock = _clock(table.names, rows_of, time_columns + counters)
 
-    recordings = _group_by_recording(rows, recording_column, time_columns)
-    return {name: _values(steps, value_columns) for name, steps in recordings.items()}
+    recordings = {}
+    for name, rows in rows_of.items():
+        recordings[name] = _values(rows, _steps_of_rows(table, rows, clock), value_columns)
+
+    left_out = set(not_values + counters) - set(recording_columns + clock)
+    roles = {
+        "values": value_columns,
+        "recordings by": recording_columns,
+        "rows ordered by": clock,
+        "left out": sorted(left_out),
+    }
+    _announce(path, table.names, roles)
+    dropped_steps = sum(len(values) for values in recordings.values()) - len(table.rows)
+    if dropped_steps:
+        origin = "gaps in time" if clock else "blank rows"
+        notice(f"{path}: {origin} count as {dropped_steps} dropped step(s)")
+    return recordings

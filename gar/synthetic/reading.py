@@ -9,6 +9,7 @@ from natsort import natsorted, ns
 from gar.core import limits
 from gar.core.arrays import read_npz
 from gar.core.errors import bad_input, first_line
+from gar.core.progress import notice
 from gar.synthetic.csv_recordings import read_csv_recordings
 from gar.synthetic.series import Series
 from gar.synthetic.settings import MIN_STEPS
@@ -67,6 +68,26 @@ def _check_truth(path: Path, truth: dict[str, np.ndarray], x: np.ndarray) -> Non
             fix = "Give it the same B and T, or leave it out."
             raise bad_input(path, f"'{name}' does not match x", fix)
 
+    if "z" in truth and truth["z"].shape[-1] == 0:
+        raise bad_input(path, "'z' holds no latents", "Leave it out.")
+    if "z" in truth and "support" in truth and truth["support"].shape != truth["z"].shape:
+        cause = f"'support' is {truth['support'].shape[-1]} wide, and 'z' {truth['z'].shape[-1]}"
+        raise bad_input(path, cause, "Give it a column for each latent of z, or leave it out.")
+
+
+def _check_truth_is_finite(path: Path, truth: dict[str, np.ndarray], series: Series) -> None:
+    """Refuse NaN where it would be scored. A dropped step and a missing latent are not."""
+    for name, values in truth.items():
+        is_faulty = ~np.isfinite(values)
+        is_faulty[~series.visible] = False
+        if name == "z" and series.support is not None:
+            is_faulty &= series.support
+        if is_faulty.any():
+            recording, step = np.argwhere(is_faulty)[0][:2]
+            cause = f"'{name}' is NaN or infinite at step {step} of recording {recording}"
+            fix = f"Fill it in, drop that step with a NaN in x, or leave '{name}' out."
+            raise bad_input(path, cause, fix)
+
 
 def _read_npz_series(path: Path) -> Series:
     """Read ``x`` with any truth beside it, or else an array for each recording."""
@@ -84,7 +105,13 @@ def _read_npz_series(path: Path) -> Series:
     _check_truth(path, truth, x)
 
     support = truth["support"] > 0 if "support" in truth else None
-    return Series(x.astype(float), z=truth.get("z"), support=support, regime=truth.get("regime"))
+    series = Series(x.astype(float), z=truth.get("z"), support=support, regime=truth.get("regime"))
+    _check_truth_is_finite(path, truth, series)
+
+    unused = [name for name in arrays if name != "x" and name not in truth]
+    if unused:
+        notice(f"{path}: these arrays are not read: {', '.join(unused)}")
+    return series
 
 
 def _read_scores(path: Path, file: Any) -> dict[str, np.ndarray]:
@@ -144,4 +171,8 @@ def read_series(path: Path) -> Series:
     else:
         series = _stack(path, read_csv_recordings(path))
     _check_enough_steps(path, series)
+
+    recordings, _, size = series.x.shape
+    complete_steps = series.visible.sum()
+    notice(f"{path}: {recordings} recording(s), {complete_steps} complete steps of {size} values")
     return series

@@ -47,6 +47,14 @@ def test_a_single_sequence_and_its_truth_gain_a_batch_axis():
     np.testing.assert_array_equal(series.support[0], zeros_and_ones)
 
 
+def test_the_truth_may_be_nan_where_it_is_not_scored():
+    x = X.copy()
+    x[0, 0] = np.nan
+    support = X > 0
+    series = read_arrays(x=x, z=np.where(support, x, np.nan), support=support)
+    assert series.visible.sum() == 39
+
+
 def test_bytes_are_read_as_numbers_and_not_as_images():
     assert not read_arrays(x=np.ones(X.shape, np.uint8)).holds_images
 
@@ -59,6 +67,9 @@ def test_bytes_are_read_as_numbers_and_not_as_images():
         ({"x": X, "z": X[:, 1:]}, "'z' does not match x"),
         ({"x": X, "regime": X}, "'regime' does not match x"),
         ({"first": X[0], "second": X[1, :, :1]}, r"'second' has the shape \(10, 1\)"),
+        ({"x": X, "z": np.where(X > 1, np.nan, X)}, "'z' is NaN or infinite at step"),
+        ({"x": X, "regime": np.full((4, 10), np.nan)}, "'regime' is NaN"),
+        ({"x": X, "z": X, "support": np.ones((4, 10, 3))}, "'support' is 3 wide, and 'z' 2"),
         ({"x": X[:2]}, "20 complete steps .* are too few"),
     ],
 )
