@@ -1,5 +1,6 @@
 """One video's way to a timeline: by the ball where that can be done, and else by the players."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from gar.timeline.video_tracks import has_track_log
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.trajectories import Trajectories
 from gar.video.source import Source
+
+VIEW_STATES = 5000
+"""The view is told from at most this many states, since those of a whole match are many."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,10 @@ class VideoJob:
         knows_players = self.track_file is not None or self.pipeline.classifier is not None
         if self.view is not None or not knows_players:
             return self.view
-        return SPORTS[self.model.info.sport].find_view(video.players, video.aspect)
+        states = video.players.states
+        stride = max(1, math.ceil(len(states) / VIEW_STATES))
+        sample = Trajectories(states[::stride], video.players.margin)
+        return SPORTS[self.model.info.sport].find_view(sample, video.aspect)
 
     def _ball_check(self) -> BallCheck | None:
         info = self.model.info
@@ -151,5 +158,7 @@ class VideoJob:
 
 def _without_views(video: TrackedVideo) -> TrackedVideo:
     """Forget what a filter that knows only the side view has said of the view."""
+    if not any(state.view for state in video.players.states):
+        return video
     states = [replace(state, view=()) for state in video.players.states]
     return replace(video, players=Trajectories(states, video.players.margin))

@@ -1,19 +1,22 @@
 """The players of a whole video, and the times at which they play."""
 
+from array import array
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from gar.core import limits
 from gar.core.sequences import nearest_index
 from gar.sport import Play
 from gar.timeline.ball_search import Findings
 from gar.timeline.results import View
-from gar.timeline.video_tracks import VideoTracks, read_track_file, track_video
+from gar.timeline.video_tracks import VideoTracks, track_video
 from gar.tracking.court import Court
+from gar.tracking.mot import stream_mot
+from gar.tracking.packed import PackedStates, without_the_departed
 from gar.tracking.passages import Passage, ball_at
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.players import keep_players
@@ -34,6 +37,7 @@ class TrackedVideo:
     Attributes:
         source: The video.
         tracks: Everyone who was tracked, the frames' times, and whether the end was reached.
+            The people of a track file are only in ``players``.
         players: Those who play, at any time.
         play: When the sport is played. With None, it is whenever anyone is visible.
         passages: The parts in which a ball flies, if the ball was followed.
@@ -58,8 +62,15 @@ class TrackedVideo:
     @classmethod
     def from_file(cls, source: Source, path: Path, court: Court | None) -> "TrackedVideo":
         """Take the players from a MOT text file. The user has chosen them, so all of them play."""
-        tracks = read_track_file(source, path, court)
-        states = keep_players(tracks.states, limits.ACTORS_PER_FRAME)
+        with closing(source.frames()) as frames:
+            times = array("d", (frame.time for frame in frames))
+        size = (source.width, source.height)
+        everyone, warnings = stream_mot(path, times, *size)
+        if court is not None:
+            everyone = (state.select(court.holds(state.boxes, *size)) for state in everyone)
+        states = PackedStates(without_the_departed(PackedStates(everyone)))
+
+        tracks = VideoTracks(times=times, warnings=warnings, complete=True)
         half_a_frame = 0.5 / source.fps
         return cls(source, tracks, Trajectories(states, margin=half_a_frame))
 

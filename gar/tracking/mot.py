@@ -1,32 +1,29 @@
 """Tracks in the MOT Challenge's text format: ``frame, id, left, top, width, height, ...``."""
 
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gar.core import limits
 from gar.core.errors import bad_input
 from gar.core.files import atomic_write
-from gar.core.tables import Row, data_rows
 from gar.tracking.lost import LostTracks
+from gar.tracking.mot_checks import check_boxes, check_frames
+from gar.tracking.mot_classes import keep_player_classes
+from gar.tracking.mot_table import MotTable
 from gar.tracking.state import TrackerState
 from gar.tracking.tracker import IoUTracker
-
-FORMAT = "Write: frame, id, left, top, width, height, in pixels and with frames counted from 1."
-FRAME, ID, LEFT, TOP, WIDTH, HEIGHT, CONFIDENCE, CLASS, VISIBILITY = range(9)
-FEWEST_COLUMNS = HEIGHT + 1
-GROUND_TRUTH_COLUMNS = VISIBILITY + 1
-RESULT_COLUMNS = 10  # a tracker's results end in a position x, y, z instead
 
 LONGEST_INTERPOLATED_GAP = 0.25
 """Seconds. Where a file skips whole frames for no longer, its tracker just ran at a lower rate."""
 
-LARGEST_FRACTION = 2
-"""If no box ends further right than this many pixels, the boxes are fractions of the image."""
+LONGEST_STRIDE = 2.0
+"""Seconds. A file that has boxes only on every Nth frame is interpolated up to this interval."""
+
+INTERPOLATED = -1
+"""Marks a frame that gets no state of its own."""
 
 JUST_LOST = 1e-3
 """Seconds since the last detection of a box that the file marks as missing."""
@@ -38,121 +35,152 @@ GIVEN_IDS = LostTracks(max_age=LostTracks.occluded_max_age)
 """Ids from a file can be trusted, so an absent person is kept as long as an occluded one."""
 
 
-class _Entry(NamedTuple):
-    id: int
-    box: tuple[float, float, float, float]  # x1 y1 x2 y2 in pixels
-    visible: bool
-
-
-def _is_visible(row: Row) -> bool:
-    """False for a confidence of 0, and for a ground-truth row whose visibility is 0."""
-    if len(row.cells) > CONFIDENCE and row.number(CONFIDENCE, "confidence") == 0:
-        return False
-    if len(row.cells) == GROUND_TRUTH_COLUMNS:
-        return row.number(VISIBILITY, "confidence") != 0
-    return True
-
-
-def _parse_row(row: Row) -> tuple[int, _Entry]:
-    frame = row.integer(FRAME, "frame")
-    track_id = row.integer(ID, "id")
-    left = row.number(LEFT, "coordinate")
-    top = row.number(TOP, "coordinate")
-    width = row.number(WIDTH, "coordinate")
-    height = row.number(HEIGHT, "coordinate")
-    if frame < 0 or width <= 0 or height <= 0:
-        raise row.error("the frame is negative or the box has no area", FORMAT)
-    box = (left, top, left + width, top + height)
-    return frame, _Entry(track_id, box, _is_visible(row))
-
-
-def _read_entries(path: Path) -> dict[int, list[_Entry]]:
-    """The entries of each frame that has any, by the frame's number."""
-    rows = data_rows(path)
-    if not rows:
-        raise bad_input(path, "it holds no boxes", FORMAT)
-    most_columns = max(RESULT_COLUMNS, len(rows[0].cells))
-
-    frames: dict[int, list[_Entry]] = defaultdict(list)
-    for row in rows:
-        if not FEWEST_COLUMNS <= len(row.cells) <= most_columns:
-            raise row.error(f"the line has {len(row.cells)} values", FORMAT)
-        frame, entry = _parse_row(row)
-        entries = frames[frame]
-        if entry in entries:
-            continue
-        if entry.id >= 0 and any(other.id == entry.id for other in entries):
-            cause = f"id {entry.id} already has another box in frame {frame}"
-            raise row.error(cause, "Delete one of the two lines.")
-        entries.append(entry)
-        limits.check_actors(path, len(entries), row.line)
-    return frames
-
-
-def _timed_entries(
-    frames: dict[int, list[_Entry]], times: Sequence[float], first_number: int
-) -> Iterator[tuple[float, list[_Entry]]]:
-    """Each frame's time and entries, without the frames of gaps that are to be interpolated."""
-    numbered = list(enumerate(times, first_number))
-    boxed_times = [time for number, time in numbered if number in frames]
-    for number, time in numbered:
-        following = bisect_left(boxed_times, time)
-        if number not in frames and 0 < following < len(boxed_times):
-            gap = boxed_times[following] - boxed_times[following - 1]
-            if gap <= LONGEST_INTERPOLATED_GAP:
-                continue
-        yield time, sorted(frames.get(number, []))
-
-
-def _as_state(time: float, entries: list[_Entry], width: int, height: int) -> TrackerState:
-    pixels = np.reshape([entry.box for entry in entries], (-1, 4))
-    boxes = pixels / [width, height, width, height]
-    visible = np.array([entry.visible for entry in entries], bool)
-    return TrackerState(
-        time,
-        ids=np.array([entry.id for entry in entries], np.int64),
-        boxes=boxes.astype(np.float32),
-        time_since_update=np.where(visible, 0, JUST_LOST),
-        playing=np.ones(len(entries)),
-    )
-
-
 def read_mot(
     path: Path, times: Sequence[float], width: int, height: int
 ) -> tuple[list[TrackerState], list[str]]:
-    """The states of a video whose frames are at ``times``, and any warnings.
+    """Return all that ``stream_mot`` gives, with the states in a list."""
+    states, warnings = stream_mot(path, times, width, height)
+    return list(states), warnings
+
+
+def stream_mot(
+    path: Path, times: Sequence[float], width: int, height: int
+) -> tuple[Iterator[TrackerState], list[str]]:
+    """Return the states of a video whose frames are at ``times``, one by one, and any warnings.
 
     Frames count from 1, or from 0 if the file has a frame 0. Plain detections, whose id is -1, are
     tracked.
     """
-    frames = _read_entries(path)
-    first_number = min(1, min(frames))
-    end_number = first_number + len(times)
-    length = f"the video has {len(times)}"
-    warnings = []
-    if min(frames) >= end_number:
-        raise bad_input(path, f"its first frame is {min(frames)}, and {length}", FORMAT)
-    if max(frames) >= end_number:
-        warnings.append(f"{path.name}: it goes on to frame {max(frames)}, and {length}")
+    table = MotTable.read(path, width, height)
+    first_number = min(1, int(table.records["frame"].min()))
+    keep_player_classes(table, width / height)
+    check_boxes(table, width, height)
+    check_frames(table, times, first_number)
 
-    everything = [entry for entries in frames.values() for entry in entries]
-    rightmost = max(entry.box[2] for entry in everything)
-    if rightmost <= LARGEST_FRACTION < width:
-        raise bad_input(path, "its boxes look like fractions of the image", FORMAT)
-    has_ids = all(entry.id >= 0 for entry in everything)
+    has_id = table.records["id"] >= 0
+    if has_id.any() and not has_id.all():
+        line = table.records["line"][has_id.argmin()]
+        table.warn(f"line {line} has no id, so all the boxes were tracked anew and got new ids")
 
+    taken_from = _frames_to_take(table, times, first_number)
+    found = _found_states(table, times, first_number, taken_from)
+    return _tracked(found, bool(has_id.all()), width / height), table.warnings
+
+
+def describe_mot(path: Path) -> dict[str, Any]:
+    """Return what is read from a track file, as far as that can be told without its video."""
+    table = MotTable.read(path, width=1, height=1)
+    keep_player_classes(table, aspect=1)
+    records = table.records
+    frames = np.unique(records["frame"])
+    ids = np.unique(records["id"])
+    columns = table.columns
+    return {
+        "columns": {name: columns.places[name] + 1 for name in ("frame", *columns.layout)},
+        "has_header": columns.is_named,
+        "boxes": len(records),
+        "missing": int((~records["visible"]).sum()),
+        "tracks": int((ids >= 0).sum()),
+        "first_frame": int(frames[0]),
+        "last_frame": int(frames[-1]),
+        "frame_step": _stride(frames),
+        "extent": records["box"][:, 2:].max(axis=0).round().astype(int).tolist(),
+        "warnings": table.warnings,
+    }
+
+
+def _stride(frames: np.ndarray) -> int:
+    """Return the usual step between the rising numbers of the frames that have boxes."""
+    steps = np.diff(frames)
+    if len(steps) < 2:
+        return 1  # a single step is a gap, and not a habit
+    return int(np.quantile(steps, 1 / 2, method="lower"))
+
+
+def _frames_to_take(table: MotTable, times: Sequence[float], first_number: int) -> np.ndarray:
+    """Return for each frame the index of the frame whose boxes it takes, or ``INTERPOLATED``."""
+    boxed = np.unique(table.records["frame"]) - first_number
+    boxed = boxed[boxed < len(times)]
+    steps = np.diff(boxed)
+    seconds = np.diff(np.asarray(times)[boxed])
+    stride = _stride(boxed)
+
+    is_brief = seconds <= LONGEST_INTERPOLATED_GAP
+    # A tracker that runs so many times a second alternates between two steps, such as 12 and 13.
+    is_stride = (stride > 1) & (steps <= stride + 1) & (seconds <= LONGEST_STRIDE)
+    taken_from = np.arange(len(times))
+    for gap in np.flatnonzero((is_brief | is_stride) & (steps > 1)):
+        taken_from[boxed[gap] + 1 : boxed[gap + 1]] = INTERPOLATED
+
+    if (is_stride & ~is_brief).any():
+        table.warn(
+            f"it has boxes on one frame in {stride}, and the others were filled in from those"
+        )
+        # Nobody has left at an end of the video that is less than a stride from the nearest boxes.
+        if boxed[0] < stride:
+            taken_from[: boxed[0]] = boxed[0]
+        if boxed[-1] + stride >= len(times):
+            taken_from[boxed[-1] :] = boxed[-1]
+    elif stride > 1 and not is_stride.any():
+        table.warn(f"it has boxes on one frame in {stride}, which is too few to interpolate")
+    return taken_from
+
+
+def _found_states(
+    table: MotTable, times: Sequence[float], first_number: int, taken_from: np.ndarray
+) -> Iterator[TrackerState]:
+    """Yield the people whom the file has for each frame that is not interpolated."""
+    numbers = table.records["frame"]
+    order = np.argsort(numbers, kind="stable").astype(np.int32)
+    bounds = np.searchsorted(numbers[order], np.arange(len(times) + 1) + first_number)
+    for time, index in zip(times, taken_from, strict=True):
+        if index == INTERPOLATED:
+            continue
+        rows = order[bounds[index] : bounds[index + 1]]
+        records = _distinct(table.path, table.records[rows])
+        yield TrackerState(
+            time,
+            ids=records["id"].astype(np.int64),
+            boxes=records["box"].copy(),
+            time_since_update=np.where(records["visible"], 0, JUST_LOST),
+            playing=np.ones(len(records)),
+        )
+
+
+def _distinct(path: Path, records: np.ndarray) -> np.ndarray:
+    """Return one frame's records in order of id and box, without those that repeat another."""
+    ids = records["id"].tolist()
+    boxes = map(tuple, records["box"].tolist())
+    entries = zip(ids, boxes, records["visible"].tolist(), strict=True)
+
+    index_by_entry: dict[tuple[int, tuple[float, ...], bool], int] = {}
+    taken_ids = set()
+    for index, (entry, line) in enumerate(zip(entries, records["line"].tolist(), strict=True)):
+        if entry in index_by_entry:
+            continue
+        track_id = ids[index]
+        if track_id >= 0 and track_id in taken_ids:
+            cause = f"id {track_id} already has another box in frame {records['frame'][index]}"
+            raise bad_input(path, cause, "Delete one of the two lines.", line)
+        taken_ids.add(track_id)
+        index_by_entry[entry] = index
+        limits.check_actors(path, len(index_by_entry), line)
+    return records[[index_by_entry[entry] for entry in sorted(index_by_entry)]]
+
+
+def _tracked(
+    found_states: Iterable[TrackerState], has_ids: bool, aspect: float
+) -> Iterator[TrackerState]:
+    """Yield each state together with the people who have been lost for a short while."""
     state = TrackerState(time=-1.0)
-    states = []
-    for time, entries in _timed_entries(frames, times, first_number):
-        found = _as_state(time, entries, width, height)
+    for found in found_states:
         if has_ids:
             state = GIVEN_IDS.carry_over(state, found)
         else:
-            found = found.select(found.visible)
-            found.ids = IoUTracker().match(found.boxes, state, width / height)
-            state = LostTracks().carry_over(state, found)
-        states.append(state)
-    return states, warnings
+            detected = found.select(found.visible)
+            detected.ids = IoUTracker().match(detected.boxes, state, aspect)
+            state = LostTracks().carry_over(state, detected)
+        yield state
 
 
 def write_mot(path: Path, states: Iterable[TrackerState], width: int, height: int) -> None:

@@ -1,0 +1,168 @@
+"""The rows of a track file, streamed into one compact array."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from gar.core.cells import Row, is_number
+from gar.core.errors import bad_input
+from gar.core.tables import MIN_DATA_CELLS, iter_rows
+from gar.tracking.mot_columns import FORMAT, MOT_ORDER, RESULT_COLUMNS, Columns, named_places
+
+RECORD = np.dtype(
+    [
+        ("line", np.int32),
+        ("frame", np.int32),
+        ("id", np.int32),
+        ("box", np.float32, 4),  # x1 y1 x2 y2 in fractions of the image
+        ("class", np.int32),  # an index into the table's classes
+        ("visible", bool),
+        ("has_visibility", bool),  # false where the visibility is 0
+        ("has_area", bool),
+    ]
+)
+
+NO_ID = -1
+
+
+@dataclass
+class MotTable:
+    """A track file as it was read, before it is compared with its video.
+
+    Attributes:
+        path: The file.
+        columns: What its columns hold.
+        records: One ``RECORD`` for each box, in the file's order.
+        classes: The values of the class column, each with the index that stands for it.
+        warnings: What was left out or assumed.
+
+    Example:
+        >>> path = getfixture("tmp_path") / "tracks.csv"
+        >>> _ = path.write_text("id,frame,x1,y1,x2,y2\\n7,1,25,25,50,75\\n")
+        >>> records = MotTable.read(path, width=100, height=100).records
+        >>> records["id"].tolist(), records["box"].tolist()
+        ([7], [[0.25, 0.25, 0.5, 0.75]])
+    """
+
+    path: Path
+    columns: Columns = field(init=False)
+    records: np.ndarray = field(init=False)
+    classes: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    _largest_visibility: float = 0.0
+
+    @classmethod
+    def read(cls, path: Path, width: int, height: int) -> "MotTable":
+        """Read the boxes of a video of ``width`` by ``height`` pixels."""
+        table = cls(path)
+        rows = table._data_rows()
+        records = (table._record(row, width, height) for row in rows)
+        table.records = np.fromiter(records, RECORD)
+        table._apply_visibility()
+        table._drop_flat_boxes()
+        return table
+
+    def warn(self, message: str) -> None:
+        """Record something that the user should know about this file."""
+        self.warnings.append(f"{self.path.name}: {message}")
+
+    def _data_rows(self) -> Iterator[Row]:
+        """Settle the columns from the top of the file, and yield the rows of boxes."""
+        rows = iter_rows(self.path)
+        header = None
+        for first in rows:
+            if _is_data(first, header):
+                break
+            if header is None or _likeness_to_header(first) >= _likeness_to_header(header):
+                header = first
+        else:
+            raise bad_input(self.path, "it holds no boxes", FORMAT)
+
+        self.columns = self._columns_under(header, first)
+        header_cells = header.cells if header else []
+        fewest = self.columns.fewest
+        most = max(RESULT_COLUMNS, len(first.cells))
+        if self.columns.is_named:
+            most = max(most, len(header_cells))
+        for row in chain([first], rows):
+            if row.is_comment or row.cells == header_cells:
+                continue
+            if not fewest <= len(row.cells) <= most:
+                raise row.error(f"the line has {len(row.cells)} values", FORMAT)
+            yield row
+
+    def _columns_under(self, header: Row | None, first: Row) -> Columns:
+        in_mot_order = Columns.in_mot_order(len(first.cells))
+        if header is None:
+            return in_mot_order
+        named = Columns.of_header(header)
+        if named is not None:
+            return named
+        if len(header.cells) < in_mot_order.fewest:
+            return in_mot_order  # it is a title
+
+        for name, place in named_places(header).items():
+            expected = {"x": "left", "y": "top"}.get(name, name)
+            if place < in_mot_order.fewest and MOT_ORDER[place] != expected:
+                raise header.error("the header does not name the four columns of a box", FORMAT)
+        order = ", ".join(MOT_ORDER[: in_mot_order.fewest])
+        self.warn(
+            f"the names on line {header.line} are not known; the columns were read as {order}"
+        )
+        return in_mot_order
+
+    def _record(self, row: Row, width: int, height: int) -> tuple[object, ...]:
+        columns = self.columns
+        frame = row.integer(columns.places["frame"], "frame")
+        if frame < 0:
+            raise row.error("the frame is negative", FORMAT)
+        track_id = NO_ID
+        if "id" in columns.places:
+            track_id = row.integer(columns.places["id"], "id")
+
+        left, top, right, bottom = columns.box(row)
+        box = (left / width, top / height, right / width, bottom / height)
+        has_area = right > left and bottom > top
+
+        class_index = self.classes.setdefault(columns.text(row, "class"), len(self.classes))
+        is_lost = columns.number(row, "lost", default=0) != 0
+        visible = columns.number(row, "confidence", default=1) != 0 and not is_lost
+        visibility = columns.number(row, "visibility", default=1)
+        self._largest_visibility = max(self._largest_visibility, abs(visibility))
+        return row.line, frame, track_id, box, class_index, visible, visibility != 0, has_area
+
+    def _apply_visibility(self) -> None:
+        """Mark a box with no visibility as missing, unless an unnamed column is something else."""
+        if self.columns.is_named or 0 < self._largest_visibility <= 1:
+            self.records["visible"] &= self.records["has_visibility"]
+        elif not self.records["has_visibility"].all():
+            self.warn("the ninth column is not a visibility between 0 and 1, so it was not used")
+
+    def _drop_flat_boxes(self) -> None:
+        flat_lines = self.records["line"][~self.records["has_area"]]
+        if not len(flat_lines):
+            return
+        share = f"{len(flat_lines)} of {len(self.records)}"
+        if len(flat_lines) >= len(self.records) / 2:
+            cause = f"the box has no area, like {share} in the file"
+            raise bad_input(self.path, cause, FORMAT, int(flat_lines[0]))
+        self.warn(f"left out the boxes with no area: {share}, the first on line {flat_lines[0]}")
+        self.records = self.records[self.records["has_area"]]
+
+
+def _likeness_to_header(row: Row) -> tuple[int, int]:
+    """Rank the rows above the data: by the names that are known, and then by their length."""
+    return len(named_places(row)), len(row.cells)
+
+
+def _is_data(row: Row, header: Row | None) -> bool:
+    """Tell a row of values from a comment, a title and a header."""
+    if row.is_comment:
+        return False
+    numbers = sum(is_number(cell) for cell in row.cells)
+    if header is not None and Columns.of_header(header) is not None:
+        return numbers >= MIN_DATA_CELLS
+    return len(row.cells) >= MIN_DATA_CELLS and numbers > len(row.cells) / 2
