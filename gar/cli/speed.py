@@ -45,6 +45,10 @@ def speed(
     rate: Annotated[
         float | None, Option(help="Detections a second in the memory benchmark.")
     ] = None,
+    reader: Annotated[str | None, Option(help="pyav or decord, for the memory benchmark.")] = None,
+    tracks: Annotated[
+        Path | None, Option(help="A track file of --video, for the memory benchmark.")
+    ] = None,
     config: Annotated[
         str, Option(help="The preset or YAML file for the recipe and loader benchmarks.")
     ] = "volleyball",
@@ -63,6 +67,8 @@ def speed(
     needs_video = Benchmark.video in chosen or Benchmark.memory in chosen
     if needs_video and video is None and not random_weights:
         raise typer.BadParameter("the video and memory benchmarks need --video")
+    if tracks is not None and video is None:
+        raise typer.BadParameter("--tracks needs the --video that it was made on")
 
     with working(), ExitStack() as stack:
         import torch
@@ -90,6 +96,8 @@ def speed(
         weights = "random" if random_weights else "pretrained"
         footage = stack.enter_context(given_or_simulated(video)) if needs_video else Path()
         options = predict_options(picked, random_weights, rate)
+        if reader is not None:
+            options.append(f"--reader={reader}")
         epoch_clips = clips or VOLLEYBALL_CLIPS["train"] + VOLLEYBALL_CLIPS["val"]
 
         jobs = {
@@ -97,7 +105,7 @@ def speed(
             Benchmark.prior: lambda: prior_speed(picked),
             Benchmark.epoch: lambda: epoch_speed(str(picked), epoch_clips),
             Benchmark.video: lambda: video_speed(footage, picked, random_weights),
-            Benchmark.memory: lambda: video_memory(footage, minutes, options),
+            Benchmark.memory: lambda: video_memory(footage, minutes, options, tracks),
             Benchmark.recipe: lambda: recipe_speed(recipe),
             Benchmark.loader: lambda: loader_speed(recipe),
         }

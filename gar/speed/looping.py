@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import cycle, islice
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 
+from gar.timeline.tracked_video import TrackedVideo
+from gar.tracking.mot import write_mot
 from gar.video.container import open_container
+from gar.video.pyav import PyAVSource
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,16 @@ def looped(video: Path, path: Path, duration: float) -> Path:
                 packet.stream = stream
                 packet.time_base = tick
                 output.mux(packet)
+    return path
+
+
+def looped_tracks(tracks: Path, video: Path, path: Path, long_video: Path) -> Path:
+    """Write the ``tracks`` of ``video`` to ``path`` again and again, until ``long_video`` ends."""
+    source = PyAVSource(video)
+    tracked = TrackedVideo.from_file(source, tracks, court=None)
+    one_loop = [tracked.players.at(time) for time in tracked.tracks.times]
+    states = islice(cycle(one_loop), PyAVSource(long_video).header_frames)
+    write_mot(path, states, source.width, source.height)
     return path
 
 

@@ -11,7 +11,7 @@ import torch
 
 from gar.detection.published import RANDOM, load_with_transformers
 from gar.detection.settings import DetectorSettings
-from gar.speed.looping import looped
+from gar.speed.looping import looped, looped_tracks
 from gar.speed.measuring import Cost, cost_of, cost_of_process, peak_megabytes
 from gar.video.opening import open_source
 from gar.video.source import Source
@@ -129,20 +129,23 @@ def _plain_cost(
     return Cost(cost.seconds * scale, cost.cpu_seconds * scale)
 
 
-def video_memory(video: Path, minutes: float, options: Sequence[str]) -> dict[str, Any]:
+def video_memory(
+    video: Path, minutes: float, options: Sequence[str], tracks: Path | None = None
+) -> dict[str, Any]:
     """Measure the peak memory of ``gar predict --render`` on a long video and on a short one.
 
     Arguments:
         video: The footage, which is looped to make both.
         minutes: The length of the long video. The short one is a tenth of it.
         options: More options for ``gar predict``.
+        tracks: A track file of the footage, which is looped with it and replaces the detector.
 
     Returns:
         Both peaks in megabytes, and their ``ratio``. It is 1 if memory does not grow with length.
     """
     long_seconds = 60 * minutes
-    short_megabytes = _prediction_megabytes(video, long_seconds / LENGTH_RATIO, options)
-    long_megabytes = _prediction_megabytes(video, long_seconds, options)
+    short_megabytes = _prediction_megabytes(video, long_seconds / LENGTH_RATIO, options, tracks)
+    long_megabytes = _prediction_megabytes(video, long_seconds, options, tracks)
     return {
         "minutes": minutes,
         "short_megabytes": short_megabytes,
@@ -151,10 +154,15 @@ def video_memory(video: Path, minutes: float, options: Sequence[str]) -> dict[st
     }
 
 
-def _prediction_megabytes(video: Path, duration: float, options: Sequence[str]) -> float:
+def _prediction_megabytes(
+    video: Path, duration: float, options: Sequence[str], tracks: Path | None
+) -> float:
     """Return the peak memory of a prediction on ``video``, looped to ``duration`` seconds."""
     with TemporaryDirectory() as folder:
         footage = looped(video, Path(folder, "long.mp4"), duration)
         out = Path(folder, "out")
         command = ["predict", str(footage), "--render", "--out", str(out), *options]
+        if tracks is not None:
+            long_tracks = looped_tracks(tracks, video, Path(folder, "long.txt"), footage)
+            command.append(f"--tracks={long_tracks}")
         return peak_megabytes(["-m", "gar", *command])

@@ -1,3 +1,4 @@
+from pathlib import Path
 from unittest.mock import Mock
 
 import av
@@ -88,3 +89,21 @@ def test_with_random_weights_a_simulated_video_is_timed_and_nothing_is_fetched(g
     assert result["video_seconds"] == pytest.approx(1)
     assert result["plain_seconds"] > 0
     assert "--detector=random" in process.call_args.args[0]
+
+
+def test_the_memory_benchmark_loops_a_track_file_and_passes_on_the_reader(
+    gar, one_second, tmp_path, monkeypatch
+):
+    def a_megabyte_for_each_box(arguments):
+        assert "--reader=decord" in arguments
+        looped_tracks = Path(arguments[-1].removeprefix("--tracks="))
+        return len(looped_tracks.read_text().splitlines())
+
+    tracks = tmp_path / "tracks.txt"
+    tracks.write_text("".join(f"{frame},1,70,20,10,40\n" for frame in range(1, 26)))
+    monkeypatch.setattr(video, "peak_megabytes", a_megabyte_for_each_box)
+    options = ["--video", one_second, "--tracks", tracks, "--reader", "decord", "--minutes", "0.5"]
+
+    result = gar("speed", "memory", *options, "--json").json["memory"]
+
+    assert (result["short_megabytes"], result["long_megabytes"]) == (75, 750)
