@@ -40,8 +40,10 @@ def parse_instant(text: str) -> float:
 
 def is_counter(values: np.ndarray) -> bool:
     """Tell whether ``values [T]`` always rise, and nearly always by the same amount."""
+    if len(values) < FEWEST_COUNTED or not np.isfinite(values).all():
+        return False
     intervals = np.diff(values)
-    if len(values) < FEWEST_COUNTED or not (intervals > 0).all():
+    if not (intervals > 0).all():
         return False
     is_usual = np.isclose(intervals, np.median(intervals), rtol=EVEN_TOLERANCE, atol=0)
     return bool(is_usual.mean() >= EVEN_SHARE)

@@ -54,6 +54,11 @@ def split_heading(heading: str) -> tuple[str, str]:
     return name, ""
 
 
+def names_time_unit(remark: str) -> bool:
+    """Tell whether the remark of a heading is a unit of time, and not one such as ``°f``."""
+    return remark in _UNIT_OF_WORD
+
+
 @dataclass(frozen=True)
 class TimeColumn:
     """A column of times, whose plain numbers are in the unit that its heading states.

@@ -13,7 +13,7 @@ from gar.core.errors import bad_input
 from gar.core.progress import notice
 from gar.core.step_times import is_counter, parse_instant, step_numbers
 from gar.core.tables import read_rows
-from gar.core.time_units import split_heading
+from gar.core.time_units import names_time_unit, split_heading
 
 BLANK_CELLS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 """The ways in which a missing value is written, in lower case."""
@@ -29,15 +29,16 @@ SUBJECT_COLUMNS = (
 
 TIME_COLUMNS = (
     *("frame", "step", "timestep", "time", "t", "timestamp", "datetime", "date"),
-    *("elapsed", "elapsedtime", "seconds", "sample", "index", "idx", "row", "unnamed", ""),
+    *("frames", "timestamps", "elapsed", "elapsedtime", "seconds"),
+    *("sample", "index", "idx", "unnamed", ""),
 )
 """The names of a column that counts the steps and is not data, with the most telling first.
 
 pandas leaves its index unnamed, and calls it ``Unnamed: 0`` when it reads the file back.
 """
 
-NAME_ENDING = re.compile(r"(id|idx|index|no|nr|num|number|name|s)$")
-"""What may follow one of those names, as in ``subject_id`` and ``frames``."""
+NAME_ENDING = re.compile(r"(id|idx|index|no|nr|num|number|name)$")
+"""What may follow one of those names, as in ``subject_id`` and ``frame_no``."""
 
 MAX_STEPS_PER_ROW = 10
 """A recording may be this many times as long as its rows, once its gaps are opened."""
@@ -151,7 +152,9 @@ def _columns_named(names: list[str], wanted: tuple[str, ...]) -> list[int]:
     """Return the columns with one of the ``wanted`` names, in the order of those."""
     ranks = {}
     for column, heading in enumerate(names):
-        name, _ = split_heading(heading)
+        name, remark = split_heading(heading)
+        if name == "t" and remark and not names_time_unit(remark):
+            continue  # It is a temperature or a torque, such as T (°C).
         word = re.sub(r"[\s_.-]|: [0-9]+$", "", name)
         stem = NAME_ENDING.sub("", word)
         if word in wanted:
@@ -159,6 +162,16 @@ def _columns_named(names: list[str], wanted: tuple[str, ...]) -> list[int]:
         elif len(stem) > 1 and stem in wanted:
             ranks[column] = wanted.index(stem)
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def _subject_columns(table: _Table) -> list[int]:
+    """Return the columns that name a subject. One with fractions is a value, whatever its name."""
+    columns = []
+    for column in _columns_named(table.names, SUBJECT_COLUMNS):
+        numbers = (parse_number(row.cells[column]) for row in table.rows)
+        if all(number is None or number.is_integer() for number in numbers):
+            columns.append(column)
+    return columns
 
 
 def _count_groups(rows: list[Row], columns: list[int]) -> int:
@@ -237,7 +250,7 @@ def _clock(names: list[str], recordings: dict[str, list[Row]], columns: list[int
     repeats = []
     for candidate in candidates:
         times = [_times(rows, candidate) for rows in recordings.values()]
-        if not all(np.isfinite(each).all() for each in times):
+        if not all((np.abs(each) <= LARGEST_VALUE).all() for each in times):
             continue
         repeat = _first_repeat(recordings, times)
         if repeat is None:
@@ -317,7 +330,7 @@ def read_csv_recordings(path: Path) -> dict[str, np.ndarray]:
     """
     table = _read_table(path)
     named = sorted(_columns_named(table.names, RECORDING_COLUMNS))
-    subjects = _columns_named(table.names, SUBJECT_COLUMNS)
+    subjects = _subject_columns(table)
     time_columns = _columns_named(table.names, TIME_COLUMNS)
     recording_columns = _dividing_columns(table.rows, named, subjects)
     rows_of = _group_by_recording(table.rows, recording_columns, time_columns)

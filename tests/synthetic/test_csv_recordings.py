@@ -19,6 +19,7 @@ RETYPED = {
     "a column of notes": lambda text: text.replace("\n", ",a note\n"),
     "two files joined": lambda text: text.replace("mouse10,0,", f"{HEADER}\nmouse10,0,"),
     "a subject's number": lambda text: text.replace("recording", "Subject ID").replace("mouse", ""),
+    "values named like other columns": lambda text: text.replace("pc1,pc2,pc3", "T (°F),steps,run"),
     "gaps in place of NaN": lambda text: re.sub(r".*nan\n", "", text),
     "a time of another name": lambda text: re.sub(r".*nan\n", "", text).replace("frame", "Bild"),
     "blank rows, with frame numbers": lambda text: text.replace("\nmouse2,7", "\n\nmouse2,7"),
