@@ -23,6 +23,7 @@ from gar.core.tables import data_rows
 from gar.datasets.clips import Clip, Dataset
 from gar.datasets.footage import frame_files, numbered_images
 from gar.datasets.opening import DatasetReader
+from gar.datasets.reading import examples
 from gar.datasets.settings import DataSettings
 from gar.features.settings import ActorSettings
 from gar.tracking.tracks import Tracks
@@ -81,6 +82,8 @@ def sequence_folders(root: Path) -> list[Path]:
 def read_collective(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read a clip for every tenth frame, by the protocol that ``data`` names."""
     dataset = Dataset(root, labels=list(LABELS))
+    dataset.reading.layout = "the Collective Activity dataset"
+    dataset.reading.columns = ["frame", "x", "y", "w", "h", "action"]
     for folder in sequence_folders(root):
         with dataset.collecting_errors():
             _add_sequence(dataset, folder, data, actors)
@@ -108,6 +111,7 @@ def _add_sequence(
         annotated_step = actors.frames // 2
     offsets = actors.offsets - actors.offsets[annotated_step]
 
+    flat_boxes = []
     for key, label in labelled:
         clip = Clip(
             name=f"{sequence}/{key}",
@@ -119,6 +123,8 @@ def _add_sequence(
             aspect=width / height,
         )
         pixels = [person.box for person in people[key] if person.has_area]
+        if len(pixels) < len(people[key]):
+            flat_boxes.append(clip.name)
         boxes = np.reshape(pixels, (-1, 4)) / [width, height, width, height]
         if data.boxes != "detected":
             clip.tracks = _tracks_on_step(boxes, annotated_step, actors.frames)
@@ -128,6 +134,8 @@ def _add_sequence(
             dataset.notes.append(f"{folder}: clip {clip.name} is missing its key frame")
         dataset.note_outside(annotations, clip.name, boxes)
         dataset.clips.append(clip)
+    if flat_boxes:
+        dataset.reading.skipped.append(f"boxes without an area, in clip(s) {examples(flat_boxes)}")
 
 
 def _split_of(sequence: int) -> str:

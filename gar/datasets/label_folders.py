@@ -29,8 +29,8 @@ VIDEO_NAME_END = "__"
 COVER_IMAGE = re.compile(r"(folder|cover|poster|thumb|thumbnail|albumart.*)", re.IGNORECASE)
 """The name, without its suffix, of an image that a file manager shows for a folder."""
 
-FEWEST_FRAMES_BESIDE_CLIPS = 5
-"""Fewer images than this, in a folder that also holds clips, are stills and not frames."""
+FEWEST_DOUBTFUL_FRAMES = 5
+"""Fewer images than this are stills and not frames, if they have no numbers or lie beside clips."""
 
 
 def read_label_folders(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
@@ -70,10 +70,11 @@ def is_frame_folder(folder: Path) -> bool:
         return False
     clips = list(_clips_under(folder))
     if not clips:
-        return True
+        are_numbered = any(letter.isdecimal() for image in images for letter in image.stem)
+        return are_numbered or len(images) >= FEWEST_DOUBTFUL_FRAMES
     clip_names = {name for clip in clips for name in (clip.stem, clip.name)}
     frames = [image for image in images if image.stem not in clip_names]  # not their thumbnails
-    return len(frames) >= FEWEST_FRAMES_BESIDE_CLIPS and len(frames) > len(clips)
+    return len(frames) >= FEWEST_DOUBTFUL_FRAMES and len(frames) > len(clips)
 
 
 def _subfolders(folder: Path) -> list[Path]:

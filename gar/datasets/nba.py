@@ -88,6 +88,8 @@ def is_nba(root: Path) -> bool:
 def read_nba(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read a clip for each annotation. Faults are added to the errors and the notes."""
     dataset = Dataset(root, labels=list(LABELS), sport=NBA)
+    dataset.reading.layout = "the NBA dataset"
+    dataset.reading.columns = ["clip", "label"]
     folders = _game_folders(root)
     has_own_split = data.split.given() is None
     split_of_game = _official_split(root) if has_own_split else {}

@@ -56,6 +56,12 @@ def test_a_folder_beside_the_splits_does_not_turn_them_into_labels(tmp_path):
         read(tmp_path)
 
 
+def test_a_folder_of_a_few_unnumbered_images_is_not_a_clip(tmp_path):
+    write(tmp_path / "goal/a.mp4")
+    write(tmp_path / "runs/first/confusion.png")
+    assert read(tmp_path).labels == ["goal"]
+
+
 def test_training_can_be_a_label(tmp_path):
     write(tmp_path / "training/day1/a.mp4")
     write(tmp_path / "match/day2/b.mp4")
