@@ -90,6 +90,9 @@ class Columns:
         for place, name in enumerate(("frame", "id")):
             if name not in places and place not in places.values():
                 places[name] = place
+        if len(header.cells) == FEWEST_COLUMNS:
+            # The rows may go on beyond the header, as those of MOT do.
+            places.setdefault("confidence", MOT_ORDER.index("confidence"))
         if "frame" not in places:
             raise header.error("no column is named frame", FORMAT)
         return cls(places, layout, is_named=True)

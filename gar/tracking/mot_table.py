@@ -1,5 +1,6 @@
 """The rows of a track file, streamed into one compact array."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -27,6 +28,9 @@ RECORD = np.dtype(
 
 NO_ID = -1
 
+GROUPED_THOUSANDS = re.compile(r"[1-9]\.[0-9]{3}")
+"""A spreadsheet in German or Spanish can save 1026 as 1.026."""
+
 
 @dataclass
 class MotTable:
@@ -53,6 +57,8 @@ class MotTable:
     classes: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _largest_visibility: float = 0.0
+    _has_decimals: bool = False
+    _maybe_thousands: tuple[int, str] | None = None  # the first such line and cell
 
     @classmethod
     def read(cls, path: Path, width: int, height: int) -> "MotTable":
@@ -61,6 +67,7 @@ class MotTable:
         rows = table._data_rows()
         records = (table._record(row, width, height) for row in rows)
         table.records = np.fromiter(records, RECORD)
+        table._refuse_grouped_thousands()
         table._apply_visibility()
         table._drop_flat_boxes()
         return table
@@ -100,6 +107,10 @@ class MotTable:
             return in_mot_order
         named = Columns.of_header(header)
         if named is not None:
+            seventh = in_mot_order.text(header, "confidence")
+            is_used = MOT_ORDER.index("confidence") in named.places.values()
+            if seventh and not is_used and "confidence" not in named.places:
+                self.warn(f"the column '{seventh}' is not known as a confidence, and was not used")
             return named
         if len(header.cells) < in_mot_order.fewest:
             return in_mot_order  # it is a title
@@ -123,6 +134,7 @@ class MotTable:
         if "id" in columns.places:
             track_id = row.integer(columns.places["id"], "id")
 
+        self._note_points(row)
         left, top, right, bottom = columns.box(row)
         box = (left / width, top / height, right / width, bottom / height)
         has_area = right > left and bottom > top
@@ -133,6 +145,24 @@ class MotTable:
         visibility = columns.number(row, "visibility", default=1)
         self._largest_visibility = max(self._largest_visibility, abs(visibility))
         return row.line, frame, track_id, box, class_index, visible, visibility != 0, has_area
+
+    def _note_points(self, row: Row) -> None:
+        for name in self.columns.layout:
+            cell = self.columns.text(row, name)
+            if self._has_decimals or "." not in cell:
+                continue
+            if not GROUPED_THOUSANDS.fullmatch(cell):
+                self._has_decimals = True
+            elif self._maybe_thousands is None:
+                self._maybe_thousands = (row.line, cell)
+
+    def _refuse_grouped_thousands(self) -> None:
+        """Refuse coordinates such as 1.026 in a file whose other coordinates are all whole."""
+        if self._maybe_thousands is None or self._has_decimals:
+            return
+        line, cell = self._maybe_thousands
+        cause = f"the point in the coordinate '{cell}' could mark decimals or thousands"
+        raise bad_input(self.path, cause, "Save the file with no thousands separator.", line)
 
     def _apply_visibility(self) -> None:
         """Mark a box with no visibility as missing, unless an unnamed column is something else."""

@@ -59,6 +59,7 @@ MENDED = {
     "named ball": (lines(PLAIN + ",1,person,1") + ball("sports ball"), "class is sports ball"),
     "numbered ball": (lines(PLAIN + ",1,0,1") + ball(32), "60 boxes of no player"),
     "two teams": (lines(PLAIN + ",1,{id},1"), "all of them were taken for players"),
+    "team column": ("frame,id,x,y,w,h,team\n" + lines(PLAIN + ",0"), "'team' is not known"),
     "unknown names": ("Bild,Nr,links,oben,Breite,Hoehe\n" + lines(), "not known"),
 }
 
@@ -68,6 +69,11 @@ def test_what_is_left_out_or_assumed_is_said(tmp_path, text, warning):
     states, warnings = read(tmp_path, text)
     assert (states, "") == read(tmp_path, lines())
     assert warning in warnings
+
+
+def test_a_confidence_beyond_the_header_still_marks_the_missing(tmp_path):
+    states, _ = read(tmp_path, "frame,id,x,y,w,h\n1,1,150,40,10,40,0\n")
+    assert states[0]["unseen"][0] > 0
 
 
 def test_cvat_labels_name_the_classes(tmp_path):
@@ -84,6 +90,7 @@ REFUSED = {
     "double rate": (lines(frames=range(1, 121)), "2 times the frame rate"),
     "seconds": ("time,id,x,y,w,h\n" + lines(), "no column is named frame"),
     "no box": ("id,frame,a,b,c,d\n" + lines(), "does not name the four columns"),
+    "thousands": ("1,1,20,40,10,40\n1,2,1.026,40,10,40\n", "line 2: .*decimals or thousands"),
     "all flat": (lines("{frame},{id},{x},{y},0,{h}"), "line 1: the box has no area"),
 }
 
