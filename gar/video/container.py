@@ -50,12 +50,11 @@ def _is_cover_art(stream: VideoStream) -> bool:
 
 def declared_rate(container: InputContainer, stream: VideoStream) -> float | None:
     """Return the frame rate that the file states, if it states one."""
-    is_bare_stream = container.format.flags & av.format.Flags.no_timestamps.value
+    rate = stream.average_rate or stream.guessed_rate
+    is_bare_stream = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
     if is_bare_stream:
         # With no container to ask, FFmpeg reports 25 for the stream. Only the codec knows better.
         rate = stream.codec_context.framerate
-    else:
-        rate = stream.average_rate or stream.guessed_rate
     return float(rate) if rate else None
 
 
