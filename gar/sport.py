@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gar.detection.ball_check import BallCheck
     from gar.detection.detector import Detections
     from gar.features.batch import Batch
+    from gar.review.match import MatchRules
     from gar.timeline.results import Event, Rally, View
     from gar.tracking.passages import Passage
     from gar.tracking.state import TrackerState
@@ -191,6 +192,10 @@ class Sport:
         """
         cause = f"the sport '{self.name}' cannot simulate a ball"
         raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
+
+    def match_rules(self) -> "MatchRules | None":
+        """What keeps the score of a reviewed match. With None, there are no teams and no score."""
+        return None
 
     def apply_rules(self, events: list["Event"], labels: Sequence[str]) -> list["Event"]:
         """The ``events`` that the rules of the game allow, from a model of these ``labels``."""

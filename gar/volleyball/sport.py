@@ -8,6 +8,7 @@ from torch import Tensor
 from gar.core.noise import Noise
 from gar.detection.ball_check import BallCheck, load_ball_check
 from gar.features.batch import Batch
+from gar.review.match import MatchRules
 from gar.sport import Play, PlayerClassifier, RallyDecoder, Sport
 from gar.timeline.results import Event, View
 from gar.tracking.state import TrackerState
@@ -20,6 +21,7 @@ from gar.volleyball.labels import (
     end_view_labels,
     spell,
 )
+from gar.volleyball.match.rules import VolleyballMatchRules
 from gar.volleyball.play import find_play
 from gar.volleyball.players.filter import load_any_view_filter, load_filter
 from gar.volleyball.rallies.decoder import decode_rallies
@@ -81,6 +83,9 @@ class Volleyball(Sport):
         self, batch: Batch, labels: Sequence[str], times: Tensor, noise: Noise
     ) -> Tensor:
         return simulate_ball(batch, labels, times, noise)
+
+    def match_rules(self) -> MatchRules:
+        return VolleyballMatchRules()
 
     def apply_rules(self, events: list[Event], labels: Sequence[str]) -> list[Event]:
         knows_points = any(is_point(label) for label in labels)

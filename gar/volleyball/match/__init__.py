@@ -1,0 +1,1 @@
+"""A whole match: its score, what coaches look at, and DataVolley files."""
