@@ -37,6 +37,9 @@ NAME_FIELD = 1
 SETS_WON_FIELD = 2
 EXACT_NAME_FIELD = 6
 
+CODE_PAGE_FIELD = 8
+"""Its position in the first line of ``[3MATCH]``. Older files have 1 there, which names none."""
+
 FINAL_SCORE_FIELD = 4
 """Its position in a line of ``[3SET]``."""
 

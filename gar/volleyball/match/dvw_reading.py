@@ -1,13 +1,15 @@
 """Reading a DataVolley file as it stands: teams and not sides, and times in whole seconds."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from gar.core.cells import parse_number
 from gar.core.errors import bad_input
-from gar.core.files import iter_lines
+from gar.core.files import iter_lines, text_encoding
 from gar.volleyball.match import dvw_format as dvw
 
 UNNAMED_TEAMS = ("Home", "Visitors")
@@ -135,7 +137,7 @@ def read_dvw(path: Path) -> ScoutedMatch:
         cause = "it lacks the two teams under [3TEAMS], or the play under [3SCOUT]"
         raise bad_input(path, cause, "Save it from the scouting program again, as a .dvw file.")
 
-    home, visiting = teams[:2]
+    home, visiting = (_in_stated_code_page(team, sections, path) for team in teams[:2])
     match = ScoutedMatch(
         path=path,
         names=(_name(home) or UNNAMED_TEAMS[0], _name(visiting) or UNNAMED_TEAMS[1]),
@@ -161,6 +163,16 @@ def _read_sections(path: Path) -> dict[str, list[_Line]]:
         elif text:
             lines.append(_Line(number, text))
     return sections
+
+
+def _in_stated_code_page(line: _Line, sections: dict[str, list[_Line]], path: Path) -> _Line:
+    """Decode a line again if the file states a code page, since a few names hardly show which."""
+    guessed = text_encoding(path)
+    if sections.get("MATCH") and not guessed.startswith("utf"):
+        stated = "cp" + sections["MATCH"][0].field(dvw.CODE_PAGE_FIELD)
+        with suppress(LookupError, UnicodeError):
+            return line._replace(text=line.text.encode(guessed).decode(stated))
+    return line
 
 
 def _name(team: _Line) -> str:
@@ -210,6 +222,9 @@ def _read_play(lines: list[_Line], match: ScoutedMatch) -> None:
         elif code and not _NOT_PLAY.match(code):
             match.unread_lines.append(line.number)
     match.rallies = [rally for rally in rallies if rally.touches or rally.is_rally]
+    for earlier, later in pairwise(match.rallies):
+        if not later.is_rally:  # Touches in a break do not begin a set.
+            later.set_number = earlier.set_number
 
 
 def _touch(code: re.Match[str], line: _Line, match: ScoutedMatch) -> ScoutedTouch:
