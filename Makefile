@@ -26,11 +26,16 @@ gpu: .venv/.installed
 	$(BIN)/gar speed recipe --device cuda --set runtime.compile=true
 	$(BIN)/pytest -m gpu
 
-lint: .venv/.installed
+lint: .venv/.installed node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
+
+node_modules/.installed: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

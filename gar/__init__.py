@@ -7,7 +7,7 @@ as a torch module. The public API is what ``__all__`` names.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gar.api import compare, evaluate, export, load, score, train
+from gar.api import adapt, apply_corrections, compare, evaluate, export, load, score, train
 from gar.core.errors import GarError
 from gar.registry import DATASET_READERS, HEADS, MODELS, SPORTS
 
@@ -51,6 +51,8 @@ __all__ = [
     "TrackerState",
     "TrainResult",
     "VolleyballDataset",
+    "adapt",
+    "apply_corrections",
     "compare",
     "evaluate",
     "export",

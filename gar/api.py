@@ -142,6 +142,41 @@ def train(
     return run.train(settings, dataset, folder, overwrite, resume, plugins)
 
 
+def adapt(
+    sources: StrPath | Sequence[StrPath],
+    out: StrPath,
+    overrides: Overrides = (),
+    *,
+    model: StrPath | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Learn from corrected rallies, and test on others whether that helped, as ``gar adapt`` does.
+
+    Arguments:
+        sources: One or more results folders that have been reviewed, tables of labels or datasets.
+        out: The run's folder, which gets the new model and ``adaptation.json``.
+        overrides: Changes to the keys under ``data``, ``train`` and ``runtime`` of the preset
+            ``adapt``. ``train.seed`` also chooses the rallies that are held out.
+        model: The saved model or the run to start from. The default is the bundled model.
+        overwrite: Replace the run that ``out`` holds.
+
+    Returns:
+        What ``gar adapt --json`` prints. ``before`` and ``after`` are the scores on the held-out
+        rallies, and ``better`` is ``old``, ``new``, or None if they are too few to tell.
+    """
+    from gar.adaptation import run
+
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    paths = [as_path(source, "sources") for source in listed]
+    if not paths:
+        raise bad_input("sources", "the list is empty", "Give a reviewed results folder.")
+    arguments = _as_arguments(overrides)
+    if model is not None:
+        as_path(model, "model")
+        arguments += _as_arguments({"train.init": os.fspath(model)})
+    return run.adapt(paths, as_path(out, "out"), arguments, overwrite)
+
+
 def evaluate(
     model: "Predictor | StrPath | None",
     data: StrPath,
@@ -262,8 +297,10 @@ def score(
     model: "Predictor | StrPath | None",
     table: StrPath,
     *,
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float | None = None,
     out: StrPath | None = None,
+    video: StrPath | None = None,
+    home: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Predict the videos of a table and compare their events with it, as ``gar score`` does.
@@ -271,11 +308,16 @@ def score(
     Arguments:
         model: A saved model, a run folder, the result of ``train``, a ``Predictor``, or None for
             the bundled model.
-        table: A CSV of ``video,time,label`` that lists every event of its videos.
-        tolerance: The most seconds by which an event may be early or late. A point gets at least
-            1.5 s.
+        table: A CSV of ``video,time,label`` that lists every event of its videos, or a DataVolley
+            ``.dvw`` file.
+        tolerance: The most seconds by which an event may be early or late. The default is 0.25 for
+            a table and 2 for a ``.dvw`` file. A point gets at least 1.5 s.
         out: A folder in which each video's results get a subfolder. The detections that an earlier
             run left there are reused. By default, nothing is written.
+        video: The video of a ``.dvw`` file. By default it is the one that the file names, or the
+            one of the same name beside it.
+        home: Where the home team of a ``.dvw`` file starts: left, right, near or far. By default it
+            is the side that fits the prediction better.
         options: Keywords of ``Predictor.predict``, such as ``court``, for every video.
 
     Returns:
@@ -285,24 +327,40 @@ def score(
     from gar.evaluation.event_scores import Scorer
     from gar.evaluation.labelled_videos import read_labelled_videos
     from gar.registry import SPORTS
+    from gar.volleyball.match import scout_touches
+    from gar.volleyball.match.dvw_reading import is_dvw
+    from gar.volleyball.match.scout_scoring import ScoutedVideo
 
     table = as_path(table, "table")
+    if tolerance is None:
+        tolerance = scout_touches.TOLERANCE if is_dvw(table) else DEFAULT_TOLERANCE
     if model is None or isinstance(model, str | os.PathLike):
         model = load(model)
     _check_is_predictor(model)
     sport = SPORTS[model.model.info.sport]
     scorer = Scorer(model.labels, sport, tolerance)
 
+    if is_dvw(table):
+        scouted = ScoutedVideo.open(table, None if video is None else as_path(video, "video"), home)
+        scouted.check_labels(model.labels)
+        options["view"] = scouted.view(options.get("view", "auto"))
+        (results,) = _folders_to_score_in(out, [scouted.path], table)
+        notice(f"Video: {scouted.path}")
+        return scouted.score(scorer, model.predict(scouted.path, out=results, **options))
+    if video is not None or home is not None:
+        cause = "a table names its own videos and sides"
+        raise bad_input(table, cause, "Leave out --video and --home, which are for a .dvw file.")
+
     videos = read_labelled_videos(table, model.labels, sport)
     if options.get("tracks") and len(videos) > 1:
         cause = "one tracks file cannot serve several videos"
         raise bad_input(options["tracks"], cause, "Give a table of one video.")
-    folders = _folders_to_score_in(out, [video.path for video in videos], table)
+    folders = _folders_to_score_in(out, [labelled.path for labelled in videos], table)
 
     predictions = []
-    for number, (video, folder) in enumerate(zip(videos, folders, strict=True), start=1):
-        notice(f"Video {number} of {len(videos)}: {video.name}")
-        predictions.append(model.predict(video.path, out=folder, **options))
+    for number, (labelled, folder) in enumerate(zip(videos, folders, strict=True), start=1):
+        notice(f"Video {number} of {len(videos)}: {labelled.name}")
+        predictions.append(model.predict(labelled.path, out=folder, **options))
     return scorer.score(videos, predictions)
 
 
@@ -333,6 +391,53 @@ def export(
         _check_is_predictor(model)
         recogniser = copy.deepcopy(model.model).cpu()
     return export_onnx(recogniser, file, overwrite, inputs)
+
+
+def apply_corrections(
+    folder: StrPath, table: StrPath | None = None, *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Make every output of a results folder show its corrections, as ``gar review --render`` does.
+
+    Arguments:
+        folder: A folder that ``predict`` has written.
+        table: A CSV or a DataVolley file to take as the corrected events, as ``--import`` does.
+            The corrections that it replaces are kept in a subfolder ``earlier-N``.
+        overwrite: Write even if files of your own are in the way. They are set aside.
+
+    Returns:
+        The numbers of ``events`` and ``rallies``, how many events were ``changed`` from the
+        model's, and the path of the ``report``.
+    """
+    from gar.core.contents import has_format
+    from gar.review.importing import (
+        BROWSER_FORMAT,
+        read_browser_changes,
+        with_browser_changes,
+        with_table,
+    )
+    from gar.review.names import REPORT
+    from gar.review.reviewed import ReviewedFolder
+    from gar.volleyball.match.reading import read_labelled
+
+    file = None if table is None else as_path(table, "table")
+    reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
+    reviewed.check(overwrite)
+    if file is not None and has_format(file, BROWSER_FORMAT):
+        changes = read_browser_changes(file)
+        reviewed.correct(lambda now: with_browser_changes(now.corrections, changes), keep_copy=True)
+    elif file is not None:
+        labelled = read_labelled(file, reviewed.review().prediction, reviewed.corrections.teams)
+        reviewed.correct(lambda now: with_table(now.corrections, labelled), keep_copy=True)
+    reviewed.write_outputs()
+    reviewed.write_videos()
+
+    match = reviewed.match()
+    return {
+        "events": len(match.events),
+        "rallies": len(match.rallies),
+        "changed": sum(each.now != each.was for each in reviewed.corrections.events.values()),
+        "report": str(reviewed.path / REPORT),
+    }
 
 
 class _ModelToTest(NamedTuple):

@@ -144,7 +144,9 @@ class Predictor:
         source = self._open(path, reader, fps)
 
         folder = None if out is None else as_path(out, "out")
-        results = ResultsFolder(folder, render, reels, track_file) if folder else None
+        rules = self._sport.match_rules()
+        scout_files = [] if rules is None else [rules.scout_file]
+        results = ResultsFolder(folder, render, reels, track_file, scout_files) if folder else None
         if results:
             results.check(source, overwrite)
 

@@ -16,7 +16,8 @@ LEFT_HALF = "0,0 160,0 160,180 0,180"
 
 NAMES = {
     "predict": "timeline.json events.csv rallies.csv ball.csv events.vtt events.xml tracks.txt "
-    "report.html annotated.mp4 video.mp4 highlights-pass.mp4 sightings.jsonl passages.jsonl",
+    "report.html annotated.mp4 video.mp4 highlights-pass.mp4 sightings.jsonl passages.jsonl "
+    "movement.jsonl events.dvw corrections.json",
     "train": "run.json model.safetensors checkpoint.safetensors metrics.jsonl "
     "tensorboard/events.out.tfevents.1 benchmark-test.json test/metrics.json",
     "test": "metrics.json predictions.csv confusion.png",

@@ -10,14 +10,26 @@ from typing import Annotated
 import typer
 
 from gar import __version__
-from gar.cli import configs, experiments, models, prediction, scoring, speed, training
+from gar.cli import (
+    adapting,
+    configs,
+    experiments,
+    models,
+    prediction,
+    reviewing,
+    scoring,
+    speed,
+    training,
+)
 from gar.cli.output import BAD_INPUT, print_error
 from gar.core.errors import GarError, first_line
 
 COMMANDS = (
     prediction.predict,
+    reviewing.review,
     scoring.score,
     prediction.demo,
+    adapting.adapt,
     training.train,
     training.test,
     training.compare,

@@ -39,7 +39,7 @@ def show(result: Any, as_json: bool, lines: Sequence[str]) -> None:
     text = json.dumps(result, default=str) if as_json else "\n".join(lines)
     encoding = sys.stdout.encoding or "utf-8"
     printable = text.encode(encoding, "replace").decode(encoding)
-    print(printable)
+    print(printable, flush=True)
 
 
 def print_error(message: str) -> None:

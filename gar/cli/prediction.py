@@ -40,7 +40,7 @@ def _describe(prediction: "Prediction") -> list[str]:
     if prediction.view is not None:
         lines.append(f"  View: {VIEW_NAMES[prediction.view]}")
     for event in prediction.events:
-        toucher = "" if event.player is None else f"  player {event.player}"
+        toucher = "" if event.player is None else f"  track {event.player}"
         finding = f"{event.label:<16}{event.confidence:4.0%}"
         lines.append(f"  {event.time:8.2f} s  {finding}{toucher}")
     for number, rally in enumerate(prediction.rallies, start=1):
@@ -60,7 +60,7 @@ def _predict_each(
     predict: Callable[..., "Prediction"], inputs: list[Path], folders: Iterable[Path | None]
 ) -> _Outcome:
     """Predict every input. One that is bad does not stop the rest, but Ctrl-C does."""
-    from gar.review.outputs import REPORT
+    from gar.review.names import REPORT
     from gar.timeline.results import Interrupted
 
     results: list[dict[str, Any]] = []
@@ -82,7 +82,7 @@ def _predict_each(
         results.append({**prediction.model_dump(mode="json"), "out": folder})
         lines += _describe(prediction)
         if folder is not None:
-            lines.append(f"  Open {folder / REPORT}")
+            lines.append(f"  Open {folder / REPORT}, or correct it with gar review")
         if not prediction.complete:
             return _Outcome(results, lines, INTERRUPTED)
     return _Outcome(results, lines, exit_code)

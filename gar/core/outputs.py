@@ -107,6 +107,10 @@ class OutputFolder:
         own = self._own_files(self._read_record())
         return next((written.origin for written in own.values()), None)
 
+    def written_names(self) -> list[str]:
+        """Return the names of this command's files in the folder."""
+        return list(self._own_files(self._read_record()))
+
     def was_input(self, name: str) -> bool:
         return name in self._read_record().inputs
 

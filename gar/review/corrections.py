@@ -68,8 +68,6 @@ class Corrections(Settings):
 
     revision: int = 0
     """How often they have been changed."""
-    video: str = ""
-    """A hash of the video's content, if it is known."""
     teams: Teams = Teams()
     events: dict[str, EventCorrection] = Field(default_factory=dict)
     rallies: dict[str, RallyCorrection] = Field(default_factory=dict)

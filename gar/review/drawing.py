@@ -113,7 +113,7 @@ def _draw_players(
             colour = MISSING_COLOUR
             _draw_dashed_box(image, box, colour, thickness)
         origin = (left, top - ID_GAP)
-        cv2.putText(image, str(track_id), origin, FONT, font_scale, colour, 1, cv2.LINE_AA)
+        cv2.putText(image, f"id{track_id}", origin, FONT, font_scale, colour, 1, cv2.LINE_AA)
 
 
 def _point_at_player(image: np.ndarray, people: TrackerState, track_id: int, scale: float) -> None:

@@ -7,40 +7,34 @@ from pathlib import Path
 from gar.core.contents import content_hash, has_format
 from gar.core.errors import OTHER_OUT, GarError, bad_input
 from gar.core.hashing import hash_of
-from gar.core.outputs import Origin, OutputFolder, is_same_place
-from gar.review.exports import (
-    write_ball_csv,
-    write_events_csv,
-    write_rallies_csv,
-    write_sportscode,
-    write_webvtt,
+from gar.core.outputs import Origin, OutputFolder, is_same_place, set_aside
+from gar.core.progress import notice
+from gar.review.corrections import CORRECTIONS_FILE, Corrections
+from gar.review.corrections import FORMAT as CORRECTIONS_FORMAT
+from gar.review.exports import write_ball_csv
+from gar.review.movement import Movement, write_movement
+from gar.review.names import (
+    ANNOTATED,
+    BALL,
+    COMMAND,
+    MOVEMENT,
+    OF_THE_MATCH,
+    OF_THE_MODEL,
+    TIMELINE,
+    TRACKS,
+    VIDEO,
+    VIDEO_COPY,
+    names_beside,
 )
 from gar.review.overlay import cut_highlights, highlight_spans, render
 from gar.review.reels import Reel
-from gar.review.report import provide_video, write_report
+from gar.review.report import Footage, provide_video, write_match_files
+from gar.review.review import Review
 from gar.timeline.results import FORMAT, Prediction
 from gar.timeline.tracked_video import TrackedVideo
 from gar.tracking.mot import write_mot
 from gar.video.images import list_images
 from gar.video.source import Source
-
-COMMAND = "predict"
-
-TIMELINE = "timeline.json"
-EVENTS = "events.csv"
-RALLIES = "rallies.csv"
-BALL = "ball.csv"
-SUBTITLES = "events.vtt"
-SPORTSCODE = "events.xml"
-TRACKS = "tracks.txt"
-REPORT = "report.html"
-ANNOTATED = "annotated.mp4"
-VIDEO = "video.mp4"
-VIDEO_COPY = "video-copy.mp4"
-"""The page's video has this name in a folder whose ``video.mp4`` is the user's own footage."""
-
-ADDED_IN_VERSION_2 = (RALLIES, BALL)
-"""Beside a timeline of version 1, files of these names are the user's own."""
 
 SAME_DURATION = 1.0
 """Seconds. A header's length is this near to the true one."""
@@ -57,6 +51,7 @@ class ResultsFolder:
         render: Whether to write the annotated video.
         reels: The highlight reels to cut.
         track_file: The user's own tracks, which are an input and are never replaced.
+        scout_files: The names of the sport's own exports.
 
     Example:
         >>> ResultsFolder(Path("clips")).refuse_to_replace(Path("clips/events.csv"))
@@ -68,6 +63,7 @@ class ResultsFolder:
     render: bool = False
     reels: Sequence[Reel] = ()
     track_file: Path | None = None
+    scout_files: Sequence[str] = ()
 
     def check(self, source: Source, overwrite: bool) -> None:
         """Refuse to replace an input, another video's results, or files that are not gar's."""
@@ -79,6 +75,14 @@ class ResultsFolder:
         if other is not None:
             raise bad_input(self.path, f"it holds the results of {other}", OTHER_OUT)
         outputs.check(overwrite=False)
+        self._check_corrections()
+
+    def _check_corrections(self) -> None:
+        path = self.path / CORRECTIONS_FILE
+        if has_format(path, CORRECTIONS_FORMAT):
+            Corrections.load(path)
+        elif path.exists():
+            raise bad_input(path, "this file is damaged, or is not gar's", OTHER_OUT)
 
     def refuse_to_replace(self, path: Path) -> None:
         """Refuse an input that is one of the results."""
@@ -98,35 +102,46 @@ class ResultsFolder:
 
         outputs = self._outputs(video.source)
         is_damaged = earlier is None and outputs.earlier_origin() is not None
-        is_other_video = is_damaged or self._other_video(outputs, video.source) is not None
-        with outputs.replacing(whole=is_other_video) as staging:
-            write_tables(staging, prediction)
+        is_other_video = self._other_video(outputs, video.source) is not None
+        has_own_corrections = has_format(self.path / CORRECTIONS_FILE, CORRECTIONS_FORMAT)
+        is_corrected = has_own_corrections and not is_other_video
+        review = Review.of(prediction, self.path if is_corrected else None)
+        corrected = review.match.as_prediction()
+        if is_corrected:
+            notice(f"The exports and the page show the corrections in {CORRECTIONS_FILE}.")
+
+        with outputs.replacing(whole=is_other_video or is_damaged) as staging:
+            prediction.save(staging / TIMELINE)
+            write_ball_csv(staging / BALL, review.match)
+            write_movement(staging / MOVEMENT, video.players, prediction, video.source.fps)
             if TRACKS in outputs.names:
                 states = map(video.players.at, video.tracks.times)
                 write_mot(staging / TRACKS, states, video.source.width, video.source.height)
 
+            name = VIDEO_COPY if VIDEO_COPY in outputs.names else VIDEO
+            write_match_files(staging, review, Footage(name, Movement.read(staging / MOVEMENT)))
+            if name in outputs.names:
+                provide_video(staging / name, video.source, prediction)
             if self.render and prediction.complete:
-                write_report(staging / REPORT, prediction, ANNOTATED)
-                render(staging / ANNOTATED, video.source, video.players, prediction, caption)
-            else:
-                name = VIDEO_COPY if VIDEO_COPY in outputs.names else VIDEO
-                write_report(staging / REPORT, prediction, name)
-                if name in outputs.names:
-                    provide_video(staging / name, video.source, prediction)
-
+                render(staging / ANNOTATED, video.source, video.players, corrected, caption)
             if prediction.complete:
-                self._cut_reels(staging, video, prediction)
+                self._cut_reels(staging, video, corrected)
+            if not is_corrected:
+                set_aside(self.path, [CORRECTIONS_FILE])
 
     @property
     def _table_names(self) -> list[str]:
-        return [TIMELINE, EVENTS, RALLIES, BALL, SUBTITLES, SPORTSCODE, TRACKS, REPORT]
+        return [*OF_THE_MODEL, *OF_THE_MATCH, *self.scout_files]
 
     def _outputs(self, source: Source) -> OutputFolder:
         """Name the results. A video or tracks that already stand where they belong are left out."""
-        origin = Origin(command=COMMAND, input=str(source.path.resolve()), content=_hash(source))
+        origin = Origin(
+            command=COMMAND, input=str(source.path.resolve()), content=source_hash(source)
+        )
         inputs = [source.path] if self.track_file is None else [source.path, self.track_file]
         earlier = self._earlier_prediction()
-        outputs = OutputFolder(self.path, origin, [], inputs, self._unrecorded_names(earlier))
+        unrecorded = [] if earlier is None else names_beside(self.path, earlier)
+        outputs = OutputFolder(self.path, origin, [], inputs, unrecorded)
 
         names = [*self._table_names, *(reel.file_name for reel in self.reels)]
         if self.render:
@@ -144,17 +159,6 @@ class ResultsFolder:
             return Prediction.load(self.path / TIMELINE)
         except GarError:
             return None
-
-    def _unrecorded_names(self, earlier: Prediction | None) -> list[str]:
-        """Return what a release may have written beside the timeline of ``earlier``."""
-        if earlier is None:
-            return []
-        reels = [path.name for path in self.path.glob("highlights-*.mp4")]
-        names = [*self._table_names, ANNOTATED, VIDEO, *reels]
-        is_version_1 = "rallies" not in earlier.model_fields_set
-        if is_version_1:
-            names = [name for name in names if name not in ADDED_IN_VERSION_2]
-        return [name for name in names if not self._is(name, Path(earlier.input))]
 
     def _other_video(self, outputs: OutputFolder, source: Source) -> str | None:
         """Name the video whose results the folder holds, unless that is ``source``."""
@@ -187,7 +191,7 @@ class ResultsFolder:
                 cut_highlights(folder / reel.file_name, video.source, spans)
 
 
-def _hash(source: Source) -> str:
+def source_hash(source: Source) -> str:
     """Return a hash of a video's content, or of some frames of a folder."""
     if not source.path.is_dir():
         return content_hash(source.path)
@@ -204,16 +208,6 @@ def _could_be_of(earlier: Prediction, source: Source) -> bool:
     if not knows_lengths or abs(earlier.duration - source.duration) <= SAME_DURATION:
         return True
     return abs(earlier.duration - source.info().duration) <= SAME_DURATION  # a header can lie
-
-
-def write_tables(folder: Path, prediction: Prediction) -> None:
-    """Write the results that need only the prediction, and not its video."""
-    prediction.save(folder / TIMELINE)
-    write_events_csv(folder / EVENTS, prediction)
-    write_rallies_csv(folder / RALLIES, prediction)
-    write_ball_csv(folder / BALL, prediction)
-    write_webvtt(folder / SUBTITLES, prediction)
-    write_sportscode(folder / SPORTSCODE, prediction)
 
 
 def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[Path | None]:

@@ -44,6 +44,12 @@ def choose_reels(names: Sequence[str], labels: Sequence[str], sport: Sport) -> l
     return [Reel(name, _labels_called(name, possible)) for name in spelt_names]
 
 
+def possible_reels(labels: Sequence[str]) -> list[Reel]:
+    """Return every reel that can be asked for."""
+    words = [word for label in labels for word in label.split("_") if word]
+    return [Reel(name, _labels_called(name, labels)) for name in dict.fromkeys([*labels, *words])]
+
+
 def _labels_called(name: str, labels: Sequence[str]) -> list[str]:
     if name in labels:
         return [name]

@@ -14,7 +14,7 @@ from gar.evaluation.held_out import read_split
 from gar.evaluation.testing import score_model
 from gar.predictor import Predictor
 from gar.recognition.store import load_model
-from gar.review.outputs import ANNOTATED, REPORT
+from gar.review.names import ANNOTATED, REPORT
 from gar.timeline.results import Prediction
 from gar.training.config import load_train_config
 from gar.training.run import train

@@ -23,7 +23,9 @@ ALWAYS_WRITTEN = {
     "events.vtt",
     "events.xml",
     "tracks.txt",
+    "movement.jsonl",
     "report.html",
+    "video.mp4",
 }
 
 
@@ -56,10 +58,10 @@ def written():
     return {file.name for file in OUT.iterdir() if file.is_file()}
 
 
-def test_the_report_plays_the_input_unless_a_video_is_rendered(video):
+def test_the_report_plays_the_input(video):
     write(ResultsFolder(OUT), video)
 
-    assert written() == ALWAYS_WRITTEN | {"video.mp4"}
+    assert written() == ALWAYS_WRITTEN
     assert (OUT / "video.mp4").read_bytes() == video.read_bytes()
     assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
     assert (OUT / "tracks.txt").read_text().startswith("1,7,20.00,60.00,16.00,40.00,1,")
@@ -69,13 +71,13 @@ def test_a_video_is_rendered_and_a_reel_is_cut_for_each_label_that_occurs(video)
     write(ResultsFolder(OUT, render=True, reels=REELS), video)
 
     assert written() == ALWAYS_WRITTEN | {"annotated.mp4", "highlights-walk.mp4"}
-    assert '"video": "annotated.mp4"' in (OUT / "report.html").read_text()
+    assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
 
 
 def test_after_ctrl_c_no_video_is_encoded(video):
     write(ResultsFolder(OUT, render=True, reels=REELS), video, complete=False)
 
-    assert written() == ALWAYS_WRITTEN | {"video.mp4"}
+    assert written() == ALWAYS_WRITTEN
     assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
 
 
@@ -107,7 +109,7 @@ def test_a_track_file_is_never_replaced_by_its_results(video):
 
 @pytest.mark.parametrize(
     "name",
-    [*sorted(ALWAYS_WRITTEN - {"timeline.json"}), "video.mp4", "highlights-walk.mp4"],
+    [*sorted(ALWAYS_WRITTEN - {"timeline.json"}), "highlights-walk.mp4"],
 )
 def test_a_file_of_the_users_is_replaced_only_when_asked(video, name):
     (OUT / name).write_text("my own")

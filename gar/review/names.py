@@ -1,0 +1,41 @@
+"""The files of a results folder."""
+
+from pathlib import Path
+
+from gar.core.outputs import is_same_place
+from gar.timeline.results import Prediction
+
+COMMAND = "predict"
+"""The command under which all of them are recorded, also when a review rewrites some."""
+
+TIMELINE = "timeline.json"
+EVENTS = "events.csv"
+RALLIES = "rallies.csv"
+BALL = "ball.csv"
+SUBTITLES = "events.vtt"
+SPORTSCODE = "events.xml"
+TRACKS = "tracks.txt"
+MOVEMENT = "movement.jsonl"
+REPORT = "report.html"
+ANNOTATED = "annotated.mp4"
+VIDEO = "video.mp4"
+VIDEO_COPY = "video-copy.mp4"
+"""The page's video has this name in a folder whose ``video.mp4`` is the user's own footage."""
+
+REELS = "highlights-*.mp4"
+
+OF_THE_MATCH = (EVENTS, RALLIES, SUBTITLES, SPORTSCODE, REPORT)
+"""These change with each correction, as does a sport's own export."""
+
+OF_THE_MODEL = (TIMELINE, BALL, TRACKS, MOVEMENT)
+
+OF_VERSION_1 = (TIMELINE, EVENTS, SUBTITLES, SPORTSCODE, TRACKS, REPORT, ANNOTATED, VIDEO)
+
+
+def names_beside(folder: Path, earlier: Prediction) -> list[str]:
+    """Return what gar may have written beside this timeline, in a folder that has no record."""
+    names = [*OF_VERSION_1, *(path.name for path in folder.glob(REELS))]
+    is_version_1 = "rallies" not in earlier.model_fields_set
+    if not is_version_1:
+        names += [RALLIES, BALL, MOVEMENT, *(path.name for path in folder.glob("events.*"))]
+    return [name for name in names if not is_same_place(folder / name, Path(earlier.input))]

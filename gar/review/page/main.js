@@ -1,0 +1,37 @@
+// The report page. Served by gar review it edits a match, and opened from disk it shows one.
+
+import { byId, formatTime, notify } from "./dom.js";
+import { setUpDownloads } from "./downloads.js";
+import { setUpDrawing } from "./drawing.js";
+import { setUpEditor } from "./editor.js";
+import { setUpPanels } from "./figures.js";
+import { setUpFilter } from "./filter.js";
+import { setUpKeys } from "./keys.js";
+import { setUpList } from "./list.js";
+import { seek, setUpPlayback } from "./playback.js";
+import { setUpServer } from "./server.js";
+import { report, state } from "./store.js";
+import { setUpTeams } from "./teams.js";
+import { setUpTimelines } from "./timeline.js";
+
+/** @type {Record<string, string>} */
+const VIEW_NAMES = { side: ", seen from the side", end: ", seen from behind the end line" };
+
+document.title = report.name;
+byId("name").textContent = report.name;
+const view = VIEW_NAMES[report.view ?? ""] ?? "";
+byId("facts").textContent = `${report.name} lasts ${formatTime(report.duration, 0)}${view}.`;
+for (const warning of report.warnings) notify(warning);
+
+setUpServer();
+setUpPlayback();
+setUpFilter();
+setUpList();
+setUpEditor();
+setUpTimelines();
+setUpDrawing();
+setUpTeams();
+setUpPanels();
+setUpKeys();
+setUpDownloads();
+seek(state.match.rallies[0]?.state.start ?? 0);

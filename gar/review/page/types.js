@@ -1,0 +1,98 @@
+// The data that gar gives the page. Times are in seconds, and a team is 0 or 1.
+
+/**
+ * @typedef {object} Report What never changes, from report.py.
+ * @property {string} input The path of the input.
+ * @property {string} name Its file name.
+ * @property {string} video The name of the video file beside the page.
+ * @property {number} duration
+ * @property {number} width
+ * @property {number} height
+ * @property {number} fps
+ * @property {?string} view "side", "end", or null if it is not known.
+ * @property {string[]} warnings
+ * @property {?string} token What the server wants with a change, or null in a page from disk.
+ * @property {{before: number, after: number}} clip How much is played around an event.
+ * @property {{stretch: number, sample: number, units: number}} movement See movement.py.
+ */
+
+/**
+ * @typedef {object} Match The corrected match, from review.py.
+ * @property {number} revision
+ * @property {string} basis Tells one prediction from another.
+ * @property {{name: string, side: ?string}[]} labels
+ * @property {?Teams} teams Null in a sport that keeps no score.
+ * @property {MatchEvent[]} events
+ * @property {Rally[]} rallies
+ * @property {Figure[]} figures
+ */
+
+/**
+ * @typedef {object} MatchEvent
+ * @property {string} id
+ * @property {number} time
+ * @property {string} label
+ * @property {boolean} checked The analyst has changed or confirmed it.
+ * @property {?string} predicted The model's label, or null for an added event.
+ * @property {number} confidence
+ * @property {?string} rally Its rally's id.
+ * @property {?number} team
+ * @property {?number} player The track of the player who touched the ball.
+ * @property {number[]} influential The tracks that drove the model's choice.
+ */
+
+/**
+ * @typedef {object} RallyState
+ * @property {number} start
+ * @property {number} end
+ * @property {?{time: number, side: string}} serve
+ * @property {?string} winner A side.
+ * @property {boolean} opens_set
+ * @property {boolean} swaps_ends
+ * @property {boolean} checked
+ */
+
+/**
+ * @typedef {object} Standing
+ * @property {number} set_number
+ * @property {number[]} points
+ * @property {number[]} sets
+ * @property {number} left_team
+ * @property {?number} server
+ * @property {?number} winner
+ * @property {boolean} is_sure
+ */
+
+/** @typedef {{id: string, state: RallyState, standing: ?Standing}} Rally */
+
+/**
+ * @typedef {object} Teams
+ * @property {string[]} names
+ * @property {boolean} first_starts_left
+ * @property {number} best_of
+ * @property {number[]} sets_before
+ * @property {number[]} points_before
+ */
+
+/**
+ * @typedef {object} Figure
+ * @property {string} title
+ * @property {?number} team
+ * @property {string} text
+ * @property {string[]} rallies The ids of the rallies behind it.
+ * @property {string[]} events The same for events.
+ */
+
+/**
+ * @typedef {object} Edit One change, as edits.py takes it. Null is something that is not there.
+ * @property {"event" | "rally" | "teams"} kind
+ * @property {string} [id]
+ * @property {?object} before
+ * @property {?object} after
+ */
+
+/** @typedef {{kind: "event" | "rally", id: string}} Choice */
+
+/** @typedef {[number, number]} Span A start and an end. */
+
+export {};

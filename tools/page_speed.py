@@ -1,0 +1,104 @@
+"""Time the report page in Chromium with 20 events and with 1,000, against the real server.
+
+python tools/page_speed.py
+"""
+
+import shutil
+import threading
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from playwright.sync_api import Browser, sync_playwright
+
+from gar.core.tables import markdown_table
+from gar.review import names
+from gar.review.movement import write_movement
+from gar.review.reviewed import ReviewedFolder
+from gar.review.server import address_of, listen, make_server
+from gar.timeline.results import Prediction
+from gar.tracking.state import TrackerState
+from gar.tracking.trajectories import Trajectories
+from gar.video.writer import write_video
+from gar.volleyball.match.examples import example_prediction
+
+EVENT_COUNTS = (20, 1000)
+EVENTS_A_RALLY = 6
+PLAYERS = 12
+FPS = 25
+REPEATS = 9
+
+PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+OPENED = f"async () => {{ await {PAINTED}; return performance.now(); }}"
+EDITED = f"""async () => {{
+  const began = performance.now();
+  const changed = new Promise((done) => new MutationObserver(done).observe(
+    document.querySelector("#list"), {{ childList: true, subtree: true }}));
+  document.dispatchEvent(new KeyboardEvent("keydown", {{ key: "s" }}));
+  await changed;
+  await {PAINTED};
+  return performance.now() - began;
+}}"""
+
+
+def write_folder(folder: Path, events: int) -> None:
+    """Write a match in which twelve players and the ball are followed all the time."""
+    prediction = example_prediction(rallies=-(-events // EVENTS_A_RALLY), attacks=2)
+    times = np.arange(0, prediction.duration, 1 / FPS).round(3).tolist()
+    ball = [(time, 0.5, 0.5) for time in times]
+    prediction = prediction.model_copy(update={"events": prediction.events[:events], "ball": ball})
+    prediction.save(folder / names.TIMELINE)
+    write_movement(folder / names.MOVEMENT, _players(prediction), prediction, FPS)
+
+    grey = np.full((36, 64, 3), 128, np.uint8)
+    write_video(folder / names.VIDEO, ((time, grey) for time in times[::FPS]), fps=1)
+
+
+def _players(prediction: Prediction) -> Trajectories:
+    boxes = np.sort(np.random.default_rng(0).random((PLAYERS, 4)))
+    people = (np.arange(PLAYERS), boxes, np.zeros(PLAYERS), np.ones(PLAYERS))
+    return Trajectories([TrackerState(time, *people) for time in (0, prediction.duration)], 0)
+
+
+def measure(browser: Browser, folder: Path) -> tuple[float, float]:
+    """Return the median milliseconds until the page is painted, and until an edit is."""
+    server = make_server(ReviewedFolder(folder))
+    with listen(0) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        openings = []
+        edits = []
+        for _ in range(REPEATS):
+            page = browser.new_page()
+            page.goto(address_of(listener))
+            openings.append(page.evaluate(OPENED))
+            page.locator("#list .event").first.click()
+            time.sleep(0.3)  # for the video's seek
+            edits.append(page.evaluate(EDITED))
+            page.close()
+            time.sleep(1.5)  # for the exports, which are written after a pause
+        server.should_exit = True
+        thread.join()
+    return median(openings), median(edits)
+
+
+def main() -> None:
+    results = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for events in EVENT_COUNTS:
+            with TemporaryDirectory() as folder:
+                write_folder(Path(folder), events)
+                results.append(measure(browser, Path(folder)))
+
+    rows = []
+    for task, few, many in zip(("opening", "an edit"), *results, strict=True):
+        rows.append([task, f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}"])
+    header = ["task", *(f"ms with {count} events" for count in EVENT_COUNTS), "ratio"]
+    print(markdown_table(header, rows))
+
+
+if __name__ == "__main__":
+    main()
