@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from gar.core.config import Settings, Tree, load_config
 from gar.datasets.settings import DataSettings
@@ -45,6 +45,24 @@ class Augmentation(Settings):
     """Simulate, disturb and hide the ball, in a model that has ``actors.ball``."""
 
 
+class Anchoring(Settings):
+    """What keeps a model near the one that it starts from, ``train.anchor`` in a config.
+
+    Example:
+        >>> Anchoring(clips=3500).interpolate
+        0.0
+    """
+
+    clips: NonNegativeInt = 0
+    """How many clips the starting model's answers count for, beside the training clips. Those
+    answers are distilled on a second copy of each training clip."""
+    augment: Augmentation = Augmentation()
+    """The random changes made to that copy. They should be strong, so that it stands for other
+    footage. Its ``flip`` and ``frames`` are always those of ``train.augment``."""
+    interpolate: float = Field(0.0, ge=0, le=1)
+    """After training, move the weights this share of the way back to the starting model's."""
+
+
 class TrainSettings(Settings):
     """How the model is trained, ``train`` in a config.
 
@@ -61,6 +79,9 @@ class TrainSettings(Settings):
     init: str | None = None
     """A saved model or a run to start from, or ``bundled``. Its architecture replaces the one in
     the config."""
+    anchor: Anchoring | None = None
+    """Keep the model near ``train.init``, so that it does not forget. It has no effect on a model
+    that learns other labels."""
     latent: Schedule = Schedule()
     """Phase 1, which trains the latent model without labels."""
     classifier: Schedule = Schedule()

@@ -18,6 +18,7 @@ from gar.recognition.heads import differentiable_kernels
 from gar.recognition.model import Recogniser
 from gar.registry import SPORTS
 from gar.tracking.tracks import NO_ACTION
+from gar.training.anchoring import Anchor
 from gar.training.augment import augment, with_training_ball
 from gar.training.config import TrainSettings
 from gar.training.loop import Step
@@ -101,6 +102,7 @@ class ClassifierObjective(nn.Module):
 
     Attributes:
         actions: Predicts each actor's annotated action, as a second target. It is not saved.
+        anchor: The model whose answers are distilled, as a further term.
 
     Example:
         >>> from gar.recognition.store import load_model
@@ -112,11 +114,18 @@ class ClassifierObjective(nn.Module):
         True
     """
 
-    def __init__(self, model: Recogniser, settings: TrainSettings, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        model: Recogniser,
+        settings: TrainSettings,
+        runtime: Runtime,
+        anchor: Anchor | None = None,
+    ) -> None:
         super().__init__()
         self.model = model
         self.settings = settings
         self.runtime = runtime
+        self.anchor = anchor
         self.actions = _action_head(model) if settings.actions else None
 
     @property
@@ -140,8 +149,8 @@ class ClassifierObjective(nn.Module):
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         settings = self.settings
         with self.runtime.autocast("pixels" in batch):
-            batch = self.model.describer.embed_pixels(batch)
-        batch = with_training_ball(batch, self.model.info, settings.augment.ball, step.noise)
+            unchanged = self.model.describer.embed_pixels(batch)
+        batch = with_training_ball(unchanged, self.model.info, settings.augment.ball, step.noise)
         batch = augment(batch, settings.augment, step.noise)
         actors = self.model.describer(batch)
         z = self.model.encode(actors).requires_grad_()
@@ -171,6 +180,10 @@ class ClassifierObjective(nn.Module):
             player_tokens = tokens[:, :, : targets.shape[1]]
             terms["actions"] = _action_loss(self.actions(player_tokens), targets)
             loss = loss + settings.actions * terms["actions"]
+
+        if self.anchor is not None and self.anchor.weight:
+            terms["distil"] = self.anchor.divergence(self.model, unchanged, step.noise)
+            loss = loss + self.anchor.weight * terms["distil"]
         return {"loss": loss, **terms}
 
     def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from gar.datasets.clip_dataset import ClipDataset, can_decode_on_device
 from gar.datasets.extraction import ReadyClip
 from gar.features.batch import Batch
 from gar.recognition.model import Recogniser
+from gar.training.anchoring import Anchor
 from gar.training.checkpointer import Checkpointer
 from gar.training.loop import Stage, fit
 from gar.training.objectives import ClassifierObjective, LatentObjective
@@ -53,6 +54,14 @@ class Phases:
         backbone = self.setup.info.actors.backbone
         return backbone is not None and backbone.finetune
 
+    def anchor(self, clips: Sequence[ReadyClip]) -> Anchor | None:
+        """Return what holds the model to the one it starts from, if both have the same labels."""
+        start = self.setup.start
+        settings = self.setup.config.train.anchor
+        if start is None or settings is None or start.info.labels != self.setup.info.labels:
+            return None
+        return Anchor(start, settings, len(clips))
+
     def latent_stage(self, clips: Sequence[ReadyClip]) -> Stage | None:
         """Standardise a new model's features by ``clips``, and return phase 1 if there is one."""
         settings = self.setup.config.train
@@ -81,7 +90,7 @@ class Phases:
             backbone.network.compile()
 
         seed_cpu(settings.seed)  # for the layer that predicts actions
-        objective = ClassifierObjective(self.model, settings, self.runtime)
+        objective = ClassifierObjective(self.model, settings, self.runtime, self.anchor(clips))
         return Stage(
             f"{self.name}/classifier",
             objective,
@@ -144,4 +153,7 @@ def train_both_phases(
         fit(latent_stage, checkpointer, seed)
     with autotuned_convolutions():
         fit(phases.classifier_stage(clips, held_out, epochs), checkpointer, seed)
+    anchor = phases.anchor(clips)
+    if anchor is not None:
+        anchor.pull_back(phases.model)
     return phases.model
