@@ -40,7 +40,7 @@ class Trajectories:
         if not self.times:
             return False
         near, far = self._neighbours(time)
-        is_inside_shot = near is not far and near.shot == far.shot
+        is_inside_shot = near.time != far.time and near.shot == far.shot
         return is_inside_shot or near.time - self.margin <= time <= near.time + self.margin
 
     def _neighbours(self, time: float) -> tuple[TrackerState, TrackerState]:

@@ -171,3 +171,10 @@ def test_every_tenth_frame_of_a_real_rally_gives_the_same_labels(real):
     )
     assert len(clean.events) == 6
     assert [event.label for event in sparse.events] == [event.label for event in clean.events]
+
+
+def test_nobody_is_there_outside_the_times_of_packed_states(tmp_path):
+    path = tmp_path / "tracks.txt"
+    path.write_text(lines())
+    players = Trajectories(PackedStates(read_mot(path, TIMES, 200, 100)[0]), margin=0.02)
+    assert [len(players.at(time).ids) for time in (-0.1, 1.01, TIMES[-1] + 0.1)] == [0, 2, 0]
