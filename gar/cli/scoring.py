@@ -1,13 +1,13 @@
 """The command that measures predictions against a user's own labels."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import gar
-from gar.api import DEFAULT_TOLERANCE
 from gar.cli import options
 from gar.cli.output import listing, show, working
 from gar.core.imports import let_idle_threads_sleep
@@ -21,6 +21,15 @@ TIMING_FORMATS = {"median_absolute": ".2f", "mean_absolute": ".2f", "mean_signed
 HEADER = (*COUNTS, *PERCENTAGES, "median", "mean", "signed")
 NARROWEST_COLUMN = 5
 NO_VALUE = "-"
+
+
+class Side(StrEnum):
+    """Where a team stands in the image."""
+
+    left = "left"
+    right = "right"
+    near = "near"
+    far = "far"
 
 
 def _cells(scores: Scores) -> list[str]:
@@ -99,17 +108,36 @@ def _describe(result: Scores) -> list[str]:
         moments = [_moment_line(moment) for moment in result[key]]
         lines.append(f"{title}:" if moments else f"{title}: none")
         lines += listing(moments)
+    if "winners" in result:
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in result["winners"].items())
+        lines.append(f"Winners of rallies: {counts}")
+    lines += [f"Assumed: {assumption}" for assumption in result.get("assumptions", [])]
     return lines + [f"Warning: {warning}" for warning in result["warnings"]]
 
 
 def score(
     table: Annotated[
-        Path, Argument(help="A table of video,time,label with every event.", metavar="EVENTS.csv")
+        Path,
+        Argument(
+            help="A table of video,time,label with every event, or a DataVolley .dvw file.",
+            metavar="EVENTS.csv",
+        ),
     ],
     model: options.Model = None,
     tolerance: Annotated[
-        float, Option(help="The most seconds by which an event may be early or late.")
-    ] = DEFAULT_TOLERANCE,
+        float | None,
+        Option(
+            help="The most seconds by which an event may be early or late. "
+            "Default: 0.25, or 2 for a .dvw file."
+        ),
+    ] = None,
+    video: Annotated[
+        Path | None, Option(help="The video of a .dvw file. Default: the one that it names.")
+    ] = None,
+    home: Annotated[
+        Side | None,
+        Option(help="Where a .dvw file's home team starts. Default: the side that fits better."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(help="Keep each video's results in a subfolder of this, and reuse its detections."),
@@ -143,6 +171,8 @@ def score(
             table,
             tolerance=tolerance,
             out=out,
+            video=video,
+            home=None if home is None else home.value,
             tracks=tracks,
             view=view.value,
             court=court,

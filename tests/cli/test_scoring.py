@@ -6,6 +6,7 @@ import pytest
 import gar as api
 from gar import Event, Prediction, Predictor, Rally, Serve
 from tests.support import moving_blobs
+from tests.volleyball.match.matches import dvw_text
 
 TABLE = """video,time,label
 v.mp4,0.5,far_serve
@@ -13,6 +14,7 @@ v.mp4,1.0,near_pass
 v.mp4,2.0,near_set
 v.mp4,3.0,near_spike
 """
+SCOUTED = [("a04SQ+", 0), ("*13RQ+", 2), ("*07ET+", 4), ("*09AT#", 4), ("*p01:00", 9)]
 SEEN = Prediction(
     input="v.mp4",
     label="near_pass",
@@ -39,7 +41,7 @@ def calls(monkeypatch):
     keywords = []
 
     def predict(self, path, **options):
-        keywords.append(options)
+        keywords.append({"path": path, **options})
         return SEEN
 
     monkeypatch.setattr(Predictor, "predict", predict)
@@ -56,7 +58,7 @@ def words_of(text):
 def test_the_text_of_a_prediction_names_the_view_the_players_and_the_rallies(gar):
     assert words_of(gar("predict", "v.mp4").out)[1:6] == [
         "View: from behind the end line",
-        "1.10 s near_pass 75% player 4",
+        "1.10 s near_pass 75% track 4",
         "2.30 s near_set 50%",
         "Rally 1: 0.25 s to 3.00 s; far serves at 0.50 s; near wins",
         "Rally 2: 3.50 s to 4.00 s; serve not seen; winner not seen",
@@ -131,3 +133,64 @@ def test_a_prediction_scores_fully_against_its_own_events_and_is_not_detected_ag
     assert result["found"] == len(events) > 0
     assert result["f1"] == 100
     assert blobs.calls == detections
+
+
+@pytest.mark.usefixtures("calls")
+def test_a_scouted_match_is_scored_loosely_on_the_sides_that_fit(gar):
+    Path("v.dvw").write_text(dvw_text(*SCOUTED))
+
+    result = gar("score", "v.dvw", "--json").json
+    lines = gar("score", "v.dvw").out.splitlines()
+
+    assert (result["tolerance"], result["found"], result["extra"]) == (2, 3, 0)
+    assert [miss["label"] for miss in result["misses"]] == ["near_spike"]
+    assert "Winners of rallies: 1 right, 0 wrong, 0 unknown" in lines
+    assert (
+        "Assumed: Lions (home) begins set 1 on the near side, "
+        "because gar finds 3 touch(es) that way and 0 the other way"
+    ) in lines
+
+
+def test_the_side_that_is_given_holds_and_implies_the_view(gar, calls):
+    Path("v.dvw").write_text(dvw_text(*SCOUTED))
+
+    result = gar("score", "v.dvw", "--home", "far", "--json").json
+
+    assert (result["found"], result["winners"]["wrong"], calls[0]["view"]) == (0, 1, "end")
+    assert "as given; gar finds 0 touch(es) that way and 3" in result["assumptions"][0]
+
+
+@pytest.mark.parametrize(
+    ("named", "arguments", "video"),
+    [
+        ("films\\w.mp4", [], "films/w.mp4"),
+        ("D:\\cup\\V.MP4", [], "v.mp4"),
+        ("D:\\cup\\gone.mp4", [], "final.MOV"),
+        ("v.mp4", ["--video", "films/w.mp4"], "films/w.mp4"),
+    ],
+)
+def test_the_video_of_a_scouted_match_is_found(gar, calls, named, arguments, video):
+    Path("films").mkdir()
+    Path("films/w.mp4").touch()
+    Path("final.MOV").touch()
+    Path("final.dvw").write_text(dvw_text(*SCOUTED, video=named))
+
+    gar("score", "final.dvw", *arguments)
+
+    assert calls[0]["path"] == Path(video)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["final.dvw"], "it names no video, and none is called final beside it. Give the video"),
+        (["v.dvw", "--home", "left", "--view", "end"], "no such side. Give near or far"),
+        (["events.csv", "--home", "left"], "a table names its own videos and sides"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused_before_any_prediction(gar, calls, arguments, message):
+    for name in ("final.dvw", "v.dvw"):
+        Path(name).write_text(dvw_text(*SCOUTED))
+
+    assert message in gar("score", *arguments).error
+    assert calls == []

@@ -14,7 +14,7 @@ SIDES: tuple[Side, Side] = ("left", "right")
 
 def example_prediction(rallies: int, attacks: int = 1) -> Prediction:
     """Return rallies of so many ``attacks``. The left team serves first, and then each winner."""
-    events = []
+    events: list[Event] = []
     found = []
     side = 0
     gap = 6 / (len(SKILLS) * attacks)

@@ -40,7 +40,7 @@ def read_table(path: Path, prediction: Prediction) -> Labelled:
 
 def _serves(labels: Sequence[str]) -> dict[str, Side]:
     """Return the side of each label for a serve. One that the model itself gives is an event."""
-    serves = {}
+    serves: dict[str, Side] = {}
     for view in _views(labels):
         serves |= {serve_label(side): side for side in SIDES_OF_VIEW[view]}
     return {label: side for label, side in serves.items() if label not in labels}
