@@ -22,9 +22,6 @@ LONGEST_INTERPOLATED_GAP = 0.25
 LONGEST_STRIDE = 2.0
 """Seconds. A file that has boxes only on every Nth frame is interpolated up to this interval."""
 
-INTERPOLATED = -1
-"""Marks a frame that gets no state of its own."""
-
 JUST_LOST = 1e-3
 """Seconds since the last detection of a box that the file marks as missing."""
 
@@ -62,8 +59,8 @@ def stream_mot(
         line = table.records["line"][has_id.argmin()]
         table.warn(f"line {line} has no id, so all the boxes were tracked anew and got new ids")
 
-    taken_from = _frames_to_take(table, times, first_number)
-    found = _found_states(table, times, first_number, taken_from)
+    wanted = _frames_with_states(table, times, first_number)
+    found = _found_states(table, times, first_number, wanted)
     return _tracked(found, bool(has_id.all()), width / height), table.warnings
 
 
@@ -97,8 +94,8 @@ def _stride(frames: np.ndarray) -> int:
     return int(np.quantile(steps, 1 / 2, method="lower"))
 
 
-def _frames_to_take(table: MotTable, times: Sequence[float], first_number: int) -> np.ndarray:
-    """Return for each frame the index of the frame whose boxes it takes, or ``INTERPOLATED``."""
+def _frames_with_states(table: MotTable, times: Sequence[float], first_number: int) -> np.ndarray:
+    """Return the index of every frame but those of the gaps that are to be interpolated."""
     boxed = np.unique(table.records["frame"]) - first_number
     boxed = boxed[boxed < len(times)]
     steps = np.diff(boxed)
@@ -108,38 +105,32 @@ def _frames_to_take(table: MotTable, times: Sequence[float], first_number: int) 
     is_brief = seconds <= LONGEST_INTERPOLATED_GAP
     # A tracker that runs so many times a second alternates between two steps, such as 12 and 13.
     is_stride = (stride > 1) & (steps <= stride + 1) & (seconds <= LONGEST_STRIDE)
-    taken_from = np.arange(len(times))
-    for gap in np.flatnonzero((is_brief | is_stride) & (steps > 1)):
-        taken_from[boxed[gap] + 1 : boxed[gap + 1]] = INTERPOLATED
-
     if (is_stride & ~is_brief).any():
+        span = f"from {times[boxed[0]]:.2f} to {times[boxed[-1]]:.2f} s"
         table.warn(
-            f"it has boxes on one frame in {stride}, and the others were filled in from those"
+            f"it has boxes on one frame in {stride}, {span}; those between were interpolated"
         )
-        # Nobody has left at an end of the video that is less than a stride from the nearest boxes.
-        if boxed[0] < stride:
-            taken_from[: boxed[0]] = boxed[0]
-        if boxed[-1] + stride >= len(times):
-            taken_from[boxed[-1] :] = boxed[-1]
     elif stride > 1 and not is_stride.any():
         table.warn(f"it has boxes on one frame in {stride}, which is too few to interpolate")
-    return taken_from
+
+    wanted = np.ones(len(times), bool)
+    for gap in np.flatnonzero((is_brief | is_stride) & (steps > 1)):
+        wanted[boxed[gap] + 1 : boxed[gap + 1]] = False
+    return np.flatnonzero(wanted)
 
 
 def _found_states(
-    table: MotTable, times: Sequence[float], first_number: int, taken_from: np.ndarray
+    table: MotTable, times: Sequence[float], first_number: int, wanted: np.ndarray
 ) -> Iterator[TrackerState]:
-    """Yield the people whom the file has for each frame that is not interpolated."""
+    """Yield the people whom the file has in each of the ``wanted`` frames."""
     numbers = table.records["frame"]
     order = np.argsort(numbers, kind="stable").astype(np.int32)
     bounds = np.searchsorted(numbers[order], np.arange(len(times) + 1) + first_number)
-    for time, index in zip(times, taken_from, strict=True):
-        if index == INTERPOLATED:
-            continue
+    for index in wanted:
         rows = order[bounds[index] : bounds[index + 1]]
         records = _distinct(table.path, table.records[rows])
         yield TrackerState(
-            time,
+            times[index],
             ids=records["id"].astype(np.int64),
             boxes=records["box"].copy(),
             time_since_update=np.where(records["visible"], 0, JUST_LOST),

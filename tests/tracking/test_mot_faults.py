@@ -119,14 +119,15 @@ def test_tracks_that_end_half_way_are_read_once_the_last_frame_is_marked(tmp_pat
     assert len(states) == FRAMES
 
 
-def test_boxes_on_every_tenth_frame_are_interpolated_and_held_at_the_ends(tmp_path):
+def test_boxes_on_every_tenth_frame_are_interpolated_and_none_are_invented_at_the_ends(tmp_path):
     path = tmp_path / "tracks.txt"
     path.write_text(lines(frames=range(5, FRAMES, 10)))
     players = Trajectories(read_mot(path, TIMES, 200, 100)[0], margin=0.02)
 
-    assert all(players.at(time).visible.tolist() == [True, True] for time in TIMES)
-    lefts = [200 * players.at(time).boxes[0, 0] for time in TIMES]
-    np.testing.assert_allclose(lefts, 20 + np.arange(1, FRAMES + 1).clip(5, 55) / 2, atol=1e-4)
+    in_sight = [players.at(time).visible.sum() for time in TIMES]
+    assert in_sight == [0] * 4 + [2] * 51 + [0] * 5
+    lefts = [200 * players.at(time).boxes[0, 0] for time in TIMES[4:55]]
+    np.testing.assert_allclose(lefts, 20 + np.arange(5, 56) / 2, atol=1e-4)
 
 
 def test_packed_states_keep_whom_the_player_filter_keeps(tmp_path):
@@ -162,15 +163,17 @@ def test_a_track_file_is_described_without_its_video(tmp_path):
     }
 
 
-def test_every_tenth_frame_of_a_real_rally_gives_the_same_labels(real):
+def test_every_tenth_frame_of_a_real_rally_gives_the_labels_of_all_its_frames(real, tmp_path):
     folder = real / "faults" / "mot"
-    predictor = load()
-    clean, sparse = (
-        predictor.predict(folder / "blank.mp4", tracks=folder / name)
-        for name in ("clean.txt", "every_tenth_frame.txt")
-    )
-    assert len(clean.events) == 6
-    assert [event.label for event in sparse.events] == [event.label for event in clean.events]
+    rows = np.loadtxt(folder / "clean.txt", delimiter=",")
+    last_boxed_frame = 191
+    np.savetxt(tmp_path / "all.txt", rows[rows[:, 0] <= last_boxed_frame], "%g", ",")
+
+    predictor = load("bundled-boxes")
+    for tracks in (tmp_path / "all.txt", folder / "every_tenth_frame.txt"):
+        events = predictor.predict(folder / "blank.mp4", tracks=tracks).events
+        skills = [event.label.removeprefix("right_") for event in events]
+        assert skills == ["pass", "set", "spike", "pass", "set"]
 
 
 def test_nobody_is_there_outside_the_times_of_packed_states(tmp_path):
