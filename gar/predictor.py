@@ -142,6 +142,8 @@ class Predictor:
         track_file = as_path(tracks, "tracks") if tracks else None
         outline = Court.parse(court) if court else None
         source = self._open(path, reader, fps)
+        if outline:
+            outline.check(source.width, source.height)
 
         folder = None if out is None else as_path(out, "out")
         rules = self._sport.match_rules()

@@ -159,3 +159,8 @@ def test_step_seconds_is_the_time_between_the_steps_of_an_encoding(unfiltered_mo
     predictor = api.load(unfiltered_model)
     first, second, *_ = predictor.encode(video).times
     assert predictor.step_seconds == pytest.approx(second - first)
+
+
+def test_a_frame_rate_for_a_video_gets_a_warning(predict, video):
+    (warning,) = predict(video, "--fps", 50, "--json").json["warnings"]
+    assert "--fps has no effect" in warning

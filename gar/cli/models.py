@@ -14,7 +14,8 @@ from gar.core.errors import suggest
 
 def inspect(
     path: Annotated[
-        Path, Argument(help="A video, a folder of frames, a dataset, a model, a run or 'bundled'.")
+        Path,
+        Argument(help="A video, frames, tracks, a dataset, a model, a run or 'bundled'."),
     ],
     overrides: Overrides = None,
     config: Annotated[
@@ -28,6 +29,7 @@ def inspect(
     with working():
         from gar.datasets.inspection import inspect_dataset, inspection_settings, is_dataset
         from gar.recognition.inspection import describe_model, is_model
+        from gar.tracking.mot import describe_mot
         from gar.training.run_record import RUN_FILE
         from gar.video.opening import open_source
 
@@ -38,6 +40,10 @@ def inspect(
             result = describe_model(path)
             lines = _model_lines(result)
             used_keys: tuple[str, ...] = ()
+        elif path.suffix.lower() == ".txt":
+            result = describe_mot(path)
+            lines = _track_lines(result)
+            used_keys = ()
         elif is_dataset(path):
             result = inspect_dataset(path, settings)
             lines = _dataset_lines(result)
@@ -72,6 +78,19 @@ def _warn_of_unused_keys(config: str | None, changes: list[str], used: tuple[str
         if section not in sections:
             warning += f" There is no section '{section}'. {suggest(section, sections)}"
         notice(warning)
+
+
+def _track_lines(tracks: dict[str, Any]) -> list[str]:
+    columns = ", ".join(f"{name} {place}" for name, place in tracks["columns"].items())
+    origin = "by the header" if tracks["has_header"] else "as in MOT"
+    frames = "Frames: {first_frame} to {last_frame}, in steps of {frame_step}".format(**tracks)
+    return [
+        "{boxes} boxes of {tracks} track(s), of which {missing} are missing".format(**tracks),
+        f"Columns, {origin}: {columns}",
+        frames,
+        "The boxes reach to x = {} and y = {}".format(*tracks["extent"]),
+        *(f"Warning: {warning}" for warning in tracks["warnings"]),
+    ]
 
 
 def _video_lines(video: dict[str, Any]) -> list[str]:

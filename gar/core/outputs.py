@@ -140,11 +140,8 @@ class OutputFolder:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         make_folder(self.path / PRIVATE_FOLDER)
-        try:
-            with FileLock(self.path / PRIVATE_FOLDER / "lock"):
-                yield
-        except OSError as error:
-            raise cannot_write(self.path, error) from error
+        with FileLock(self.path / PRIVATE_FOLDER / "lock"):
+            yield
 
     def _put_in_place(self, files: Mapping[str, Path], whole: bool, keep_earlier: bool) -> None:
         record = self._read_record()

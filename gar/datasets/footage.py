@@ -14,7 +14,7 @@ import numpy as np
 from gar.core.errors import bad_input
 from gar.core.files import fingerprint
 from gar.video.images import list_images, read_image
-from gar.video.opening import open_source
+from gar.video.opening import fingerprints, open_source
 from gar.video.source import Reader
 
 
@@ -103,9 +103,7 @@ class VideoSteps:
         return [images[step] for step in steps]
 
     def identity(self) -> Any:
-        files = list_images(self.path) if self.path.is_dir() else [self.path]
-        fingerprints = [fingerprint(file) for file in files]
-        return [fingerprints, self.time, self.offsets, self.fps, self.reader]
+        return [fingerprints(self.path, self.fps), self.time, self.offsets, self.fps, self.reader]
 
 
 def numbered_images(folder: Path, prefix: str = "") -> dict[int, str]:

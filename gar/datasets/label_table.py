@@ -7,6 +7,7 @@ The columns may be in any order. An optional ``split`` column fixes the split::
 """
 
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 from gar.core.cells import Row
@@ -24,6 +25,9 @@ from gar.features.settings import ActorSettings
 from gar.sport import choose_sport
 
 TABLE_SUFFIXES = (".csv", ".tsv")
+
+SAME_MOMENT = 0.015
+"""Seconds. This is less than a frame at 60 frames a second."""
 
 
 def read_label_table(
@@ -98,6 +102,11 @@ def _warn_of_guesses(dataset: Dataset, sections: list[Section], videos: TableVid
         _, remark = split_heading(heading)
         if remark and ":" not in remark and section.time.stated_unit is None:
             guesses.append(f"'{heading}' names no unit that gar knows, and is read as seconds")
+
+    for first, second in pairwise(dataset.clips):
+        if first.video == second.video and second.time - first.time < SAME_MOMENT:
+            both = f"{first.label} at {first.time} s and {second.label} at {second.time} s"
+            guesses.append(f"{both} are one moment of {first.video}, and both are used. Keep one")
 
     encoding = dataset.reading.encoding or ""
     accented = sorted({clip.label for clip in dataset.clips if not clip.label.isascii()})

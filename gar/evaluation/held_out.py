@@ -8,7 +8,7 @@ from gar.core.config import Settings, merged, override_tree, validate
 from gar.core.errors import bad_input, suggest
 from gar.datasets.box_sources import count_box_sources, mixed_source_warnings
 from gar.datasets.clip_dataset import ClipDataset
-from gar.datasets.clips import Clip
+from gar.datasets.clips import Clip, Dataset
 from gar.datasets.extraction import Extraction
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
@@ -87,7 +87,9 @@ def read_split(
     info = model.info
     settings = _settings(info, overrides)
     runtime = Runtime(settings.runtime)
-    clips = _clips_of_split(info, path, split, settings.data)
+    dataset = open_dataset(path, settings.data, info.actors)
+    clips = _clips_of_split(info, dataset, split)
+    dataset.announce()
 
     warnings = plugin_warnings(plugins, clips, info)
     filler = cache_filler(model, settings.data, runtime, plugins)
@@ -111,7 +113,8 @@ def read_split(
 def split_inputs(model: Recogniser, path: Path, split: str, overrides: Sequence[str]) -> Inputs:
     """Return the ``inputs`` that ``read_split`` would give, without running any network."""
     data = _settings(model.info, overrides).data
-    return scoring_inputs(model, _clips_of_split(model.info, path, split, data), data)
+    dataset = open_dataset(path, data, model.info.actors)
+    return scoring_inputs(model, _clips_of_split(model.info, dataset, split), data)
 
 
 def _settings(info: ModelInfo, overrides: Sequence[str]) -> _Overridable:
@@ -126,8 +129,8 @@ def _settings(info: ModelInfo, overrides: Sequence[str]) -> _Overridable:
     return settings.model_copy(update={"data": data})
 
 
-def _clips_of_split(info: ModelInfo, path: Path, split: str, data: DataSettings) -> list[Clip]:
-    dataset = open_dataset(path, data, info.actors)
+def _clips_of_split(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]:
+    path = dataset.path
     dataset.check()
     own_shapes = info.actors.model_dump(exclude={"detector"})
     if fitted_to(info.actors, dataset).model_dump(exclude={"detector"}) != own_shapes:

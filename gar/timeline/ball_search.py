@@ -11,7 +11,6 @@ from gar.core.hashing import hash_of
 from gar.core.progress import notice, progress
 from gar.detection.ball_check import BallCheck
 from gar.timeline.passage_log import PASSAGE_LOG_FILE, PassageEntry, PassageLog
-from gar.timeline.resume_log import fingerprints_of
 from gar.timeline.video_tracks import FrameTimes, VideoTracks, new_warnings
 from gar.tracking.camera import steady_frames, working_size
 from gar.tracking.candidates import find_candidates
@@ -20,6 +19,7 @@ from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.schedule import times_around_touches
 from gar.tracking.state import TrackerState
 from gar.video.images import one_opencv_thread
+from gar.video.opening import fingerprints
 from gar.video.source import Frame, FrameCursor, Source
 
 LONGEST_GAP = 1.5
@@ -107,7 +107,7 @@ class BallSearch:
         is_unidentified = self.pipeline is not None and people is None
         if folder is None or is_unidentified:
             return None
-        video = [fingerprints_of(source), source.fps]
+        video = [fingerprints(source.path, source.fps), source.fps]
         identity = hash_of(video, self.check.identity, people, self.longest_gap)
         return PassageLog(folder / PASSAGE_LOG_FILE, identity)
 

@@ -10,11 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from gar.core.files import cannot_write, check_format, fingerprint, make_folder
+from gar.core.files import cannot_write, check_format, make_folder
 from gar.core.hashing import hash_of
 from gar.core.outputs import PRIVATE_FOLDER
-from gar.video.images import list_images
-from gar.video.source import Source
 
 
 class _Storable(Protocol):
@@ -24,12 +22,6 @@ class _Storable(Protocol):
 Entry = TypeVar("Entry", bound=_Storable)
 
 LONGEST_HEADER = 1000  # bytes
-
-
-def fingerprints_of(source: Source) -> list[Any]:
-    """Return what tells this video, or this folder of frames, from any other."""
-    files = list_images(source.path) if source.path.is_dir() else [source.path]
-    return [fingerprint(file) for file in files]
 
 
 class ResumeLog(Generic[Entry]):

@@ -1,4 +1,4 @@
-"""The tracks of a whole video: from the slow pass that finds everyone, or from a track file."""
+"""The tracks of a whole video, and the slow pass that finds everyone."""
 
 import math
 from array import array
@@ -11,12 +11,10 @@ from pathlib import Path
 
 from gar.core.hashing import hash_of
 from gar.core.progress import notice, progress
-from gar.timeline.resume_log import fingerprints_of
 from gar.timeline.track_log import LOG_FILE, LogEntry, TrackLog
-from gar.tracking.court import Court
-from gar.tracking.mot import read_mot
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.state import TrackerState
+from gar.video.opening import fingerprints
 from gar.video.source import EPSILON, Frame, Source
 
 
@@ -54,21 +52,6 @@ class VideoTracks:
         self.times.extend(entry.times)
         self.warnings.extend(entry.warnings)
         self.complete = entry.state is None
-
-
-def read_track_file(source: Source, path: Path, court: Court | None) -> VideoTracks:
-    """The tracks of ``source`` from a MOT text file, without the people outside ``court``."""
-    with closing(source.frames()) as frames:
-        times = array("d", (frame.time for frame in frames))
-    states, warnings = read_mot(path, times, source.width, source.height)
-    if court is not None:
-        states = [_on_court(state, court, source) for state in states]
-    return VideoTracks(states, times, warnings, complete=True)
-
-
-def _on_court(state: TrackerState, court: Court, source: Source) -> TrackerState:
-    inside = court.holds(state.boxes, source.width, source.height)
-    return state.select(inside)
 
 
 def track_video(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> VideoTracks:
@@ -110,7 +93,7 @@ def has_track_log(source: Source, pipeline: TrackingPipeline, folder: Path | Non
 def _find_log(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> TrackLog | None:
     if folder is None or pipeline.identity is None:
         return None
-    identity = hash_of(fingerprints_of(source), source.fps, pipeline.identity)
+    identity = hash_of(fingerprints(source.path, source.fps), source.fps, pipeline.identity)
     return TrackLog(folder / LOG_FILE, identity)
 
 

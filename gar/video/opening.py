@@ -1,10 +1,13 @@
 """Choosing the source for a path."""
 
 from pathlib import Path
+from typing import Any
 
 from gar.core.errors import bad_input
+from gar.core.files import fingerprint
 from gar.video.decord import DecordSource
 from gar.video.folder import FolderSource
+from gar.video.numbering import NumberedFrames
 from gar.video.pyav import PyAVSource
 from gar.video.source import DEFAULT_FPS, Reader, Source
 
@@ -43,3 +46,13 @@ def open_source(path: Path, reader: Reader = "pyav", fps: float = DEFAULT_FPS) -
     if reader == "decord":
         return DecordSource(path)
     return PyAVSource(path)
+
+
+def fingerprints(path: Path, fps: float) -> list[Any]:
+    """Return what tells this video, or this folder of frames, from any other."""
+    if not path.is_dir():
+        return [fingerprint(path)]
+    frames = NumberedFrames.of(path, fps)
+    found: list[Any] = [fingerprint(image) for image in frames.paths]
+    has_gaps = list(frames.positions) != list(range(len(frames.paths)))
+    return [*found, list(frames.positions)] if has_gaps else found

@@ -29,20 +29,23 @@ FLAGS_OF_0_1 = {
 }
 FLAGS_ADDED = {
     "predict": "--view",
-    "test": "--tracks",
+    "test": "--tracks --overwrite",
+    "calibrate": "--overwrite",
+    "review": "--import --render --port --browser --overwrite",
+    "adapt": "--out --model --overwrite",
     "compare": "--data --split --labels --tracks",
     "presets": "",
-    "score": "--model --tolerance --out --tracks --court --fps --rate --view "
+    "score": "--model --tolerance --out --tracks --court --fps --rate --view --video --home "
     "--detector --detector-height --precision --reader --device --overwrite",
     "config": "--family",
-    "speed": "--config --set --data",
+    "speed": "--config --set --data --reader --tracks",
     "export": "--out --overwrite",
 }
 
 NAMES_OF_0_1 = "Event GarError Player Prediction Predictor load"
 NAMES_ADDED = (
     "Detections Detector Encoding HeadSpec InterLatent IoUTracker Loss LossWeights Rally Serve "
-    "Play PlayerClassifier Prior compare export "
+    "Play PlayerClassifier Prior adapt apply_corrections compare export "
     "Sport Tracker TrackerState TrainResult VolleyballDataset evaluate register_head "
     "register_sport score train"
 )
@@ -61,10 +64,12 @@ PARAMETERS_ADDED = {
     "Predictor.classify": "self boxes visible aspect appearance ball scene",
     "train": "config data out overrides * overwrite resume detector tracker labels",
     "evaluate": "model data overrides * split out context detector_noise detector tracker labels "
-    "tracks",
+    "tracks overwrite",
+    "adapt": "sources out overrides * model overwrite",
+    "apply_corrections": "folder table * overwrite",
     "compare": "a b data overrides * split labels tracks",
     "export": "model out * overwrite",
-    "score": "model table * tolerance out ** options",
+    "score": "model table * tolerance out video home ** options",
 }
 
 FIELDS_OF_0_1 = {

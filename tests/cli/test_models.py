@@ -172,3 +172,12 @@ class TestExportRefuses:
         message = gar("export", "bundled", "--out", "model.onnx", *flags).error
         assert "exporting needs onnx, which is not installed" in message
         assert not Path("model.onnx").exists()
+
+
+def test_a_track_file_is_described(gar, tmp_path):
+    tracks = tmp_path / "tracks.txt"
+    tracks.write_text("id,frame,x1,y1,x2,y2\n7,1,20,60,36,100\n7,2,22,60,38,100\n")
+    described = gar("inspect", tracks).out
+    assert "2 boxes of 1 track(s)" in described
+    assert "by the header: frame 2" in described
+    assert "x = 38 and y = 100" in described

@@ -180,3 +180,10 @@ def test_a_row_gives_the_frames_round_its_time_and_none_before_the_start(tmp_pat
     at_the_start, after_a_second = read(tmp_path, stride=2).clips
     assert frame_numbers(at_the_start) == [None, 1, 3]
     assert frame_numbers(after_a_second) == [23, 25, 27]
+
+
+def test_two_rows_milliseconds_apart_get_a_warning(tmp_path):
+    write(tmp_path / VIDEO)
+    table = write(tmp_path / "labels.csv", TABLE + f"{VIDEO},2.004,left_pass\n")
+    (warning,) = read(table).reading.warnings
+    assert "left_set at 2.0 s and left_pass at 2.004 s are one moment" in warning

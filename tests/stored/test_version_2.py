@@ -1,4 +1,4 @@
-"""A model, a run and a timeline of version 2, and a log from their time. Never regenerate them."""
+"""A model, a run and a timeline of version 2, and files of their time. Never regenerate them."""
 
 import json
 import shutil
@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from gar import Prediction, Rally, Serve
+from gar.core.outputs import Origin, OutputFolder
 from gar.recognition.store import load_model
+from gar.review.reviewed import ReviewedFolder
 from gar.timeline.passage_log import PassageLog
 from tests.support import weight_gap
 
@@ -80,3 +82,20 @@ def test_a_log_of_passages():
     assert passage.ball_path()[-1].tolist() == pytest.approx([2.58, 0.6697, 0.4255], abs=1e-3)
     assert [state.ids.tolist() for state in part.states] == [[1, 2]]
     assert end.searched is None
+
+
+def test_corrections_and_movement_open():
+    folder = ReviewedFolder(STORED)
+    match = folder.match()
+    assert match.teams.names == ("Lions", "Owls")
+    assert [event.time for event in match.events if event.confidence == 1] == [1.5]
+    assert len(match.events) == len(match.prediction.events)
+    assert (match.rallies[0].winner, match.rallies[0].opens_set) == ("near", True)
+    assert folder.players().at(0.2).boxes[0] == pytest.approx([0.1, 0.2, 0.3, 0.6])
+
+
+def test_a_record_of_outputs_opens():
+    Path(".gar").mkdir()
+    shutil.copy(STORED / "outputs.json", ".gar")
+    Path("metrics.json").write_text("{}")
+    assert OutputFolder(Path(), Origin(command="test"), []).earlier_origin().input == "data"

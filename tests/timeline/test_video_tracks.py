@@ -6,7 +6,8 @@ from PIL import Image
 
 from gar.core.errors import GarError
 from gar.detection.settings import DetectorSettings
-from gar.timeline.video_tracks import read_track_file, track_video
+from gar.timeline.tracked_video import TrackedVideo
+from gar.timeline.video_tracks import track_video
 from gar.tracking.court import Court
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.tracker import IoUTracker
@@ -168,8 +169,9 @@ def test_a_fault_of_the_video_is_logged_once(source, log):
 def test_a_track_file_gives_the_people_on_the_court(source, tmp_path, court, ids):
     path = tmp_path / "tracks.txt"
     path.write_text("1,1,20,60,16,40\n1,2,260,60,16,40\n99,1,20,60,16,40\n")
-    tracks = read_track_file(source, path, court)
+    video = TrackedVideo.from_file(source, path, court)
+    tracks = video.tracks
     assert tracks.complete
     assert list(tracks.times) == FRAME_TIMES
-    assert tracks.states[0].ids.tolist() == ids
+    assert video.players.at(0).ids.tolist() == ids
     assert tracks.warnings == ["tracks.txt: it goes on to frame 99, and the video has 30"]
