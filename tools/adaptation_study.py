@@ -66,8 +66,8 @@ def main(
             change=100 * (now_right[others].mean() - was_right[others].mean()),
         )
 
-    *counts, changes_elsewhere = zip(*outcomes.values(), strict=True)
-    total = Outcome(*map(sum, counts), change=np.mean(changes_elsewhere))
+    learned, held_out, before, after, change = map(sum, zip(*outcomes.values(), strict=True))
+    total = Outcome(learned, held_out, before, after, change / len(outcomes))
     rows = [outcome.row(video) for video, outcome in outcomes.items()]
     print(markdown_table(HEADINGS, [*rows, total.row("sum, and mean change")]))
 

@@ -38,9 +38,9 @@ def adapt(
 def _lines(result: dict[str, Any]) -> list[str]:
     lines = []
     for key, title in (("learned", "Learned from"), ("held_out", "Held out")):
-        lines.append(
-            f"{title}: {result[key]['events']} event(s) of {result[key]['rallies']} rallies"
-        )
+        counts = result[key]
+        noun = "rally" if counts["rallies"] == 1 else "rallies"
+        lines.append(f"{title}: {counts['events']} event(s) of {counts['rallies']} {noun}")
 
     events = result["held_out"]["events"]
     if events:
