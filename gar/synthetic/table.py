@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gar.core.config import Settings, load_config
 from gar.core.contents import has_format
+from gar.core.errors import bad_input
 from gar.core.files import read_json, write_json, write_text
 from gar.core.hashing import hash_of
 from gar.core.outputs import Origin, OutputFolder
@@ -51,7 +52,7 @@ class Table(Settings):
 
     seeds: list[int] = Field(min_length=1)
     """Each method runs once with each of these seeds, and the table holds the medians."""
-    scenarios: dict[str, Scenario] = Field(min_length=1)
+    scenarios: dict[str, Scenario]
     """The scenarios, under the titles that the table gives them."""
 
 
@@ -134,6 +135,8 @@ def build_table(
         A row of medians over the seeds for each scenario and method.
     """
     table = load_config(Table, "tables", name)
+    if not table.scenarios:
+        raise bad_input(name, "it has no scenarios", "List at least one.")
     outputs = _table_folder(out, name)
     outputs.check(overwrite)
     rows = []

@@ -12,11 +12,15 @@ ITS_RELEASED_FORM = "volleyball-plain"
 
 
 def with_earlier_defaults(config: TrainConfig, stored: TrainConfig, folder: Path) -> TrainConfig:
-    """Keep a run's sport, the model that ``bundled`` meant, and its protocol for ``collective``."""
+    """Keep a run's sport, the model that ``bundled`` meant, and what presets did not yet set."""
     if config.data.sport is None:
         config = _with_data(config, sport=stored.data.sport)
     if config.train.init == DEFAULT_MODEL and stored.train.init == DEFAULT_OF_VERSION_1:
         train = config.train.model_copy(update={"init": DEFAULT_OF_VERSION_1})
+        config = config.model_copy(update={"train": train})
+    if config.train.anchor is not None and "anchor" not in stored.train.model_fields_set:
+        notice(f"{folder} began without train.anchor. Pass --overwrite to start again with it.")
+        train = config.train.model_copy(update={"anchor": None})
         config = config.model_copy(update={"train": train})
     began_centred = stored.data.collective_protocol == "centred"
     if began_centred and config.data.collective_protocol == "din":

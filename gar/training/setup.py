@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gar.core.devices import keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
 from gar.core.labels import misspelt_label
 from gar.core.progress import notice
 from gar.datasets.clips import Dataset
+from gar.datasets.label_table import TABLE_SUFFIXES
 from gar.datasets.opening import mirror_indices, open_dataset
 from gar.datasets.reading import examples
 from gar.detection.settings import AUTO, EVERYONE
@@ -80,7 +82,7 @@ class TrainSetup:
             labels=labels,
             sport=dataset.sport.name,
             mirror=_mirror(labels, dataset, start_info) if flips else None,
-            data=config.data.model_dump(mode="json", exclude={"ball", "cache", "sport"}),
+            data=_stored_data_settings(config, data, start_info),
         )
         return cls(config, dataset, info, start)
 
@@ -184,3 +186,17 @@ def _copy_weights(start: Recogniser, model: Recogniser) -> None:
             if ".classify." in name or weights[name].shape != fresh.shape:
                 weights[name] = fresh
     model.load_state_dict(weights)
+
+
+def _stored_data_settings(
+    config: TrainConfig, data: Path, start: ModelInfo | None
+) -> dict[str, Any]:
+    """Return the settings with which the model is to be tested.
+
+    A table has only one set of labels, so it leaves the starting model's choice of set as it was.
+    """
+    stored = config.data.model_dump(mode="json", exclude={"ball", "cache", "sport"})
+    is_table = data.suffix.lower() in TABLE_SUFFIXES
+    if start is not None and is_table and "labels" not in config.data.model_fields_set:
+        stored["labels"] = start.data.get("labels", stored["labels"])
+    return stored

@@ -72,9 +72,8 @@ def test_earlier_results_are_kept_together_but_only_if_they_differ():
 
 def test_a_failure_leaves_the_earlier_results():
     write(folder(), a="1", b="1")
-    with pytest.raises(ZeroDivisionError), folder().replacing() as staging:
-        (staging / "a").write_text("2")
-        raise ZeroDivisionError
+    with pytest.raises(TypeError):
+        write(folder(), a="2", b=None)
     assert shown() == {"a": "1", "b": "1"}
 
 

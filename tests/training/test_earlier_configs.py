@@ -8,7 +8,7 @@ import pytest
 from gar import GarError
 from gar.recognition.store import load_model
 from gar.training.config import load_train_config
-from gar.training.earlier_configs import with_released_preset
+from gar.training.earlier_configs import with_earlier_defaults, with_released_preset
 from gar.training.objectives import LatentObjective
 from gar.training.run import train
 from tests.support import SMALL_BACKBONE
@@ -73,3 +73,11 @@ def test_a_change_of_the_users_own_is_not_passed_over(then, now):
     stored = load_train_config("volleyball-plain", then)
     asked = load_train_config("volleyball", now)
     assert with_released_preset(asked, stored, Path("run")) is asked
+
+
+def test_a_released_run_of_adapt_goes_on_without_an_anchor():
+    asked = load_train_config("adapt")
+    stored = asked.model_dump(exclude={"train": {"anchor"}})
+    resumed = with_earlier_defaults(asked, type(asked).model_validate(stored), Path("run"))
+    assert resumed.train.anchor is None
+    assert with_earlier_defaults(asked, asked, Path("run")).train.anchor is not None

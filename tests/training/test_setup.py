@@ -113,3 +113,10 @@ def test_a_single_label_is_refused(setup_for):
 def test_a_sport_that_is_not_registered_is_refused():
     with pytest.raises(GarError, match=r"'data\.sport' cannot be 'voleyball'.*volleyball"):
         load_train_config("custom", ["data.sport=voleyball"])
+
+
+def test_a_model_that_is_adapted_to_a_table_is_still_tested_on_its_own_labels(tmp_path):
+    (tmp_path / "match.mp4").touch()
+    table = tmp_path / "labels.csv"
+    table.write_text("video,time,label\nmatch.mp4,1,left_set\nmatch.mp4,2,left_spike\n")
+    assert TrainSetup.make(load_train_config("adapt"), table).info.data["labels"] == "corrected"
