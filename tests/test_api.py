@@ -13,6 +13,7 @@ import torch
 
 import gar
 from gar.datasets.opening import open_dataset
+from gar.recognition.store import save_model
 from tests.support import SMALL_BACKBONE, TINY, BlobDetector, moving_blobs, weight_gap
 from tests.training.runs import SAVE_EVERY_STEP, killed_at_first_classifier_step
 
@@ -207,7 +208,12 @@ def test_a_predictor_s_model_is_tested_as_it_is_and_is_not_changed(simulated, bo
 
 def test_training_hands_back_a_model_with_nothing_frozen(simulated, monkeypatch):
     saved = []
-    monkeypatch.setattr("gar.training.run.save_model", lambda model, _: saved.append(model))
+
+    def remember_and_save(model, path):
+        saved.append(model)
+        save_model(model, path)
+
+    monkeypatch.setattr("gar.training.run_folder.save_model", remember_and_save)
     gar.train(PRESET, simulated, "run", [*TINY, "train.freeze_encoder=true"])
 
     (model,) = saved
@@ -350,9 +356,9 @@ def test_a_run_is_resumed_only_with_the_plugin_that_it_began_with(train_with, pl
     with killed_at_first_classifier_step():
         train_with("run", **plugin(count=2, identity="two"))
 
-    with pytest.raises(gar.GarError, match="other settings or other clips"):
+    with pytest.raises(gar.GarError, match="another detector or tracker"):
         train_with("run", **plugin(count=5, identity="five"))
-    with pytest.raises(gar.GarError, match="other settings or other clips"):
+    with pytest.raises(gar.GarError, match="another detector or tracker"):
         train_with("run")
 
     resumed = train_with("run", **plugin(count=2, identity="two"))

@@ -30,6 +30,7 @@ PRECISIONS_OF = {
     f"demo {BACKBONE}": WITH_BACKBONE,
     "train volleyball-boxes --data {data} --out run": ONLY_THE_MODEL,
     "train volleyball-boxes --data {data} --out run data.boxes=detected": WITH_DETECTOR,
+    "adapt {data} --out run data.labels=original": ONLY_THE_MODEL,
     "test --data {data} --labels original": ONLY_THE_MODEL,
     "compare bundled bundled-boxes --data {data} --labels original": ONLY_THE_MODEL,
     f"extract volleyball-crops --data {{data}} {BACKBONE}": WITH_BACKBONE,
@@ -43,7 +44,7 @@ PRECISIONS_OF = {
     "speed video --video v.mp4": WITH_DETECTOR,
 }
 
-RUNS_NO_NETWORK = {"presets", "config", "inspect"}
+RUNS_NO_NETWORK = {"presets", "config", "inspect", "review"}
 ALWAYS_ON_THE_CPU = {"export"}
 
 

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import gar as api
 
 ROOT = Path(__file__).parents[2]
@@ -29,11 +27,12 @@ def presets_in(folder):
     return {file.relative_to(folder) for file in folder.rglob("*.yaml")}
 
 
-@pytest.mark.parametrize(
-    "name", ["py.typed", "review/report.css", "review/report.html", "review/report.js"]
-)
-def test_a_wheel_holds_the_files_that_are_not_python(site, name):
-    assert (site / "gar" / name).is_file()
+def test_a_wheel_holds_the_files_that_are_not_python(site):
+    page = {file.name for file in (ROOT / "gar/review/page").iterdir()}
+
+    assert "main.js" in page
+    assert {file.name for file in (site / "gar/review/page").iterdir()} == page
+    assert (site / "gar/py.typed").is_file()
 
 
 def test_a_wheel_holds_every_preset(site):

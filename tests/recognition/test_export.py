@@ -176,7 +176,7 @@ def test_a_predictor_s_own_weights_are_exported_from_a_copy(monkeypatch):
     predictor = gar.load(device="cpu")
     predictor.model.heads[0].classify.weight.data.zero_()
 
-    model, out, overwrite = gar.export(predictor, "model.onnx", overwrite=True)
+    model, out, overwrite, _inputs = gar.export(predictor, "model.onnx", overwrite=True)
 
     assert model is not predictor.model
     assert_close(model.state_dict(), predictor.model.state_dict())
