@@ -394,42 +394,34 @@ def export(
 
 
 def apply_corrections(
-    folder: StrPath, table: StrPath | None = None, *, overwrite: bool = False
+    folder: StrPath, table: StrPath | None = None, *, render: bool = False, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Make every output of a results folder show its corrections, as ``gar review --render`` does.
+    """Make every output of a results folder show its corrections.
 
     Arguments:
         folder: A folder that ``predict`` has written.
         table: A CSV or a DataVolley file to take as the corrected events, as ``--import`` does.
-            The corrections that it replaces are kept in a subfolder ``earlier-N``.
+            The corrections that it replaces are kept in a subfolder ``earlier-N``, and giving that
+            ``corrections.json`` here brings them back.
+        render: Write the annotated video even if the folder has none yet.
         overwrite: Write even if files of your own are in the way. They are set aside.
 
     Returns:
         The numbers of ``events`` and ``rallies``, how many events were ``changed`` from the
         model's, and the path of the ``report``.
     """
-    from gar.core.contents import has_format
-    from gar.review.importing import (
-        BROWSER_FORMAT,
-        read_browser_changes,
-        with_browser_changes,
-        with_table,
-    )
+    from gar.review.importing import import_file
     from gar.review.names import REPORT
     from gar.review.reviewed import ReviewedFolder
     from gar.volleyball.match.reading import read_labelled
 
     file = None if table is None else as_path(table, "table")
     reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
-    reviewed.check(overwrite)
-    if file is not None and has_format(file, BROWSER_FORMAT):
-        changes = read_browser_changes(file)
-        reviewed.correct(lambda now: with_browser_changes(now.corrections, changes), keep_copy=True)
-    elif file is not None:
-        labelled = read_labelled(file, reviewed.review().prediction, reviewed.corrections.teams)
-        reviewed.correct(lambda now: with_table(now.corrections, labelled), keep_copy=True)
+    reviewed.check(overwrite, render)
+    if file is not None:
+        reviewed.correct(lambda review: import_file(review, file, read_labelled), keep_copy=True)
     reviewed.write_outputs()
-    reviewed.write_videos()
+    reviewed.write_videos(render)
 
     match = reviewed.match()
     return {

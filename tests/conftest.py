@@ -1,5 +1,6 @@
 """The fixtures that tests in any folder can use."""
 
+import gc
 import json
 import os
 import subprocess
@@ -31,6 +32,10 @@ settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector walks through all that was imported, again and again
 
 
 def pytest_runtest_setup(item):

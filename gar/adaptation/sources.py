@@ -24,6 +24,7 @@ LEARNED_SPLITS = ("train", "val")
 """A dataset's test split stays unseen, as in ``gar train``."""
 
 END_VIEW = "seen from behind the end line, where gar does not use the model"
+NOBODY = "at which no player was tracked"
 
 
 def read_rallies(paths: Sequence[Path], info: ModelInfo, data: DataSettings) -> list[RallyClips]:
@@ -87,6 +88,8 @@ def _usable(rallies: Sequence[RallyClips], info: ModelInfo, path: Path) -> list[
     if not usable:
         cause = "; ".join(["it has nothing to learn from", *left_out])
         fix = "Give events that are seen from the side, and have the model's labels."
+        if NOBODY in reasons:
+            fix = "Check that its tracks show the players, or run gar predict again."
         raise bad_input(path, cause, fix)
     for phrase in left_out:
         notice(f"{path}: left out {phrase}.")
@@ -96,7 +99,7 @@ def _usable(rallies: Sequence[RallyClips], info: ModelInfo, path: Path) -> list[
 def _reason_to_leave_out(clip: Clip, info: ModelInfo, path: Path) -> str | None:
     if clip.label in info.labels:
         shows_nobody = clip.tracks is not None and not clip.tracks.visible.any()
-        return "at which no player was tracked" if shows_nobody else None
+        return NOBODY if shows_nobody else None
     if clip.label in SPORTS[info.sport].view_labels(info.labels, "end"):
         return END_VIEW
 

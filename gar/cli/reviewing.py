@@ -25,7 +25,7 @@ def review(
         Option("--import", help="Take this CSV or .dvw as the corrected events, and exit."),
     ] = None,
     render: Annotated[
-        bool, Option("--render", help="Rewrite the outputs with the videos, and exit.")
+        bool, Option("--render", help="Write the annotated video and the outputs, and exit.")
     ] = False,
     port: Annotated[int, Option(min=0, max=HIGHEST_PORT, help="Default: any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
@@ -35,8 +35,10 @@ def review(
     """Correct a match in your browser, or import corrections."""
     if table is not None or render:
         with working():
-            result = gar.apply_corrections(folder, table, overwrite=overwrite)
-        summary = "{events} event(s) in {rallies} rallies; {changed} changed".format(**result)
+            result = gar.apply_corrections(folder, table, render=render, overwrite=overwrite)
+        summary = "Events: {events}, of which {changed} changed. Rallies: {rallies}.".format(
+            **result
+        )
         show(result, as_json, [summary, f"Open {result['report']}"])
         return
 

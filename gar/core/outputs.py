@@ -96,16 +96,20 @@ class OutputFolder:
         self._check_can_write()
 
         record = self._read_record()
-        for name in self.names:
-            is_foreign = name not in record.files and os.path.lexists(self.path / name)
-            if is_foreign and not overwrite:
-                cause = "the results would replace this file, which gar did not write"
-                raise bad_input(self.path / name, cause, OTHER_OUT)
+        present = [name for name in self.names if os.path.lexists(self.path / name)]
+        foreign = [name for name in present if name not in record.files]
+        if foreign and not overwrite:
+            first, *others = foreign
+            cause = "the results would replace this file, which gar did not write"
+            if others:
+                cause += f", and also {', '.join(others)}"
+            raise bad_input(self.path / first, cause, OTHER_OUT)
 
     def earlier_origin(self) -> Origin | None:
         """Return the origin of this command's files in the folder, if any are still there."""
         own = self._own_files(self._read_record())
-        return next((written.origin for written in own.values()), None)
+        origins = [written.origin for written in own.values()]
+        return max(origins, key=lambda origin: bool(origin.content), default=None)
 
     def written_names(self) -> list[str]:
         """Return the names of this command's files in the folder."""
@@ -115,12 +119,15 @@ class OutputFolder:
         return name in self._read_record().inputs
 
     @contextmanager
-    def replacing(self, whole: bool = True, keep_earlier: bool = False) -> Iterator[Path]:
+    def replacing(
+        self, whole: bool = True, keep_earlier: bool = False, also_aside: Sequence[str] = ()
+    ) -> Iterator[Path]:
         """Yield an empty folder, whose files become the results if the block ends without error.
 
         Arguments:
             whole: Also take away this command's earlier files that were not written again.
             keep_earlier: Set all earlier results aside, unless the new ones are the same.
+            also_aside: Other files that belong to the earlier results, and are set aside.
         """
         staging = self.path / PRIVATE_FOLDER / "staging"
         with self._locked():
@@ -128,14 +135,14 @@ class OutputFolder:
             make_folder(staging)
             try:
                 yield staging
-                self._put_in_place(files_under(staging), whole, keep_earlier)
+                self._put_in_place(files_under(staging), whole, keep_earlier, also_aside)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
 
     def take(self, files: Mapping[str, Path], whole: bool = False) -> None:
         """Make finished ``files`` the results of these names. Some may be in place already."""
         with self._locked():
-            self._put_in_place(files, whole, keep_earlier=False)
+            self._put_in_place(files, whole, keep_earlier=False, also_aside=())
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -143,7 +150,9 @@ class OutputFolder:
         with FileLock(self.path / PRIVATE_FOLDER / "lock"):
             yield
 
-    def _put_in_place(self, files: Mapping[str, Path], whole: bool, keep_earlier: bool) -> None:
+    def _put_in_place(
+        self, files: Mapping[str, Path], whole: bool, keep_earlier: bool, also_aside: Sequence[str]
+    ) -> None:
         record = self._read_record()
         inputs = sorted({*record.inputs, *self._inputs_in_folder()})
         new = {name: content_hash(path) for name, path in files.items()}
@@ -156,10 +165,10 @@ class OutputFolder:
         old = {name: content_hash(self.path / name) for name in in_the_way}
         differing = [name for name in old if old[name] != new.get(name)]
         if keep_earlier and differing:
-            set_aside(self.path, old)
+            set_aside(self.path, [*old, *also_aside])
         else:
             edited = [name for name in differing if not _is_as_written(record, name, old[name])]
-            set_aside(self.path, edited)
+            set_aside(self.path, [*edited, *also_aside])
 
         # The record comes first and knows both versions, so a kill makes no file a stranger.
         during = dict(record.files)

@@ -14,7 +14,7 @@ from gar.core.config import Settings
 from gar.core.errors import GarError
 from gar.review.corrections import Corrections, EventCorrection, RallyCorrection, model_id
 from gar.review.match import ReviewedRally, Teams
-from gar.timeline.results import Prediction
+from gar.timeline.results import TIME_DECIMALS, Prediction
 
 Id = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,40}$")]
 
@@ -94,7 +94,7 @@ def with_edit(
 ) -> Corrections:
     """Return the corrections with one more change, whose label must be among ``labels``."""
     if isinstance(edit, EventEdit):
-        return _with_event(corrections, edit, prediction.duration, labels)
+        return _with_event(corrections, edit, prediction, labels)
     if isinstance(edit, RallyEdit):
         return _with_rally(corrections, edit, prediction)
 
@@ -107,7 +107,7 @@ def with_edit(
 
 
 def _with_event(
-    corrections: Corrections, edit: EventEdit, duration: float, labels: Collection[str]
+    corrections: Corrections, edit: EventEdit, prediction: Prediction, labels: Collection[str]
 ) -> Corrections:
     by_id = {model_id(index): mark for index, mark in enumerate(corrections.model_events)}
     predicted = by_id.get(edit.id)
@@ -121,10 +121,12 @@ def _with_event(
 
     now = None
     if edit.after is not None:
-        _check_times(duration, edit.after.time)
+        _check_times(prediction.duration, edit.after.time)
         if edit.after.label not in labels:
             raise GarError(f"There is no label '{edit.after.label}'. Choose one from the list.")
         now = (edit.after.time, edit.after.label)
+        if mark is None or mark[0] != now[0]:
+            _check_is_free(corrections, prediction, now[0])
 
     was = predicted if earlier is None else earlier.was
     events = corrections.events | {edit.id: EventCorrection(was=was, now=now)}
@@ -156,6 +158,12 @@ def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Predictio
         if rally in (earlier, later) and earlier.end > later.start:
             raise GarError("The rally would overlap its neighbour. Shorten or remove that first.")
     return changed
+
+
+def _check_is_free(corrections: Corrections, prediction: Prediction, time: float) -> None:
+    events = corrections.events_by_id(prediction).values()
+    if any(event.time == round(time, TIME_DECIMALS) for event in events):
+        raise GarError("Another event is at that time. Change that one, or give another time.")
 
 
 def _check_times(duration: float, *times: float) -> None:

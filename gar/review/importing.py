@@ -1,16 +1,20 @@
 """Corrections from outside the review page: a table of events, or a browser's storage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import NonNegativeFloat
 
 from gar.core.config import Settings, validate
+from gar.core.contents import has_format
 from gar.core.files import read_json
+from gar.review.corrections import FORMAT as CORRECTIONS_FORMAT
 from gar.review.corrections import Corrections, EventCorrection, Mark, RallyCorrection, model_id
 from gar.review.match import ReviewedRally, Teams
-from gar.review.rebasing import pair_marks, pair_spans
+from gar.review.rebasing import pair_marks, pair_spans, rebase
+from gar.review.review import Review
+from gar.timeline.results import Prediction
 
 BROWSER_FORMAT = "gar-browser-corrections"
 BROWSER_VERSION = 1
@@ -35,6 +39,20 @@ class Labelled(NamedTuple):
     events: Sequence[Mark]
     rallies: Sequence[ReviewedRally] | None = None
     teams: Teams | None = None
+
+
+def import_file(
+    review: Review, path: Path, read: Callable[[Path, Prediction, Teams], Labelled]
+) -> Corrections:
+    """Return the corrections after importing a file. ``read`` reads one that gar did not write."""
+    if has_format(path, CORRECTIONS_FORMAT):
+        return rebase(Corrections.load(path), review.prediction)
+    if has_format(path, BROWSER_FORMAT):
+        return with_browser_changes(review.corrections, read_browser_changes(path))
+
+    # A file with rough times takes finer ones from the match, and the analyst's are the best.
+    labelled = read(path, review.match.as_prediction(), review.corrections.teams)
+    return with_table(review.corrections, labelled)
 
 
 def with_table(corrections: Corrections, table: Labelled) -> Corrections:

@@ -23,6 +23,8 @@ VIDEO_COPY = "video-copy.mp4"
 """The page's video has this name in a folder whose ``video.mp4`` is the user's own footage."""
 
 REELS = "highlights-*.mp4"
+LISTED_REELS = "highlights-list-*.mp4"
+"""Those that were made in the review page, from what its list showed."""
 
 OF_THE_MATCH = (EVENTS, RALLIES, SUBTITLES, SPORTSCODE, REPORT)
 """These change with each correction, as does a sport's own export."""

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from gar.core.contents import content_hash, has_format
 from gar.core.errors import OTHER_OUT, GarError, bad_input
-from gar.core.hashing import hash_of
-from gar.core.outputs import Origin, OutputFolder, is_same_place, set_aside
+from gar.core.outputs import Origin, OutputFolder, is_same_place
 from gar.core.progress import notice
 from gar.review.corrections import CORRECTIONS_FILE, Corrections
 from gar.review.corrections import FORMAT as CORRECTIONS_FORMAT
 from gar.review.exports import write_ball_csv
+from gar.review.identity import could_be_of, source_hash
 from gar.review.movement import Movement, write_movement
 from gar.review.names import (
     ANNOTATED,
     BALL,
     COMMAND,
+    LISTED_REELS,
     MOVEMENT,
     OF_THE_MATCH,
     OF_THE_MODEL,
@@ -33,11 +34,7 @@ from gar.review.review import Review
 from gar.timeline.results import FORMAT, Prediction
 from gar.timeline.tracked_video import TrackedVideo
 from gar.tracking.mot import write_mot
-from gar.video.images import list_images
 from gar.video.source import Source
-
-SAME_DURATION = 1.0
-"""Seconds. A header's length is this near to the true one."""
 
 KEPT_EARLIER = "the folder still shows the earlier results, because those are complete"
 
@@ -108,9 +105,15 @@ class ResultsFolder:
         review = Review.of(prediction, self.path if is_corrected else None)
         corrected = review.match.as_prediction()
         if is_corrected:
-            notice(f"The exports and the page show the corrections in {CORRECTIONS_FILE}.")
+            shown = f"The exports and the page show the corrections in {CORRECTIONS_FILE}"
+            notice(f"{shown}. The result that is printed is the model's own.")
 
-        with outputs.replacing(whole=is_other_video or is_damaged) as staging:
+        replacing = outputs.replacing(
+            whole=is_other_video or is_damaged,
+            keep_earlier=is_other_video and self._is_irreplaceable(outputs),
+            also_aside=[] if is_corrected else [CORRECTIONS_FILE],
+        )
+        with replacing as staging:
             prediction.save(staging / TIMELINE)
             write_ball_csv(staging / BALL, review.match)
             write_movement(staging / MOVEMENT, video.players, prediction, video.source.fps)
@@ -126,8 +129,16 @@ class ResultsFolder:
                 render(staging / ANNOTATED, video.source, video.players, corrected, caption)
             if prediction.complete:
                 self._cut_reels(staging, video, corrected)
-            if not is_corrected:
-                set_aside(self.path, [CORRECTIONS_FILE])
+
+    def _is_irreplaceable(self, outputs: OutputFolder) -> bool:
+        """Say whether the folder holds an analyst's work, or the last copy of its video."""
+        if (self.path / CORRECTIONS_FILE).exists() or any(self.path.glob(LISTED_REELS)):
+            return True
+        earlier = outputs.earlier_origin()
+        if earlier is None:
+            return False
+        original = Path(earlier.input)
+        return not original.is_dir() and content_hash(original) != earlier.content
 
     @property
     def _table_names(self) -> list[str]:
@@ -168,7 +179,8 @@ class ResultsFolder:
             earlier_path = recorded.input
         elif has_format(self.path / TIMELINE, FORMAT):
             earlier = Prediction.load(self.path / TIMELINE)
-            is_same = earlier.input == outputs.origin.input and _could_be_of(earlier, source)
+            has_same_path = earlier.input == outputs.origin.input
+            is_same = has_same_path and could_be_of(self.path, earlier, source)
             earlier_path = earlier.input
         else:
             return None
@@ -189,25 +201,6 @@ class ResultsFolder:
             if events:
                 spans = highlight_spans(events, prediction.duration)
                 cut_highlights(folder / reel.file_name, video.source, spans)
-
-
-def source_hash(source: Source) -> str:
-    """Return a hash of a video's content, or of some frames of a folder."""
-    if not source.path.is_dir():
-        return content_hash(source.path)
-    images = list_images(source.path)
-    samples = [images[0], images[len(images) // 2], images[-1]]
-    return hash_of(len(images), [content_hash(image) for image in samples])
-
-
-def _could_be_of(earlier: Prediction, source: Source) -> bool:
-    """Say whether a timeline that has no hash of its video fits this one's size and length."""
-    if (earlier.width, earlier.height) != (source.width, source.height):
-        return False
-    knows_lengths = earlier.complete and source.duration > 0 and not source.path.is_dir()
-    if not knows_lengths or abs(earlier.duration - source.duration) <= SAME_DURATION:
-        return True
-    return abs(earlier.duration - source.info().duration) <= SAME_DURATION  # a header can lie
 
 
 def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[Path | None]:

@@ -1,5 +1,6 @@
 """A results folder under review: its corrections, and the outputs that follow them."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,19 +10,20 @@ from pathlib import Path
 from filelock import FileLock
 
 from gar.core.errors import GarError, bad_input
-from gar.core.files import fingerprint, make_folder
+from gar.core.files import atomic_write, fingerprint, make_folder
 from gar.core.outputs import PRIVATE_FOLDER, Origin, OutputFolder, is_same_place, set_aside
 from gar.core.progress import notice
 from gar.review import names
 from gar.review.corrections import CORRECTIONS_FILE, Corrections
+from gar.review.identity import could_be_of, source_hash
 from gar.review.match import Match
-from gar.review.movement import Movement
-from gar.review.outputs import source_hash
+from gar.review.movement import Movement, write_movement
 from gar.review.overlay import cut_highlights, highlight_spans, render
 from gar.review.reels import possible_reels
 from gar.review.report import Footage, match_file_names, write_match_files
 from gar.review.review import Review
 from gar.timeline.results import Prediction
+from gar.timeline.tracked_video import TrackedVideo
 from gar.tracking.trajectories import Trajectories
 from gar.video.opening import open_source
 from gar.video.sound import Span
@@ -84,13 +86,18 @@ class ReviewedFolder:
             self._loaded = (self._fingerprints(), review)
         return review
 
-    def check(self, overwrite: bool) -> None:
-        """Refuse to replace files that are not gar's."""
-        self._outputs(self._match_names()).check(overwrite)
+    def check(self, overwrite: bool, annotate: bool = False) -> None:
+        """Refuse to replace files that are not gar's. ``annotate`` is as in ``write_videos``."""
+        videos = [names.ANNOTATED] if annotate else []
+        self._outputs([*self._match_names(), *videos]).check(overwrite)
 
     def write_outputs(self) -> None:
         """Write the page and the exports again."""
+        self._separate_video()
+        self._add_movement()
         wanted = self._match_names()
+        for name in set(match_file_names(self.review())).difference(wanted):
+            notice(f"{name} is the imported file, so it is left as it is.")
         with self._outputs(wanted).replacing(whole=False) as staging:
             write_match_files(staging, self.review(), self.footage())
             for path in list(staging.iterdir()):
@@ -104,11 +111,17 @@ class ReviewedFolder:
         written = self._outputs([]).written_names()
         return [name for name in (names.ANNOTATED, *reels) if name in written]
 
-    def write_videos(self) -> None:
-        """Make those videos again, which takes about as long as playing them."""
+    def write_videos(self, annotate: bool = False) -> None:
+        """Make those videos again, which takes about as long as playing them.
+
+        With ``annotate``, the annotated video is made even if the folder has none yet.
+        """
         wanted = self.rendered_videos()
+        if annotate and names.ANNOTATED not in wanted:
+            wanted.append(names.ANNOTATED)
         if names.ANNOTATED in wanted and not (self.path / names.MOVEMENT).exists():
-            notice(f"Warning: {names.ANNOTATED} is out of date. Run gar predict --render again.")
+            fix = "Run gar predict --render again."
+            notice(f"Warning: without the players' tracks, {names.ANNOTATED} is not made. {fix}")
             wanted.remove(names.ANNOTATED)
         if not wanted:
             return
@@ -131,7 +144,7 @@ class ReviewedFolder:
 
     def cut_reel(self, spans: Sequence[Span]) -> str:
         """Write these parts of the video as a new reel, and return its name."""
-        numbered = (f"highlights-list-{number}.mp4" for number in count(1))
+        numbered = (names.LISTED_REELS.replace("*", str(number)) for number in count(1))
         name = next(name for name in numbered if not (self.path / name).exists())
         with self._outputs([name]).replacing(whole=False) as staging:
             cut_highlights(staging / name, self.source(), spans)
@@ -150,20 +163,45 @@ class ReviewedFolder:
         return next((name for name in choices if (self.path / name).exists()), names.VIDEO)
 
     def players(self) -> Trajectories:
+        self._add_movement()
         return self.footage().movement.players()
 
     def source(self) -> Source:
         """Open the input if it is still where it was, and else the folder's copy of it."""
-        origin = self._origin()
         original = Path(self.review().prediction.input)
-        copy = self.path / self.video_name()
         if original.is_file():
             source = open_source(original)
-            if origin.content in ("", source_hash(source)):
+            if self._origin().content == source_hash(source):
                 return source
-        if not copy.exists():
-            raise GarError(f"{original}: the video is gone. Put it back, or predict it again.")
-        return open_source(copy)
+
+        name = self.video_name()
+        if name == names.ANNOTATED or not (self.path / name).exists():
+            cause = "this video is gone or has changed, and the folder has no clean copy of it"
+            raise bad_input(original, cause, "Put it back, and run gar review --render.")
+        return open_source(self.path / name)
+
+    def _separate_video(self) -> None:
+        """Replace the hard link that release 0.1 made to the input by a copy."""
+        link = self.path / names.VIDEO
+        original = Path(self.review().prediction.input)
+        is_linked = link.exists() and original.exists() and link.samefile(original)
+        if is_linked and not is_same_place(link, original):
+            with atomic_write(link, flush=False) as partial:
+                shutil.copyfile(original, partial)
+
+    def _add_movement(self) -> None:
+        """Make the players' movement from the track file, which is all that release 0.1 wrote."""
+        tracks = self.path / names.TRACKS
+        if (self.path / names.MOVEMENT).exists() or not tracks.exists():
+            return
+        try:
+            source = self.source()
+            players = TrackedVideo.from_file(source, tracks, court=None).players
+        except GarError as error:
+            notice(f"Warning: the players are not drawn. {error}")
+            return
+        with self._outputs([names.MOVEMENT]).replacing(whole=False) as staging:
+            write_movement(staging / names.MOVEMENT, players, self.review().prediction, source.fps)
 
     def _load(self) -> tuple[list[object], Review]:
         fingerprints = self._fingerprints()
@@ -187,8 +225,17 @@ class ReviewedFolder:
         return any(is_same_place(self.path / name, path) for path in self.inputs)
 
     def _origin(self) -> Origin:
+        """Return the recorded video. In a folder of release 0.1, that is its input if it fits."""
         unknown = Origin(command=names.COMMAND)
-        return OutputFolder(self.path, unknown, []).earlier_origin() or unknown
+        recorded = OutputFolder(self.path, unknown, []).earlier_origin() or unknown
+        prediction = self.review().prediction
+        if recorded.content or not Path(prediction.input).is_file():
+            return recorded
+
+        source = open_source(Path(prediction.input))
+        if not could_be_of(self.path, prediction, source):
+            return recorded
+        return Origin(command=names.COMMAND, input=prediction.input, content=source_hash(source))
 
     def _outputs(self, written: Sequence[str]) -> OutputFolder:
         unrecorded = names.names_beside(self.path, self.review().prediction)

@@ -22,7 +22,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    Response,
+)
 from starlette.routing import Route
 
 from gar.core.config import Settings
@@ -168,6 +174,8 @@ def _with_changes(changes: _Changes, review: Review) -> Corrections:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
+    if request.url.path == "/":  # a person reads this, and not the page's script
+        return PlainTextResponse(str(error), 400)
     status = 409 if isinstance(error, ConflictError) else 400
     return JSONResponse({"error": str(error)}, status)
 

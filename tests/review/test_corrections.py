@@ -105,7 +105,12 @@ def test_a_change_to_something_that_has_changed_since_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("mark", "cause"), [((99.0, "left_set"), "outside the video"), ((1.0, "dance"), "no label")]
+    ("mark", "cause"),
+    [
+        ((99.0, "left_set"), "outside the video"),
+        ((1.0, "dance"), "no label"),
+        ((2.9, "left_set"), "Another event is at that time"),
+    ],
 )
 def test_an_impossible_event_is_refused(mark, cause):
     with pytest.raises(GarError, match=cause):

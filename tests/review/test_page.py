@@ -190,7 +190,7 @@ def test_teams_and_winners_give_the_score_and_names_stay_text(open_page):
     press(page, "Tab")
     page.get_by_role("button", name="Events").click()
     headings = page.locator("#list .heading")
-    expect(headings.last).to_have_text(f"Rally 3{MARKUP} winsSet 1, 1–2")
+    expect(headings.last).to_have_text(f"Rally 3Won by {MARKUP}Set 1, 1–2")
 
     headings.nth(1).click()
     page.get_by_label("Winner", exact=True).select_option("")

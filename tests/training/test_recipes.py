@@ -1,10 +1,13 @@
 """The two recipes for the Volleyball benchmark learn what they are shown, in every layer."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
 
 import gar
+from gar.datasets import footage
 from gar.datasets.clip_dataset import ClipDataset
 from gar.evaluation.held_out import read_split
 from gar.recognition.store import load_model
@@ -25,7 +28,8 @@ SEVEN_CLIPS = [
 
 
 @pytest.mark.parametrize("recipe", ["volleyball", "volleyball-paper"])
-def test_a_recipe_fits_the_real_clips_and_their_mirror_images(real, recipe):
+def test_a_recipe_fits_the_real_clips_and_their_mirror_images(real, recipe, monkeypatch):
+    monkeypatch.setattr(footage, "read_image", functools.cache(footage.read_image))  # for speed
     data = real / "volleyball"
     model = load_model(gar.train(recipe, data, "run", SEVEN_CLIPS))
     info = model.info

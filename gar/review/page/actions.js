@@ -1,7 +1,7 @@
 // What an analyst can do to the match, whether by key or by mouse.
 
 /** @import { Choice, Edit, MatchEvent, Rally, RallyState } from "./types.js" */
-import { notify } from "./dom.js";
+import { hint } from "./dom.js";
 import { listed } from "./filter.js";
 import { seek } from "./playback.js";
 import { change } from "./server.js";
@@ -78,7 +78,7 @@ export function chooseDoubtful() {
 
   const { choice } = state;
   const index = choices.findIndex(({ kind, id }) => kind === choice?.kind && id === choice.id);
-  if (choices.length === 0) notify("Nothing doubtful is left.");
+  if (choices.length === 0) hint("Nothing doubtful is left.");
   else choose(choices[(index + 1) % choices.length]);
 }
 
@@ -169,7 +169,7 @@ export function addEvent() {
     Math.abs(event.time - time) < 0.5 / report.fps;
   const taken = state.match.events.find(isTaken);
   if (taken) {
-    notify("This frame has an event already. Change it, or step a frame on to add another.");
+    hint("This frame has an event already. Change it, or step a frame on to add another.");
     return choose({ kind: "event", id: taken.id });
   }
 
@@ -186,7 +186,7 @@ export function addEvent() {
 /** Adds a rally that starts at the playhead. */
 export function addRally() {
   const start = now();
-  if (rallyAt(start)) return void notify("A rally is here already. End it earlier first.");
+  if (rallyAt(start)) return void hint("A rally is here already. End it earlier first.");
 
   const next = state.match.rallies.find((rally) => rally.state.start > start);
   const end = Math.min(start + ADDED_RALLY_SECONDS, next?.state.start ?? report.duration);

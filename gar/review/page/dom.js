@@ -58,6 +58,22 @@ export function notify(text, ...controls) {
   return notice;
 }
 
+/** @type {?HTMLElement} */
+let shownHint = null;
+
+/**
+ * Shows why something was not done, until the next hint or change.
+ * @param {string} text
+ */
+export function hint(text) {
+  clearHint();
+  shownHint = notify(text);
+}
+
+export function clearHint() {
+  shownHint?.remove();
+}
+
 /**
  * Formats 65.27 as "1:05.3", or with two decimals as "1:05.27".
  * @param {number} time

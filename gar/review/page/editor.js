@@ -9,6 +9,9 @@ import { activities, activityOf, nameOfSide, OPPOSITE, sideOf, sidesOf } from ".
 /** Seconds from a rally's start to its serve, where the analyst gives only the serve's side. */
 const SERVE_DELAY = 1;
 
+/** The keys 1 to 9 choose an activity. */
+const NUMBER_KEYS = 9;
+
 /** @param {...(Node|string)} children */
 function row(...children) {
   return element("div", { className: "row" }, ...children);
@@ -58,8 +61,10 @@ function flagBox(title, rally, flag) {
 function eventControls(event) {
   const choices = activities().map((activity, index) => {
     const ariaPressed = String(activity === activityOf(event.label));
-    const properties = { ariaPressed, name: `activity-${index}`, title: String(index + 1) };
-    return button(activity, () => actions.setActivity(index), properties);
+    const properties = { ariaPressed, name: `activity-${index}`, ariaLabel: activity };
+    const control = button(activity, () => actions.setActivity(index), properties);
+    if (index < NUMBER_KEYS) control.prepend(element("kbd", { className: "wide" }, `${index + 1}`));
+    return control;
   });
   const side = sideOf(event.label);
   if (side)

@@ -46,7 +46,7 @@ function rallyRow(rally, number) {
   const winner = standing ? teamName(standing.winner) : rally.state.winner;
   const cells = [
     [`Rally ${number}`, ""],
-    [winner ? `${winner} wins` : "", "fill"],
+    [winner ? `Won by ${winner}` : "", "fill"],
   ];
   if (lacksWinner(rally)) cells.push(["no winner", "doubtful"]);
   if (standing) cells.push([`Set ${standing.set_number}, ${pointsText(standing)}`, ""]);

@@ -1,7 +1,7 @@
 // Sending changes to gar review, one at a time, and taking them back.
 
 /** @import { Edit } from "./types.js" */
-import { byId, notify } from "./dom.js";
+import { byId, clearHint, hint } from "./dom.js";
 import { report, state, update } from "./store.js";
 
 const UNREACHABLE = "gar review does not answer, so your change was not saved. Start it again.";
@@ -14,24 +14,21 @@ const redoable = [];
 let queue = Promise.resolve();
 let waiting = 0;
 
-/** @type {?HTMLElement} */
-let lastRefusal = null;
-
 /**
  * Returns the server's answer, or null after saying why there is none.
  * @param {string} path
  * @param {object} body
  */
 export async function post(path, body) {
-  lastRefusal?.remove();
+  clearHint();
   const headers = { "Content-Type": "application/json", "X-Gar-Token": report.token ?? "" };
   try {
     const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body) });
     const answer = await response.json();
     if (response.ok) return answer;
-    lastRefusal = notify(answer.error);
+    hint(answer.error);
   } catch {
-    lastRefusal = notify(UNREACHABLE);
+    hint(UNREACHABLE);
   }
   return null;
 }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import islice, pairwise
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from gar.core.errors import bad_input, suggest
 from gar.core.files import text_encoding
@@ -49,7 +49,15 @@ def read_scouted(path: Path, prediction: Prediction, teams: Teams) -> Labelled:
     timing = f"{refined} of {sum(map(len, play.touches))} touch(es) take gar's finer time"
     for note in [*play.notes, *placement.notes, timing, *_encoding_notes(path, placement.teams)]:
         notice(f"{path}: {note}.")
+    _warn_of_other_video(path, play.match.video, prediction)
     return Labelled(sorted(events), rallies, placement.teams)
+
+
+def _warn_of_other_video(path: Path, video: str | None, prediction: Prediction) -> None:
+    named = PureWindowsPath(video or prediction.input).name
+    own = PureWindowsPath(prediction.input).name
+    if named.casefold() != own.casefold():
+        notice(f"Warning: {path}: it names the video {named}, and is taken to be about {own}.")
 
 
 def _is_known(label: str, prediction: Prediction) -> bool:

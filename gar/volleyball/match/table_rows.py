@@ -98,7 +98,7 @@ def _meant_video(path: Path, listed: list[str], video: str) -> str:
         raise bad_input(path, cause, "Keep only the rows of this video.")
 
     if not most:
-        notice(f"{path}: its rows name {best[0]}, and are taken to be about {name}.")
+        notice(f"Warning: {path}: its rows name {best[0]}, and are taken to be about {name}.")
     elif len(listed) > 1:
         notice(f"{path}: the rows of {len(listed) - 1} other video(s) are not used.")
     return best[0]
