@@ -1,9 +1,12 @@
-# NCTRL on 64x64 images of CartPole in five environments.
-# The encoder and the decoder are the CNNs of Table 3 in NCTRL's paper.
-process: {kind: cartpole, latents: 2, steps: 8, sequences: 800}
+# gar's own method on 64x64 images of CartPole in five environments.
+# Learned keypoints describe each image. A flow with a hidden Markov model of the regimes is then
+# fitted to them, starting from a linear one.
+process: {kind: cartpole, latents: 2, steps: 16, sequences: 1500}
 model:
-  encoder: cnn
-  latents: 4
-  prior: {kind: labelled-regime, regimes: 5, lags: 2, width: 16, bends: 2}
-  weights: {beta: 0.02}
-train: {steps: 1200, batch: 8, lr: 2.0e-3}
+  keypoints: 6
+  encoder: flow
+  layers: 2
+  noise: [0.005, 0.005]
+  linear_start: true
+  prior: {kind: regime, regimes: 5, lags: 2, width: 16}
+train: {steps: 3000, batch: 32, lr: 1.0e-2}

@@ -1,9 +1,12 @@
 """The variational encoder."""
 
+from typing import NamedTuple
+
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.distributions import Normal
 
+from gar.core.noise import Noise
 from gar.latent.observed import Observed, history, zero_missing
 
 INITIAL_LOG_SCALE = -2
@@ -11,6 +14,13 @@ INITIAL_LOG_SCALE = -2
 
 LOG_SCALE_RANGE = 6
 """The log scale stays within this of its start, so that it can neither vanish nor overflow."""
+
+
+class Draw(NamedTuple):
+    """Latents ``z [B, T, N, L]`` drawn from a posterior, and log q of the visible ones, ``[B]``."""
+
+    z: Tensor
+    log_q: Tensor
 
 
 class GaussianEncoder(nn.Module):
@@ -54,3 +64,14 @@ class GaussianEncoder(nn.Module):
         mean = zero_missing(mean, observed.visible)
         log_scale = zero_missing(log_scale, observed.visible)
         return Normal(mean, log_scale.exp(), validate_args=False)
+
+    def encode(self, observed: Observed) -> Tensor:
+        """Return the posterior mean, ``[B, T, N, L]``."""
+        return self(observed).mean
+
+    def sample(self, observed: Observed, noise: Noise, progress: float) -> Draw:
+        """Draw latents from the posterior. Its width is learned, so ``progress`` plays no part."""
+        posterior = self(observed)
+        epsilon = noise.normal(posterior.mean).to(observed.x.dtype)
+        z = posterior.mean + posterior.stddev * epsilon
+        return Draw(z, observed.total(posterior.log_prob(z)))

@@ -5,18 +5,30 @@ from torch import Tensor, nn
 
 from gar.core.noise import Noise
 from gar.latent.encoder import GaussianEncoder
-from gar.latent.loss import DEFAULT_WEIGHTS, Loss, LossWeights
+from gar.latent.flow_encoder import FlowEncoder
+from gar.latent.loss import DEFAULT_WEIGHTS, INFERRING_WEIGHTS, Loss, LossWeights
 from gar.latent.networks import mlp
 from gar.latent.observed import Observed, zero_missing
 from gar.latent.penalties import outputs_and_column_norms
 from gar.latent.prior import Prior
+from gar.latent.support import SupportPrior
 from gar.latent.transition import TransitionPrior
+
+FLOW_LAYERS = 8
+"""The default depth of the invertible encoder, whose layers are only L units wide."""
 
 
 def _check_at_least(least: int, **sizes: int) -> None:
     for name, size in sizes.items():
         if size < least:
             raise ValueError(f"{name} must be at least {least}, not {size}.")
+
+
+def _check_invertible(input_dim: int, latent_dim: int, changes_encoder: object) -> None:
+    if latent_dim > input_dim:
+        raise ValueError(f"infer_support needs a latent_dim of at most input_dim, {input_dim}.")
+    if changes_encoder:
+        raise ValueError("infer_support has its own encoder. Drop encoder, past and isotropic.")
 
 
 def _standard_deviations(z: Tensor, visible: Tensor) -> Tensor | None:
@@ -35,6 +47,10 @@ class InterLatent(nn.Module):
     actors N. A missing actor adds nothing to the loss, takes nothing from the step before, and
     gives nothing to the step after.
 
+    With ``infer_support``, the model also finds out which single latents are active. That is not in
+    the paper. The prior then has an on-off Markov chain for each latent, and the encoder is an
+    invertible network that starts from linear ICA. See ``start_from`` and ``support``.
+
     Reference:
         Li, Zheng, Chen, Zhang and Huang, "Identification of Intermittent Temporal Latent Process",
         ICLR 2025.
@@ -42,8 +58,10 @@ class InterLatent(nn.Module):
     Arguments:
         input_dim: The features of one actor, D.
         latent_dim: The latent components of one actor, L.
+        infer_support: Whether to infer the active latents. It needs L ≤ D, and the encoder then
+            reads the L principal components of x.
         hidden_dim: The units in each hidden layer of the encoder and the decoder.
-        encoder_depth: The hidden layers of the encoder.
+        encoder_depth: The encoder's hidden layers. The default is 1, or 8 with ``infer_support``.
         decoder_depth: The hidden layers of the decoder.
         prior_dim: The hidden units of each component's flow in the prior.
         bends: The learned bends in each component's noise. With none, the noise is Gaussian.
@@ -72,8 +90,9 @@ class InterLatent(nn.Module):
         input_dim: int,
         latent_dim: int,
         *,
+        infer_support: bool = False,
         hidden_dim: int = 128,
-        encoder_depth: int = 1,
+        encoder_depth: int | None = None,
         decoder_depth: int = 1,
         prior_dim: int = 16,
         bends: int = 2,
@@ -81,7 +100,7 @@ class InterLatent(nn.Module):
         kinds: int = 3,
         isotropic: bool = False,
         leaky_outputs: bool = False,
-        weights: LossWeights = DEFAULT_WEIGHTS,
+        weights: LossWeights | None = None,
         encoder: nn.Module | None = None,
         prior: Prior | None = None,
         decoder: nn.Module | None = None,
@@ -89,30 +108,42 @@ class InterLatent(nn.Module):
         super().__init__()
         _check_at_least(1, input_dim=input_dim, latent_dim=latent_dim, kinds=kinds)
         _check_at_least(0, bends=bends, past=past)
+        if weights is None:
+            weights = INFERRING_WEIGHTS if infer_support else DEFAULT_WEIGHTS
         if not isinstance(weights, LossWeights):
             raise TypeError("weights must be a gar.LossWeights, such as LossWeights(beta=0.1).")
         if prior is not None and not isinstance(prior, Prior):
             raise TypeError("prior must be an instance of a subclass of gar.Prior.")
+        if infer_support:
+            _check_invertible(input_dim, latent_dim, past or isotropic or encoder is not None)
 
         self.input_dim = input_dim
         self.latent_dim = latent_dim
         self.kinds = kinds
         self.weights = weights
 
-        encoder_kinds = kinds if encoder is None else 1
-        self._decoder_kinds = kinds if decoder is None else 1
         kind_dim = kinds - 1
-        if encoder is None:
+        self.encoder: GaussianEncoder | FlowEncoder
+        if infer_support:
+            depth = FLOW_LAYERS if encoder_depth is None else encoder_depth
+            self.encoder = FlowEncoder(input_dim, latent_dim, depth)
+        elif encoder is None:
+            depth = 1 if encoder_depth is None else encoder_depth
             encoder_inputs = input_dim * (past + 1) + kind_dim
-            encoder = mlp(encoder_inputs, 2 * latent_dim, hidden_dim, encoder_depth, leaky_outputs)
+            network = mlp(encoder_inputs, 2 * latent_dim, hidden_dim, depth, leaky_outputs)
+            self.encoder = GaussianEncoder(network, past, kinds, isotropic)
+        else:
+            self.encoder = GaussianEncoder(encoder, past, isotropic=isotropic)
+
         if prior is None:
-            prior = TransitionPrior(latent_dim, prior_dim, bends, neighbours=True, kinds=kinds)
+            prior_class = SupportPrior if infer_support else TransitionPrior
+            prior = prior_class(latent_dim, prior_dim, bends, neighbours=True, kinds=kinds)
+        self.prior = prior
+
+        self._decoder_kinds = kinds if decoder is None else 1
         if decoder is None:
             decoder_inputs = latent_dim + kind_dim
             decoder = mlp(decoder_inputs, input_dim, hidden_dim, decoder_depth, leaky_outputs)
-
-        self.encoder = GaussianEncoder(encoder, past, encoder_kinds, isotropic)
-        self.prior = prior
         self.decoder = decoder
 
     def forward(
@@ -134,7 +165,42 @@ class InterLatent(nn.Module):
             kind: Each actor's kind, ``[N]``, counted from 0. By default, all are of kind 0.
         """
         observed = self._observe(x, visible, kind)
-        return self.encoder(observed).mean
+        return self.encoder.encode(observed)
+
+    def start_from(self, x: Tensor, visible: Tensor | None = None, *, seed: int = 0) -> None:
+        """Start a model with ``infer_support`` from the independent components of ``x``.
+
+        Call it once before training, with a few thousand steps or more. Otherwise the model starts
+        from the first batch that it sees.
+
+        Arguments:
+            x: As in ``encode``.
+            visible: As in ``encode``.
+            seed: The seed of FastICA.
+        """
+        if not isinstance(self.encoder, FlowEncoder):
+            raise TypeError("Only a model with infer_support=True starts from ICA.")
+        self.encoder.start_from(self._observe(x, visible, kind=None), seed)
+
+    def support(
+        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
+    ) -> Tensor:
+        """Return the probability that each latent is active, ``[B, T, N, L]``.
+
+        It is zero for a missing actor. The arguments are those of ``encode``.
+
+        Example:
+            >>> model = InterLatent(input_dim=5, latent_dim=3, infer_support=True)
+            >>> x = torch.rand(40, 9, 1, 5)
+            >>> model.start_from(x)
+            >>> model.loss(x, progress=0.0).total.backward()
+            >>> model.support(x).shape
+            torch.Size([40, 9, 1, 3])
+        """
+        if not isinstance(self.prior, SupportPrior):
+            raise TypeError("Only a model with infer_support=True and its own prior has a support.")
+        observed = self._observe(x, visible, kind)
+        return self.prior.activity(self.encoder.encode(observed), observed)
 
     def decode(
         self, z: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
@@ -171,10 +237,11 @@ class InterLatent(nn.Module):
         Returns:
             The latents, and ``[B, T, N]``, which is true from an actor's first visible step on.
         """
-        if not isinstance(self.prior, TransitionPrior):
+        transition = self._transition_prior()
+        if transition is None:
             raise TypeError("Only the default prior can carry latents forward.")
         self._check_kind(kind)
-        return self.prior.carry_forward(Observed.of(z, visible, kind, name="z"))
+        return transition.carry_forward(Observed.of(z, visible, kind, name="z"))
 
     def loss(
         self,
@@ -184,6 +251,7 @@ class InterLatent(nn.Module):
         *,
         support: Tensor | None = None,
         generator: torch.Generator | Noise | None = None,
+        progress: float = 1.0,
     ) -> Loss:
         """Return Eq. 10, ‖x - g(z)‖² + β KL + λ |J_g|₂,₁ + λ' |J_f|₁,₁ + λ'' |J_f|₂,₁.
 
@@ -193,21 +261,20 @@ class InterLatent(nn.Module):
             kind: As in ``encode``.
             support: Which single components are active, ``[B, T, N, L]``, if that is known.
             generator: The source of random numbers. The default is torch's own.
+            progress: The share of training that is done, from 0 to 1. With ``infer_support``, the
+                posterior narrows as it grows, which helps training past poor optima.
         """
         observed = self._observe(x, visible, kind, support)
         noise = generator if isinstance(generator, Noise) else Noise(generator=generator)
         weights = self.weights
 
-        posterior = self.encoder(observed)
-        epsilon = noise.normal(posterior.mean).to(observed.x.dtype)
-        z = posterior.mean + posterior.stddev * epsilon
+        z, log_q = self.encoder.sample(observed, noise, progress)
         scale = _standard_deviations(z, observed.visible) if weights.normalise else None
 
         decoded, decoder_columns = self._decode(z, observed, noise, scale)
         squared_error = (decoded - observed.x).square()
         if weights.mean_error:
             squared_error = squared_error / self.input_dim
-        log_q = observed.total(posterior.log_prob(z))
         log_p = self.prior.log_prob(z, observed)
 
         reconstruction = observed.mean(observed.total(squared_error))
@@ -272,12 +339,19 @@ class InterLatent(nn.Module):
             norms = norms * scale
         return decoded, norms
 
+    def _transition_prior(self) -> TransitionPrior | None:
+        """Return the part of the prior that models f, if it has one."""
+        if isinstance(self.prior, SupportPrior):
+            return self.prior.on
+        return self.prior if isinstance(self.prior, TransitionPrior) else None
+
     def _transition_norms(
         self, z: Tensor, observed: Observed, scale: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Return |J_f|₁,₁ and |J_f|₂,₁. Only a ``TransitionPrior`` has such a Jacobian."""
         is_penalised = self.weights.transition_rows or self.weights.transition_columns
-        if not is_penalised or not isinstance(self.prior, TransitionPrior):
+        transition = self._transition_prior()
+        if not is_penalised or transition is None:
             return z.new_zeros(()), z.new_zeros(())
-        norm_11, norm_21 = self.prior.jacobian_norms(z, observed, scale)
+        norm_11, norm_21 = transition.jacobian_norms(z, observed, scale)
         return observed.mean(norm_11), observed.mean(norm_21)

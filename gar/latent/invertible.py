@@ -1,18 +1,13 @@
-"""An invertible encoder, and the model with an exact likelihood that it gives.
+"""An invertible MLP, and the whitening that comes before it.
 
-x [..., D] ─ Whitening ─► [..., L] ─ FlowEncoder ─► z [..., L] ─ Prior ─► log p(z)
+x [..., D] ─ Whitening ─► [..., L] ─ InvertibleMLP ─► z [..., L]
 """
 
-import math
 import warnings
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-from gar.core.noise import Noise
-from gar.latent.observed import Observed, zero_missing
-from gar.latent.prior import Prior
 
 MIN_ROUNDING = 0.03
 """The smallest width δ of a rounded kink, in whitened units. Encoding always uses this one."""
@@ -20,50 +15,78 @@ MIN_ROUNDING = 0.03
 MAX_KINK = 0.95
 """The bound on a kink's size |a|. Below 1, the slopes 1 - a and 1 + a stay positive."""
 
-ANNEALED_SHARE = 0.8
-"""The share of training over which the input noise falls to its final level."""
-
 ICA_ITERATIONS = 400
 """The most iterations of FastICA. It need not converge, as it is only a starting point."""
 
+ICA_SAMPLES = 40_000
+"""FastICA gains nothing from more samples than these."""
+
+RANK_TOLERANCE = 1e-5
+"""A direction counts towards the rank if its singular value exceeds this share of the largest."""
+
+
+def independent_directions(samples: np.ndarray) -> int:
+    """Return the number of independent directions in which ``samples [S, D]`` vary."""
+    if not len(samples):
+        return 0
+    singular_values = np.linalg.svd(samples - samples.mean(0), compute_uv=False)
+    return int(np.count_nonzero(singular_values > RANK_TOLERANCE * singular_values[0]))
+
 
 class Whitening(nn.Module):
-    """A fixed linear map from D numbers to L independent components of unit variance.
+    """A linear map from D numbers to L independent components of unit variance.
 
-    FastICA finds them within the L principal components of the samples.
+    It is not trained. ``fit`` finds it by FastICA, within the L principal components.
 
     Arguments:
-        samples: The observations to fit, ``[S, D]``.
+        inputs: The size of an observation, D.
         size: The number of components, L.
-        seed: The seed of FastICA's starting point.
 
     Example:
         >>> samples = 7 + 5 * np.random.default_rng(0).laplace(size=(1000, 3))
-        >>> whitening = Whitening(samples, size=2, seed=0)
+        >>> whitening = Whitening(inputs=3, size=2)
+        >>> whitening.fit(samples, seed=0)
         >>> whitening(torch.tensor(samples).float()).std(0).round(decimals=2)
         tensor([1., 1.])
     """
 
     mean: Tensor
     matrix: Tensor
+    is_fitted: Tensor
 
-    def __init__(self, samples: np.ndarray, size: int, seed: int) -> None:
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("matrix", torch.eye(inputs, size))
+        self.register_buffer("is_fitted", torch.tensor(False))
+
+    def fit(self, samples: np.ndarray, seed: int) -> None:
+        """Fit to ``samples [S, D]``. The seed is that of FastICA's starting point."""
         from sklearn.decomposition import FastICA
         from sklearn.exceptions import ConvergenceWarning
 
-        super().__init__()
+        samples = samples[:ICA_SAMPLES].astype(np.float64)
+        size = self.matrix.shape[1]
+        rank = independent_directions(samples)
+        if rank < size:
+            raise ValueError(
+                f"the {len(samples)} visible samples vary in only {rank} independent directions, "
+                f"too few for {size} latents. Give more data, or lower latent_dim."
+            )
+
         ica = FastICA(size, max_iter=ICA_ITERATIONS, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            ica.fit(samples.astype(np.float64))
-        self.register_buffer("mean", torch.tensor(ica.mean_).float())
-        self.register_buffer("matrix", torch.tensor(ica.components_.T).float())
+            ica.fit(samples)
+        self.mean.copy_(torch.tensor(ica.mean_))
+        self.matrix.copy_(torch.tensor(ica.components_.T))
+        self.is_fitted.fill_(True)
 
     def forward(self, x: Tensor) -> Tensor:
         """Map ``x [..., D]`` to ``[..., L]``."""
         return (x - self.mean) @ self.matrix
 
 
-class FlowEncoder(nn.Module):
+class InvertibleMLP(nn.Module):
     """An invertible MLP: square linear maps with an increasing activation between them.
 
     The activation is h + a·√(h² + δ²) + b·tanh(h). Its kink a makes a rounded LeakyReLU and its
@@ -75,9 +98,9 @@ class FlowEncoder(nn.Module):
         layers: The number of activations. There is one more linear map.
 
     Example:
-        >>> encoder = FlowEncoder(size=3, layers=4)
+        >>> network = InvertibleMLP(size=3, layers=4)
         >>> x = torch.randn(10, 3)
-        >>> z, log_det = encoder(x)
+        >>> z, log_det = network(x)
         >>> torch.allclose(z, x, atol=1e-4), log_det.shape
         (True, torch.Size([10]))
     """
@@ -139,62 +162,3 @@ class FlowEncoder(nn.Module):
 
         z = torch.addmm(last_bias, last_weight, h).T
         return z.reshape(x.shape), log_det.reshape(x.shape[:-1])
-
-
-class FlowModel(nn.Module):
-    """A normalising flow, log p(x) = log p(z) + log |det ∂z/∂x|, with no decoder and no bound.
-
-    Training adds Gaussian noise to the whitened input. It keeps the likelihood finite where
-    missing latents confine the data to a thin set, and annealing it smooths the way there.
-
-    Arguments:
-        whitening: The fixed map from D observed numbers to L.
-        encoder: The learned map from those to the latents.
-        prior: The density p(z) of latent sequences.
-        noise: The input noise's standard deviation at the start and at the end of training.
-
-    Example:
-        >>> from gar.latent.baselines import SlowPrior
-        >>> x = torch.rand(20, 9, 1, 5)
-        >>> whitening = Whitening(x.reshape(-1, 5).numpy(), size=3, seed=0)
-        >>> model = FlowModel(whitening, FlowEncoder(3, layers=2), SlowPrior(3), noise=(0.2, 0.01))
-        >>> observed = Observed(x, visible=torch.ones(20, 9, 1, dtype=torch.bool))
-        >>> model(observed, Noise(key=(0,), total=20))["loss"].backward()
-        >>> model.encode(observed).shape
-        torch.Size([20, 9, 1, 3])
-    """
-
-    def __init__(
-        self, whitening: Whitening, encoder: FlowEncoder, prior: Prior, noise: tuple[float, float]
-    ) -> None:
-        super().__init__()
-        self.whitening = whitening
-        self.encoder = encoder
-        self.prior = prior
-        self.noise = noise
-
-    def encode(self, observed: Observed) -> Tensor:
-        """Return the latents ``[B, T, N, L]``, which are zero for a missing block."""
-        z, _ = self.encoder(self.whitening(observed.x))
-        return zero_missing(z, observed.visible)
-
-    def noise_level(self, progress: float) -> float:
-        """Return the input noise's standard deviation, which falls geometrically in training."""
-        first, last = self.noise
-        annealed = min(1.0, progress / ANNEALED_SHARE)
-        return first * math.pow(last / first, annealed)
-
-    def forward(self, observed: Observed, noise: Noise, progress: float = 1.0) -> dict[str, Tensor]:
-        """Return as ``loss`` the negative log-likelihood of a visible step, in whitened units.
-
-        Arguments:
-            observed: The batch.
-            noise: The source of random numbers.
-            progress: The share of training that is done, from 0 to 1.
-        """
-        level = self.noise_level(progress)
-        x = self.whitening(observed.x)
-        x = x + level * noise.normal(x)
-        z, log_det = self.encoder(x, rounding=max(level, MIN_ROUNDING))
-        log_likelihood = self.prior.log_prob(z, observed) + observed.total(log_det)
-        return {"loss": -observed.mean(log_likelihood)}

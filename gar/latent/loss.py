@@ -45,6 +45,9 @@ class LossWeights(Settings):
 DEFAULT_WEIGHTS = LossWeights(decoder=1e-3, transition_rows=1e-4, transition_columns=1e-4)
 """All three penalties are on, as in the recipes for video."""
 
+INFERRING_WEIGHTS = DEFAULT_WEIGHTS.model_copy(update={"beta": 1.0})
+"""For a model that infers the support. Its encoder loses nothing, so the KL term counts fully."""
+
 
 class Loss(NamedTuple):
     """Eq. 10 and its unweighted terms. Each is a scalar, and a mean over the visible blocks.

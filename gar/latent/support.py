@@ -16,19 +16,25 @@ ON = 1
 INITIAL_STAY = 0.85
 """The probability, before training, that a component stays on, or stays off, for a step."""
 
+RULED_OUT = -1e4
+"""The log density of a state that a given support excludes. Unlike -inf, it has a gradient."""
+
 
 class SupportPrior(Prior):
     """A transition prior whose components are switched on and off by hidden Markov chains.
 
     Each component has its own two-state chain, the support s(t), which is summed out exactly.
     While on, the component follows the transition prior. While off, it is a Laplace spike at zero
-    with the density exp(-|z| / b) / 2b, whose width b is learned.
+    with the density exp(-|z| / b) / 2b, whose width b is learned. Where the support is given, the
+    chain is held to it.
 
     Arguments:
         size: The latent components in a block, L.
         width: The hidden units of each component's flow.
         bends: The terms of each component's ``MonotonicTransform``.
         lags: The steps of the past that a component depends on.
+        neighbours: Whether an active component also depends on the other actors.
+        kinds: How many kinds of actor there are.
 
     Example:
         A component that rests at zero is found to be off.
@@ -40,9 +46,17 @@ class SupportPrior(Prior):
         [[False, True], [False, True], [False, True]]
     """
 
-    def __init__(self, size: int, width: int, bends: int, lags: int = 1) -> None:
+    def __init__(
+        self,
+        size: int,
+        width: int,
+        bends: int,
+        lags: int = 1,
+        neighbours: bool = False,
+        kinds: int = 1,
+    ) -> None:
         super().__init__()
-        self.on = TransitionPrior(size, width, bends, lags)
+        self.on = TransitionPrior(size, width, bends, lags, neighbours, kinds=kinds)
         self.log_width = nn.Parameter(-torch.ones(size))
         self.chain = MarkovChain(states=2, stay=INITIAL_STAY, batch_shape=(size,))
 
@@ -51,6 +65,9 @@ class SupportPrior(Prior):
         inverse_width = torch.exp(-self.log_width)
         log_off = -z.abs() * inverse_width - self.log_width - math.log(2)
         log_on = self.on(z, observed).log_prob(z)
+        if observed.support is not None:
+            log_off = log_off.masked_fill(observed.support, RULED_OUT)
+            log_on = log_on.masked_fill(~observed.support, RULED_OUT)
 
         log_off = zero_missing(log_off, observed.visible)
         log_on = zero_missing(log_on, observed.visible)
@@ -62,9 +79,11 @@ class SupportPrior(Prior):
         per_component = self.chain.log_likelihood(self._emissions(z, observed))
         return per_component.sum((1, 2))
 
+    def activity(self, z: Tensor, observed: Observed) -> Tensor:
+        """Return the probability that each component is on, ``[B, T, N, L]``."""
+        posteriors = self.chain.posteriors(self._emissions(z, observed))
+        return zero_missing(posteriors[..., ON].movedim(3, 1), observed.visible)
+
     def states(self, z: Tensor, observed: Observed) -> dict[str, Tensor]:
         """Return ``support [B, T, N, L]``: true where a component is more likely on than off."""
-        posteriors = self.chain.posteriors(self._emissions(z, observed))
-        active = posteriors[..., ON] > 0.5
-        active = active.movedim(3, 1)
-        return {"support": active & observed.visible[..., None]}
+        return {"support": self.activity(z, observed) > 0.5}

@@ -7,6 +7,7 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from PIL import Image
 
 from gar.core.errors import GarError
@@ -31,10 +32,14 @@ ENVIRONMENTS = (
 STATE_NOISE = 0.01
 """The standard deviation of the noise added to the state at each step, from the same table."""
 
-STEP_SECONDS = 0.08
-"""The length of a step. It is long enough that the motion between images is more than a pixel."""
+TICKS_A_STEP = 6
+"""Gymnasium's ticks of 0.02 s between two images. With fewer, the noise hides the regime."""
 
-START_RANGE = np.array([1.0, 0.5, 0.35, 0.5])
+STIFFNESS = 100.0
+"""The newtons a radian with which the cart is pushed under its pole. The pole then swings about
+the upright in every environment. Unpushed, it would fall out of the image within a second."""
+
+START_RANGE = np.array([1.2, 0.3, 0.5, 1.0])
 """Each part of the first state is uniform within this distance of zero."""
 
 SHOWN_STATE = [0, 2]
@@ -43,15 +48,27 @@ SHOWN_STATE = [0, 2]
 TRACK_HALF_WIDTH = 2.4
 """Half the width of the world that Gymnasium draws, in metres."""
 
-CROP = (100, 100, 500, 340)
-"""The left, top, right and bottom of the part of the 600x400 frame that the cart stays in."""
+POLE_LENGTH = 1.0
+"""In metres."""
+
+CART_HALF_WIDTH = 0.2
+"""In metres."""
+
+MAX_ANGLE = 1.2
+"""In radians. A pole that leans further has fallen."""
+
+MAX_STARTS = 1000
+"""How often a sequence is begun again before it is taken to be too long to stay in view."""
+
+CROP = (0, 140, 600, 340)
+"""The left, top, right and bottom of the part of the 600x400 frame that holds the cart and pole."""
 
 IMAGE_SIDE = 64
 """The height and width of an image, in pixels."""
 
 
 def _open_simulator() -> Any:
-    """Return a CartPole that is never pushed, and that carries on at any angle."""
+    """Return a CartPole whose episode never ends by itself."""
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     try:
@@ -62,54 +79,87 @@ def _open_simulator() -> Any:
         raise GarError(message) from error
 
     simulator = CartPoleEnv(render_mode="rgb_array")
-    simulator.tau = STEP_SECONDS
-    simulator.force_mag = 0.0
+    simulator.kinematics_integrator = "semi-implicit"  # plain Euler steps feed energy to a swing
     simulator.x_threshold = TRACK_HALF_WIDTH
     simulator.theta_threshold_radians = np.inf
     return simulator
 
 
-def _step(simulator: Any, environment: _Environment, random: np.random.Generator) -> None:
-    """Move on one step under that environment's physics, then add noise to the state."""
+def _step(simulator: Any, state: np.ndarray, environment: _Environment) -> np.ndarray:
+    """Return the state one step later, under that environment's physics."""
     simulator.gravity = environment.gravity
     simulator.masspole = environment.pole_mass
     simulator.total_mass = simulator.masspole + simulator.masscart
     simulator.polemass_length = simulator.masspole * simulator.length
-    simulator.step(0)  # the action has no force
-    simulator.state = simulator.state + STATE_NOISE * random.normal(size=4)
+
+    simulator.state = state
+    for _ in range(TICKS_A_STEP):
+        _, angle = simulator.state[SHOWN_STATE]
+        simulator.force_mag = STIFFNESS * angle
+        simulator.steps_beyond_terminated = None
+        simulator.step(1)  # a push to the right, by that force
+    return np.array(simulator.state)
 
 
-def _render(simulator: Any) -> np.ndarray:
+def is_in_view(state: np.ndarray) -> bool:
+    """Say whether the whole cart and the whole pole are in the image, and the pole is up."""
+    position, angle = state[SHOWN_STATE]
+    tip = position + POLE_LENGTH * np.sin(angle)
+    reach = max(abs(position), abs(tip)) + CART_HALF_WIDTH
+    return bool(reach < TRACK_HALF_WIDTH and abs(angle) < MAX_ANGLE)
+
+
+def _episode(simulator: Any, regime: np.ndarray, random: Generator) -> np.ndarray:
+    """Return states ``[T, 4]`` that follow ``regime [T]``. One that leaves the view starts anew."""
+    for _ in range(MAX_STARTS):
+        states = [random.uniform(-START_RANGE, START_RANGE)]
+        while len(states) < len(regime) and is_in_view(states[-1]):
+            environment = ENVIRONMENTS[regime[len(states)]]
+            moved = _step(simulator, states[-1], environment)
+            states.append(moved + STATE_NOISE * random.normal(size=4))
+        if is_in_view(states[-1]):
+            return np.array(states)
+    raise GarError(f"The cart does not stay in view for {len(regime)} steps. Lower process.steps.")
+
+
+def cartpole_states(regime: np.ndarray, random: Generator) -> np.ndarray:
+    """Return the states ``[B, T, 4]`` for ``regime [B, T]``, which indexes ``ENVIRONMENTS``."""
+    simulator = _open_simulator()
+    return np.array([_episode(simulator, sequence, random) for sequence in regime])
+
+
+def _render(simulator: Any, state: np.ndarray) -> np.ndarray:
     """Return the flattened image, inverted so that the white background is zero."""
+    simulator.state = state
     frame = Image.fromarray(np.asarray(simulator.render()))
     image = frame.resize((IMAGE_SIDE, IMAGE_SIDE), Image.Resampling.BOX, CROP)
     return 255 - np.asarray(image).ravel()
 
 
+def cartpole_images(states: np.ndarray) -> np.ndarray:
+    """Render ``states [B, T, 4]`` as flattened images, ``[B, T, 64 * 64 * 3]``."""
+    simulator = _open_simulator()
+    images = np.empty((*states.shape[:2], IMAGE_SIDE * IMAGE_SIDE * 3), np.uint8)
+    with progress("Rendering CartPole", len(states)) as report:
+        for index, sequence in enumerate(states):
+            images[index] = [_render(simulator, state) for state in sequence]
+            report(index + 1)
+    simulator.close()
+    return images
+
+
 def cartpole_series(
-    regime: np.ndarray, transitions: np.ndarray, random: np.random.Generator
+    regime: np.ndarray, transitions: np.ndarray, random: Generator, rendered: bool = True
 ) -> Series:
-    """Render an unpushed cart. The true latents are its position and the pole's angle.
+    """Simulate the cart. The true latents are its position and the pole's angle.
 
     Arguments:
         regime: The index into ``ENVIRONMENTS`` at each step, ``[B, T]``.
         transitions: The matrix that the regimes were drawn from, ``[R, R]``.
         random: The source of the first states and of the noise.
+        rendered: Whether the observations are images, or else the latents themselves.
     """
-    simulator = _open_simulator()
-    sequences, steps = regime.shape
-    x = np.empty((sequences, steps, IMAGE_SIDE * IMAGE_SIDE * 3), np.uint8)
-    z = np.empty((sequences, steps, len(SHOWN_STATE)))
-
-    with progress("Rendering CartPole", sequences) as report:
-        for sequence in range(sequences):
-            simulator.state = random.uniform(-START_RANGE, START_RANGE)
-            simulator.steps_beyond_terminated = None
-            for step in range(steps):
-                environment = ENVIRONMENTS[regime[sequence, step]]
-                _step(simulator, environment, random)
-                x[sequence, step] = _render(simulator)
-                z[sequence, step] = simulator.state[SHOWN_STATE]
-            report(sequence + 1)
-    simulator.close()
+    states = cartpole_states(regime, random)
+    z = states[..., SHOWN_STATE]
+    x = cartpole_images(states) if rendered else z
     return Series(x, z, regime=regime, transitions=transitions)

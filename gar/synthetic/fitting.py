@@ -11,9 +11,11 @@ from torch import Tensor, nn
 
 from gar.core.devices import threads
 from gar.core.noise import Noise
-from gar.latent.invertible import FlowModel
+from gar.latent.flow_encoder import FlowEncoder, FlowModel
+from gar.latent.linear_regimes import start_from_linear_regimes
 from gar.latent.loss import logged_terms, negative_elbo
 from gar.latent.observed import Observed
+from gar.latent.regimes import RegimePrior
 from gar.synthetic.methods import LatentModel, build_model
 from gar.synthetic.series import Series
 from gar.synthetic.settings import Experiment, FitSettings
@@ -29,8 +31,8 @@ STEPS_AT_ONCE = 4096
 IMAGE_SEQUENCES_AT_ONCE = 32
 """The same bound for sequences of images."""
 
-ICA_SAMPLES = 40_000
-"""FastICA gains nothing from more steps than these."""
+ERROR_PARTS = 10
+"""The held-out sequences are divided into this many parts to find a standard error."""
 
 WARMUP = 0.2
 """The share of training in which the learning rate rises."""
@@ -62,15 +64,11 @@ def _loss_terms(
     model: LatentModel, observed: Observed, noise: Noise, progress: float = 1.0
 ) -> dict[str, Tensor]:
     if isinstance(model, FlowModel):
-        return model(observed, noise, progress)
-    loss = model.loss(observed.x, observed.visible, support=observed.support, generator=noise)
+        return {"loss": model.loss(observed, noise, progress)}
+    loss = model.loss(
+        observed.x, observed.visible, support=observed.support, generator=noise, progress=progress
+    )
     return logged_terms(loss, model.weights)
-
-
-def _encode(model: LatentModel, observed: Observed) -> Tensor:
-    if isinstance(model, FlowModel):
-        return model.encode(observed)
-    return model.encode(observed.x, observed.visible)
 
 
 class _Objective(nn.Module):
@@ -113,6 +111,15 @@ class Fitted:
             return means["loss"]
         return negative_elbo(means["reconstruction"], means["kl"], self.model.input_dim)
 
+    def standard_error(self, series: Series) -> float:
+        """Return that of ``held_out_loss``, from its spread over parts of the series."""
+        count = len(series.x)
+        if count < 2:
+            return 0.0
+        parts = np.array_split(np.arange(count), min(count, ERROR_PARTS))
+        losses = [self.held_out_loss(series.take(rows)) for rows in parts]
+        return float(np.std(losses, ddof=1) / math.sqrt(len(parts)))
+
     @torch.no_grad()
     def infer(self, series: Series) -> dict[str, np.ndarray]:
         """Return ``z [S, T, L]``, and the states that the prior infers.
@@ -122,7 +129,7 @@ class Fitted:
         """
         parts: dict[str, list[np.ndarray]] = defaultdict(list)
         for observed in self._batches(series):
-            z = _encode(self.model, observed)
+            z = self.model.encoder.encode(observed)
             states = self.model.prior.states(z, observed)
             for name, values in {"z": z, **states}.items():
                 parts[name].append(values.cpu().numpy())
@@ -165,15 +172,16 @@ def fit_once(experiment: Experiment, series: Series, size: int, restart: int) ->
     runtime = Runtime(RuntimeSettings(device=settings.device))
     data = _as_batches(series, experiment.model.given_support)
 
-    if experiment.model.encoder == "cnn":
-        samples = series.x[0]
-        thread_count = torch.get_num_threads()
-    else:
-        samples = series.x[series.visible][:ICA_SAMPLES]
-        thread_count = 1  # more threads only slow such small tensors down
+    # More threads only slow small tensors down.
+    thread_count = torch.get_num_threads() if series.holds_images else 1
 
     torch.manual_seed(seed)
-    model = build_model(experiment.model, size, samples, seed % 2**32)
+    model = build_model(experiment.model, series.x.shape[-1], size)
+    if isinstance(model.encoder, FlowEncoder):
+        model.encoder.whitening.fit(series.x[series.visible], seed % 2**32)
+        if experiment.model.linear_start and isinstance(model.prior, RegimePrior):
+            observed = Observed.of(torch.tensor(series.x[:, :, None]).float())
+            start_from_linear_regimes(model.encoder, model.prior, observed)
     schedule = _schedule(settings, len(data))
     stage = Stage(f"restart {restart + 1}", _Objective(model), data, schedule)
     with threads(thread_count):

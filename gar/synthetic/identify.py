@@ -16,11 +16,14 @@ from gar.core.devices import announce_device, pick_device, pick_dtype
 from gar.core.errors import OTHER_OUT, bad_input
 from gar.core.files import write_json
 from gar.core.outputs import Origin, OutputFolder
+from gar.latent.invertible import ICA_SAMPLES, independent_directions
 from gar.synthetic.fitting import Fitted, fit_once
+from gar.synthetic.images import as_keypoints
 from gar.synthetic.metrics import score
 from gar.synthetic.plots import plot_scatter, plot_segmentation
 from gar.synthetic.processes import simulate
 from gar.synthetic.reading import read_series
+from gar.synthetic.selection import Candidate, choose
 from gar.synthetic.series import Series
 from gar.synthetic.settings import MIN_STEPS, Experiment, MethodSettings
 
@@ -40,12 +43,6 @@ SEGMENTATION_FILE = "segmentation.png"
 FOLDS = 10
 """One piece in this many is held out for validation, and another for the test."""
 
-RANK_SAMPLES = 100_000
-"""The most steps that are read to find the rank of the observations."""
-
-RANK_TOLERANCE = 1e-5
-"""A direction counts towards the rank if its singular value exceeds this share of the largest."""
-
 
 class _Split(NamedTuple):
     train: Series
@@ -59,11 +56,16 @@ class _Attempt:
 
     changes: dict[str, Any]
     restart: int
-    held_out_loss: float
+    held_out: Candidate
     fitted: Fitted
 
     def summary(self) -> dict[str, Any]:
-        return {**self.changes, "restart": self.restart, "held_out_loss": self.held_out_loss}
+        return {
+            **self.changes,
+            "restart": self.restart,
+            "held_out_loss": self.held_out.loss,
+            "standard_error": self.held_out.standard_error,
+        }
 
 
 def _standardised(series: Series) -> Series:
@@ -116,10 +118,8 @@ def _latent_count(experiment: Experiment, series: Series, simulated: bool) -> in
 
 def _check_rank(series: Series, latents: int, source: Path | str) -> None:
     """Refuse observations that cannot be whitened to that many latents."""
-    samples = series.x[series.visible][:RANK_SAMPLES]
-    singular_values = np.linalg.svd(samples, compute_uv=False)
-    threshold = RANK_TOLERANCE * singular_values[0]
-    rank = np.count_nonzero(singular_values > threshold)
+    samples = series.x[series.visible][:ICA_SAMPLES]
+    rank = independent_directions(samples)
     if rank < latents:
         cause = (
             f"its {samples.shape[1]} values vary in only {rank} independent directions, "
@@ -133,20 +133,20 @@ def _check_method(method: MethodSettings, series: Series, latents: int, source: 
     """Refuse a method that cannot be fitted to the series."""
     reads_images = method.encoder == "cnn"
     if reads_images != series.holds_images:
-        cause = "the cnn encoder is for CartPole's images, which need it"
-        raise bad_input(source, cause, "Change model.encoder.")
+        cause = "the cnn encoder is for CartPole's images, which need it or keypoints"
+        raise bad_input(source, cause, "Change model.encoder, or set model.keypoints.")
 
     has_support = series.support is not None and series.support.shape[-1] == latents
     if method.given_support and not has_support:
         cause = "model.given_support needs a support for each latent"
         raise bad_input(source, cause, "Choose another method.")
 
-    if method.encoder == "flow":
+    if method.encoder == "flow" or method.infer_support:
         _check_rank(series, latents, source)
 
 
 def _fit_all(
-    experiment: Experiment, series: Series, split: _Split, data: Path | None, search: bool
+    experiment: Experiment, split: _Split, data: Path | None, search: bool
 ) -> list[_Attempt]:
     """Fit every restart, and with ``search`` do so for each set of changes that is listed."""
     change_sets = experiment.search if search and experiment.search else [{}]
@@ -154,20 +154,27 @@ def _fit_all(
 
     attempts = []
     for changes, candidate in zip(change_sets, candidates, strict=True):
-        latents = _latent_count(candidate, series, simulated=data is None)
-        _check_method(candidate.model, series, latents, source=data or "the process")
+        latents = _latent_count(candidate, split.train, simulated=data is None)
+        _check_method(candidate.model, split.train, latents, source=data or "the process")
         for restart in range(candidate.train.restarts):
             fitted = fit_once(candidate, split.train, latents, restart)
-            held_out_loss = fitted.held_out_loss(split.validation)
-            attempts.append(_Attempt(changes, restart, held_out_loss, fitted))
+            loss = fitted.held_out_loss(split.validation)
+            standard_error = fitted.standard_error(split.validation)
+            held_out = Candidate(loss, standard_error, candidate.model.penalty)
+            attempts.append(_Attempt(changes, restart, held_out, fitted))
     return attempts
 
 
-def _best(attempts: list[_Attempt]) -> _Attempt:
-    """Return the attempt with the lowest held-out loss. One that diverged comes last."""
-    losses = [attempt.held_out_loss for attempt in attempts]
-    best = np.nan_to_num(losses, nan=np.inf).argmin()
-    return attempts[best]
+def _without_images(series: Series, experiment: Experiment) -> Series:
+    """Replace images by their keypoints, if the method asks for that."""
+    method = experiment.model
+    if not series.holds_images or not method.keypoints or method.encoder == "cnn":
+        return series
+    size = _latent_count(experiment, series, simulated=True)
+    if size > 2 * method.keypoints:
+        cause = f"{method.keypoints} keypoint(s) are too few for {size} latents"
+        raise bad_input("model.keypoints", cause, "Give at least half as many.")
+    return as_keypoints(series, _split(series, experiment).train, experiment, size)
 
 
 def _write(out: Path, result: dict[str, Any], fitted: Fitted, series: Series, test: Series) -> None:
@@ -206,7 +213,7 @@ def identify(
     search: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Fit a method, keep the attempt with the best validation likelihood, and test it.
+    """Fit a method, choose an attempt by its validation likelihood, and test it.
 
     Arguments:
         experiment: The process, the method and its training.
@@ -222,12 +229,12 @@ def identify(
     outputs = None if out is None else _result_folder(out, data, overwrite)
     start_time = time.monotonic()
     series = read_series(data) if data else simulate(experiment.process, experiment.train.seed)
-    series = _standardised(series)
+    _announce(experiment)
+    series = _standardised(_without_images(series, experiment))
     split = _split(series, experiment)
 
-    _announce(experiment)
-    attempts = _fit_all(experiment, series, split, data, search)
-    best = _best(attempts)
+    attempts = _fit_all(experiment, split, data, search)
+    best = attempts[choose([attempt.held_out for attempt in attempts])]
     lags = best.fitted.experiment.model.prior.lags
     metrics = score(split.test, best.fitted.infer(split.test), lags)
 

@@ -1,10 +1,8 @@
 """Building the model of an experiment. Every method is made of the video model's parts."""
 
-import numpy as np
-
 from gar.latent.baselines import AdversarialPrior, AuxiliaryPrior, IndependentPrior, SlowPrior
+from gar.latent.flow_encoder import FlowEncoder, FlowModel
 from gar.latent.interlatent import InterLatent
-from gar.latent.invertible import FlowEncoder, FlowModel, Whitening
 from gar.latent.networks import ImageDecoder, ImageEncoder
 from gar.latent.prior import Prior
 from gar.latent.regimes import LabelledRegimePrior, RegimePrior
@@ -13,6 +11,9 @@ from gar.latent.transition import TransitionPrior
 from gar.synthetic.settings import MethodSettings
 
 LatentModel = InterLatent | FlowModel
+
+FLOW_DECODER_DEPTH = 2
+"""The hidden layers of the decoder beside an invertible encoder, whose many layers are narrow."""
 
 
 def _build_prior(method: MethodSettings, latent_dim: int, input_dim: int) -> Prior:
@@ -39,27 +40,22 @@ def _build_prior(method: MethodSettings, latent_dim: int, input_dim: int) -> Pri
             return IndependentPrior()
 
 
-def build_model(
-    method: MethodSettings, latent_dim: int, samples: np.ndarray, seed: int
-) -> LatentModel:
-    """Return an untrained model for observations like ``samples [S, D]``.
-
-    Only a flow looks at the samples' values: it starts from FastICA, which ``seed`` governs.
-    """
-    input_dim = samples.shape[1]
+def build_model(method: MethodSettings, input_dim: int, latent_dim: int) -> LatentModel:
+    """Return an untrained model."""
     prior = _build_prior(method, latent_dim, input_dim)
 
     if method.encoder == "flow":
-        whitening = Whitening(samples, latent_dim, seed)
-        return FlowModel(whitening, FlowEncoder(latent_dim, method.layers), prior, method.noise)
+        return FlowModel(FlowEncoder(input_dim, latent_dim, method.layers, method.noise), prior)
 
     has_images = method.encoder == "cnn"
-    return InterLatent(
+    decoder_depth = FLOW_DECODER_DEPTH if method.infer_support else max(method.layers - 1, 0)
+    model = InterLatent(
         input_dim,
         latent_dim,
+        infer_support=method.infer_support,
         hidden_dim=method.width,
         encoder_depth=method.layers,
-        decoder_depth=max(method.layers - 1, 0),
+        decoder_depth=decoder_depth,
         past=method.past,
         kinds=1,
         weights=method.weights,
@@ -67,3 +63,6 @@ def build_model(
         prior=prior,
         decoder=ImageDecoder(latent_dim) if has_images else None,
     )
+    if isinstance(model.encoder, FlowEncoder):
+        model.encoder.widths = method.noise
+    return model

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gar.synthetic.cartpole import ENVIRONMENTS, cartpole_series
+from gar.synthetic.gated import GatedProcess
 from gar.synthetic.mixing import Mixing, leaky_relu, orthogonal_matrix, well_conditioned_matrix
 from gar.synthetic.series import Series
 from gar.synthetic.settings import ProcessSettings
@@ -206,10 +207,14 @@ def simulate(settings: ProcessSettings, seed: int) -> Series:
     if settings.kind == "intermittent":
         return IntermittentProcess(settings, random).sample()
 
-    if settings.kind == "cartpole":
+    if settings.kind == "gated":
+        return GatedProcess(settings, random).sample()
+
+    if settings.kind in ("cartpole", "cartpole-states"):
         regimes = len(ENVIRONMENTS)
         regime = sample_regimes(settings.sequences, settings.steps, regimes, random)
-        return cartpole_series(regime, cycle_transitions(regimes), random)
+        rendered = settings.kind == "cartpole"
+        return cartpole_series(regime, cycle_transitions(regimes), random, rendered)
 
     regime = sample_regimes(settings.sequences, settings.steps, settings.regimes, random)
     return SwitchingProcess(settings, random).sample(regime)

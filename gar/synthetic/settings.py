@@ -29,9 +29,12 @@ class ProcessSettings(Settings):
         4
     """
 
-    kind: Literal["intermittent", "regimes", "released", "cartpole"] = "intermittent"
-    """In ``intermittent``, latents go missing and come back. ``regimes`` switches between MLPs,
-    ``released`` switches as NCTRL's code does, and ``cartpole`` gives 64x64 images."""
+    kind: Literal["intermittent", "gated", "regimes", "released", "cartpole", "cartpole-states"] = (
+        "intermittent"
+    )
+    """In ``intermittent`` and ``gated``, latents go missing and come back. ``regimes`` switches
+    between MLPs, and ``released`` switches as NCTRL's code does. ``cartpole`` gives 64x64 images,
+    and ``cartpole-states`` the two states that they show."""
     sequences: int = Field(10_000, ge=10, le=10**7)
     """The number of sequences. A tenth choose between restarts and another tenth are scored."""
     steps: int = Field(9, ge=MIN_STEPS, le=10**5)
@@ -41,10 +44,10 @@ class ProcessSettings(Settings):
     observed: int | None = Field(None, le=4096)
     """The number of observed values, K, which is at least N. The default is N."""
     missing: NonNegativeInt = 2
-    """How many latents of the intermittent process are missing at each step."""
+    """How many latents of the ``intermittent`` and ``gated`` processes are missing at each step."""
     stationary: bool = False
-    """Each sequence keeps the same latents missing throughout. Otherwise they are drawn again
-    with probability 0.25 a step."""
+    """Each sequence keeps the same latents missing throughout. Otherwise they change at about
+    one step in four."""
     regimes: int = Field(5, ge=2, le=100)
     """The number of regimes of the ``regimes`` and ``released`` processes. CartPole has five."""
     layers: int = Field(3, ge=1, le=32)
@@ -59,7 +62,7 @@ class ProcessSettings(Settings):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> "ProcessSettings":
-        if self.kind == "intermittent" and self.missing >= self.latents:
+        if self.kind in ("intermittent", "gated") and self.missing >= self.latents:
             raise ValueError("process.missing must be less than process.latents")
         if self.observed is not None and self.observed < self.latents:
             raise ValueError("process.observed must be at least process.latents")
@@ -126,12 +129,35 @@ class MethodSettings(Settings):
     noise: tuple[PositiveFloat, PositiveFloat] = (0.2, 0.01)
     """The standard deviation of the noise added to a flow's input, at the start and at the end of
     training."""
+    keypoints: NonNegativeInt = 0
+    """Describe images by this many learned keypoints, and fit the model to their principal
+    components. The ``cnn`` encoder reads the images themselves, and does not use this."""
+    linear_start: bool = False
+    """Start a flow with the ``regime`` prior from a linear autoregressive HMM, which is fitted by
+    expectation maximisation. It helps where the series moves smoothly."""
+    infer_support: bool = False
+    """With the ``mlp`` encoder, fit ``InterLatent(infer_support=True)``. Its encoder is then a flow
+    of ``layers`` layers, and its decoder has two hidden layers."""
     given_support: bool = False
     """Tell the model which latents are truly active at each step."""
     prior: PriorSettings = PriorSettings()
     """The density over latent sequences."""
     weights: LossWeights = LossWeights()
     """The weights of the terms in a VAE's loss. A flow does not use them."""
+
+    @model_validator(mode="after")
+    def _check_encoder(self) -> "MethodSettings":
+        if self.infer_support and (self.encoder != "mlp" or self.past):
+            raise ValueError("model.infer_support needs model.encoder=mlp and model.past=0")
+        return self
+
+    @property
+    def penalty(self) -> float:
+        """The sum of the weights of the penalties that are in use."""
+        if self.encoder == "flow":
+            return 0.0
+        weights = self.weights
+        return weights.decoder + weights.transition_rows + weights.transition_columns
 
 
 class FitSettings(Settings):
@@ -156,6 +182,8 @@ class FitSettings(Settings):
     """The optimiser's weight decay."""
     restarts: PositiveInt = 1
     """How many times to train from new weights. The best held-out likelihood is kept."""
+    keypoint_epochs: PositiveInt = 2
+    """The passes over the training images in which ``model.keypoints`` are learned."""
     window: int = Field(32, ge=MIN_STEPS)
     """Longer recordings are cut into pieces of this many steps for training."""
     device: str = "cpu"
@@ -178,8 +206,8 @@ class Experiment(Settings):
     train: FitSettings = FitSettings()
     """How the model is trained."""
     search: list[dict[str, Any]] = []  # noqa: RUF012 - pydantic copies defaults
-    """Sets of ``key.path: value`` changes that ``--search`` tries. The best held-out likelihood is
-    kept."""
+    """Sets of ``key.path: value`` changes that ``--search`` tries. Of those whose held-out
+    likelihood is within a standard error of the best, the most penalised is kept."""
 
 
 def load_experiment(name: str | Path, overrides: Sequence[str] = ()) -> Experiment:

@@ -1,11 +1,13 @@
 """``gar identify --table``: many scenarios and methods over several seeds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
+from scipy import stats
 
 from gar.core.config import Settings, load_config
 from gar.core.contents import has_format
@@ -17,10 +19,27 @@ from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
 from gar.synthetic.identify import FORMAT, VERSION, identify
 from gar.synthetic.plots import plot_bars
-from gar.synthetic.settings import load_experiment
+from gar.synthetic.settings import Experiment, load_experiment
 
 METRICS = ("mcc", "mcc_spearman", "support_f1", "regime_accuracy", "transition_mse", "seconds")
 """The numbers that a result may hold, in the order in which they are shown."""
+
+WORST_OF = {"mcc": "worst_mcc", "support_f1": "worst_f1", "regime_accuracy": "worst_regimes"}
+"""The metrics whose lowest value over the seeds is shown too, and the names of those columns."""
+
+COLUMNS = ("scenario", "method", *METRICS, *WORST_OF.values(), "lead", "lead_low", "lead_high")
+
+ALL_SCENARIOS = "all"
+"""The title of the rows that hold the leads over all scenarios together."""
+
+CONFIDENCE = 0.95
+
+ADDED_KEYS = (
+    ("model", "keypoints"),
+    ("model", "linear_start"),
+    ("model", "infer_support"),
+    ("train", "keypoint_epochs"),
+)
 
 CSV_FILE = "table.csv"
 MARKDOWN_FILE = "table.md"
@@ -39,6 +58,8 @@ class Scenario(Settings):
     """The ``key.path=value`` changes made to every method's config, such as process.missing=1."""
     methods: list[str] = Field(min_length=1)
     """The presets or YAML files to run."""
+    seeds: list[int] | None = Field(None, min_length=1)
+    """Its own seeds, in place of the table's."""
 
 
 class Table(Settings):
@@ -54,13 +75,26 @@ class Table(Settings):
     """Each method runs once with each of these seeds, and the table holds the medians."""
     scenarios: dict[str, Scenario]
     """The scenarios, under the titles that the table gives them."""
+    lead_of: str | None = None
+    """A method whose lead in MCC over each other one is reported, with a paired 95% interval."""
+
+
+def _key(experiment: Experiment) -> str:
+    """Hash the config, so that a run of release 0.1 is found although keys have been added."""
+    config = experiment.model_dump(exclude={"search"})
+    defaults = Experiment().model_dump()
+    for section, key in ADDED_KEYS:
+        if config[section][key] == defaults[section][key]:
+            del config[section][key]
+    if not config["model"]["weights"]["mean_error"]:
+        del config["model"]["weights"]["mean_error"]
+    return hash_of(config)
 
 
 def _cached_run(method: str, overrides: Sequence[str], out: Path) -> dict[str, Any]:
     """Return one result. It is kept under a hash of its config, so a stopped table carries on."""
     experiment = load_experiment(method, overrides)
-    key = hash_of(experiment.model_dump(exclude={"search"}))
-    path = out / "runs" / f"{key}.json"
+    path = out / "runs" / f"{_key(experiment)}.json"
     if not path.exists():
         result = identify(experiment)
         write_json(path, {"format": FORMAT, "version": VERSION, **result})
@@ -70,15 +104,56 @@ def _cached_run(method: str, overrides: Sequence[str], out: Path) -> dict[str, A
 def _medians_over_seeds(
     method: str, overrides: Sequence[str], seeds: Sequence[int], out: Path
 ) -> dict[str, Any]:
-    """Return the median of each metric, and every seed's MCC."""
+    """Return the median of each metric, the worst of some, and every seed's MCC."""
     runs = [_cached_run(method, [*overrides, f"train.seed={seed}"], out) for seed in seeds]
     summary: dict[str, Any] = {}
     for metric in METRICS:
         if metric in runs[0]:
             values = [run[metric] for run in runs]
             summary[metric] = float(np.median(values))
+            if metric in WORST_OF:
+                summary[WORST_OF[metric]] = min(values)
     summary["mcc_by_seed"] = [run["mcc"] for run in runs]
     return summary
+
+
+def paired_lead(ours: np.ndarray, theirs: np.ndarray) -> dict[str, float]:
+    """Return the mean lead over the seeds, and with two or more its interval by Student's t.
+
+    Example:
+        >>> lead = paired_lead(np.array([0.9, 0.7, 0.5]), np.array([0.8, 0.5, 0.2]))
+        >>> [round(value, 2) for value in lead.values()]
+        [0.2, -0.05, 0.45]
+    """
+    leads = ours - theirs
+    mean = float(leads.mean())
+    if len(leads) < 2:
+        return {"lead": mean}
+    quantile = stats.t.ppf((1 + CONFIDENCE) / 2, df=len(leads) - 1)
+    margin = float(quantile * stats.sem(leads))
+    return {"lead": mean, "lead_low": mean - margin, "lead_high": mean + margin}
+
+
+def _with_leads(rows: Sequence[dict[str, Any]], leader: str) -> list[dict[str, Any]]:
+    """Add the leader's lead to each other method's rows, and a row of its mean over them."""
+    ours = {row["scenario"]: row["mcc_by_seed"] for row in rows if row["method"] == leader}
+    pairs = defaultdict(list)
+    result = []
+    for row in rows:
+        lead = {}
+        if row["method"] != leader and row["scenario"] in ours:
+            pair = np.array([ours[row["scenario"]], row["mcc_by_seed"]])
+            pairs[row["method"]].append(pair)
+            lead = paired_lead(*pair)
+        result.append(row | lead)
+
+    # A seed draws the same weights in every scenario, so its scenarios count as one sample.
+    for method, of_scenarios in pairs.items():
+        seed_counts = {pair.shape[1] for pair in of_scenarios}
+        if len(of_scenarios) > 1 and len(seed_counts) == 1:
+            lead = paired_lead(*np.mean(of_scenarios, axis=0))
+            result.append({"scenario": ALL_SCENARIOS, "method": method, **lead})
+    return result
 
 
 def _formatted(value: Any) -> Any:
@@ -93,23 +168,29 @@ def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
         (['method', 'mcc'], [['fastica', '0.661']])
     """
     present = {name for row in rows for name in row}
-    header = [name for name in ("scenario", "method", *METRICS) if name in present]
+    header = [name for name in COLUMNS if name in present]
     body = []
     for row in rows:
         body.append([_formatted(row.get(name)) for name in header])
     return header, body
 
 
-def _write(out: Path, rows: Sequence[dict[str, Any]], seeds: list[int]) -> None:
+def _write(out: Path, rows: Sequence[dict[str, Any]], table: Table) -> None:
     header, body = cells(rows)
     write_csv(out / CSV_FILE, header, body)
-    caption = f"Simulated data; medians of seeds {seeds}."
+    caption = f"Simulated data; medians of seeds {table.seeds}."
+    for title, scenario in table.scenarios.items():
+        if scenario.seeds:
+            caption += f" '{title}' has seeds {scenario.seeds}."
+    if table.lead_of:
+        caption += f" A lead is that of {table.lead_of}."
     write_text(out / MARKDOWN_FILE, f"{caption}\n\n{markdown_table(header, body)}")
 
     scores: dict[str, dict[str, float]] = {}
     for row in rows:
-        by_method = scores.setdefault(row["scenario"], {})
-        by_method[row["method"]] = row["mcc"]
+        if "mcc" in row:
+            by_method = scores.setdefault(row["scenario"], {})
+            by_method[row["method"]] = row["mcc"]
     plot_bars(out / PLOT_FILE, scores)
 
 
@@ -137,6 +218,9 @@ def build_table(
     table = load_config(Table, "tables", name)
     if not table.scenarios:
         raise bad_input(name, "it has no scenarios", "List at least one.")
+    methods = {method for scenario in table.scenarios.values() for method in scenario.methods}
+    if table.lead_of and table.lead_of not in methods:
+        raise bad_input(name, f"no scenario runs '{table.lead_of}'", "Change lead_of.")
     outputs = _table_folder(out, name)
     outputs.check(overwrite)
     rows = []
@@ -144,8 +228,11 @@ def build_table(
         all_overrides = [*scenario.overrides, *overrides]
         for method in scenario.methods:
             notice(f"{title}: {method}")
-            medians = _medians_over_seeds(method, all_overrides, table.seeds, out)
+            seeds = scenario.seeds or table.seeds
+            medians = _medians_over_seeds(method, all_overrides, seeds, out)
             rows.append({"scenario": title, "method": method, **medians})
+    if table.lead_of:
+        rows = _with_leads(rows, table.lead_of)
     with outputs.replacing(keep_earlier=True) as staging:
-        _write(staging, rows, table.seeds)
+        _write(staging, rows, table)
     return rows

@@ -7,32 +7,36 @@ from torch.testing import assert_close
 
 from gar.core.noise import Noise
 from gar.latent.baselines import IndependentPrior
-from gar.latent.invertible import FlowEncoder, FlowModel, Whitening
+from gar.latent.flow_encoder import FlowEncoder, FlowModel
+from gar.latent.invertible import InvertibleMLP, Whitening
 from gar.latent.observed import Observed
 from tests.latent.helpers import perturbed
 
 
 def flow_model(noise):
-    whitening = Whitening(torch.rand(200, 1).numpy(), size=1, seed=0)
-    return FlowModel(whitening, FlowEncoder(1, layers=2), IndependentPrior(), noise)
+    encoder = FlowEncoder(1, 1, layers=2, widths=noise)
+    encoder.start_from(Observed.of(torch.rand(200, 1, 1, 1)))
+    return FlowModel(encoder, IndependentPrior())
 
 
 def test_whitening_gives_unit_covariance():
     sources = np.random.default_rng(0).laplace(size=(2000, 3))
     mixing = np.array([[5, 1, 0], [0, 2, 1], [1, 0, 0.1]])
     samples = sources @ mixing + 7
-    whitened = Whitening(samples, size=3, seed=0)(torch.tensor(samples).float())
+    whitening = Whitening(inputs=3, size=3)
+    whitening.fit(samples, seed=0)
+    whitened = whitening(torch.tensor(samples).float())
     assert_close(whitened.T.cov(), torch.eye(3), atol=0.01, rtol=0)
 
 
 def test_the_flow_encoder_starts_as_the_identity():
     x = torch.randn(2, 4)
-    z, _ = FlowEncoder(4, layers=5)(x)
+    z, _ = InvertibleMLP(4, layers=5)(x)
     assert_close(z, x, atol=1e-4, rtol=0)
 
 
 def test_the_flow_encoder_knows_its_determinant():
-    encoder = perturbed(FlowEncoder(4, layers=5))
+    encoder = perturbed(InvertibleMLP(4, layers=5))
     x = torch.randn(2, 4).double()
 
     _, log_determinants = encoder(x)
@@ -49,20 +53,20 @@ def test_the_loss_is_the_change_of_variables_formula_in_whitened_units():
     x = torch.rand(4, 3, 1, 1, requires_grad=True)
     observed = Observed(x, torch.ones(4, 3, 1, dtype=torch.bool))
 
-    z = model.encode(observed)
+    z = model.encoder.encode(observed)
     (dz_dx,) = torch.autograd.grad(z.sum(), x)
-    slope = dz_dx / model.whitening.matrix
+    slope = dz_dx / model.encoder.whitening.matrix
     log_likelihood = Normal(0, 1).log_prob(z) + slope.abs().log()
-    assert_close(model(observed, Noise((0,), 4))["loss"], -log_likelihood.mean())
+    assert_close(model.loss(observed, Noise((0,), 4)), -log_likelihood.mean())
 
 
 def test_the_input_noise_falls_geometrically_and_then_stays():
     model = flow_model(noise=(0.4, 0.1))
-    levels = [model.noise_level(progress) for progress in (0, 0.4, 0.8, 1)]
+    levels = [model.encoder.width(progress) for progress in (0, 0.4, 0.8, 1)]
     assert levels == pytest.approx([0.4, 0.2, 0.1, 0.1])
 
 
 def test_a_missing_step_is_encoded_as_zero():
     visible = torch.tensor([True, False]).reshape(1, 2, 1)
-    z = flow_model(noise=(0.2, 0.01)).encode(Observed(torch.ones(1, 2, 1, 1), visible))
+    z = flow_model(noise=(0.2, 0.01)).encoder.encode(Observed(torch.ones(1, 2, 1, 1), visible))
     assert (z != 0).flatten().tolist() == [True, False]

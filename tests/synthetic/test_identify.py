@@ -54,6 +54,7 @@ def test_training_choosing_and_scoring_share_no_sequence(monkeypatch):
     experiment = load_experiment("fastica", BRIEF)
     fitted = Mock(experiment=experiment)
     fitted.held_out_loss.return_value = 0.0
+    fitted.standard_error.return_value = 0.0
     fitted.infer.side_effect = lambda series: {"z": series.x}
     fit_once = Mock(return_value=fitted)
     monkeypatch.setattr("gar.synthetic.identify.fit_once", fit_once)
@@ -70,10 +71,11 @@ def test_training_choosing_and_scoring_share_no_sequence(monkeypatch):
 def test_a_restart_that_diverged_is_never_chosen(monkeypatch):
     losses = iter([np.nan, 2.0, 1.0, 3.0])
     monkeypatch.setattr(Fitted, "held_out_loss", lambda *_: next(losses))
+    monkeypatch.setattr(Fitted, "standard_error", lambda *_: 0.5)
 
     result = identify(load_experiment("fastica", [*BRIEF, "train.restarts=4"]))
 
-    assert result["chosen"] == {"restart": 2, "held_out_loss": 1.0}
+    assert result["chosen"] == {"restart": 2, "held_out_loss": 1.0, "standard_error": 0.5}
 
 
 def test_a_search_fits_each_listed_change_only_when_asked():
@@ -118,7 +120,7 @@ def test_recordings_of_unequal_length_with_dropped_frames_are_segmented(recordin
     [
         ("intermittent", r"only 3 independent directions.*model\.latents=3"),
         ("given-support", "needs a support for each latent"),
-        ("cartpole", "the cnn encoder is for CartPole's images"),
+        ("cartpole-paper", "the cnn encoder is for CartPole's images"),
     ],
 )
 def test_a_method_that_cannot_fit_the_series_is_refused(series, method, message):

@@ -8,7 +8,7 @@ from gar.synthetic.settings import load_experiment
 ONE_EPOCH = ["process.sequences=500", "train={steps: 1, restarts: 1}"]
 
 # A CNN needs a few epochs before its latents follow the images.
-BRIEF_CARTPOLE = ["process={sequences: 200, steps: 4}", "train.steps=60"]
+BRIEF_CARTPOLE = ["process={sequences: 200, steps: 4}", "train={steps: 60, keypoint_epochs: 4}"]
 
 # On the test sets of these runs, Gaussian noise in place of the latents has an MCC of about 0.09,
 # or 0.17 for CartPole. The best of 50 draws has 0.13, or 0.25.

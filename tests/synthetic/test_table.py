@@ -54,3 +54,28 @@ def test_a_table_without_seeds_is_refused(gar):
 
 def test_data_beside_a_table_gets_a_warning(gar):
     assert "--data has no effect" in gar("identify", "none.yaml", "--table", "--data", "x.csv").err
+
+
+def test_a_run_that_release_0_1_stored_is_found(config, monkeypatch):
+    monkeypatch.setattr("gar.synthetic.table.identify", lambda _: {"mcc": 0.5})
+    build_table(config, [], Path("out"))
+    assert Path("out/runs/54f46ac1c0b6c250a191d9de37268837.json").exists()
+
+
+def test_leads_are_paired_by_seed_and_pooled_over_scenarios(monkeypatch):
+    def identify(experiment):
+        lead = 0.01 * experiment.process.missing * experiment.model.infer_support
+        return {"mcc": 0.1 * experiment.train.seed + lead}
+
+    monkeypatch.setattr("gar.synthetic.table.identify", identify)
+    Path("table.yaml").write_text(
+        "seeds: [1, 2, 3]\nlead_of: interlatent-inferred\nscenarios:\n"
+        "  one: {overrides: [process.missing=1], methods: [interlatent-inferred, tdrl]}\n"
+        "  three: {overrides: [process.missing=3], methods: [interlatent-inferred, tdrl]}\n"
+    )
+
+    _, one, _, three, both = build_table("table.yaml", [], Path("out"))
+
+    assert one["worst_mcc"] == pytest.approx(0.1)
+    for row, lead in [(one, 0.01), (three, 0.03), (both, 0.02)]:
+        assert [row["lead_low"], row["lead"], row["lead_high"]] == pytest.approx([lead] * 3)

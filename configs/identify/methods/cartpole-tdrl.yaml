@@ -1,5 +1,12 @@
-# The TDRL baseline on the images of CartPole.
-# It has the networks of the cartpole preset, and no regimes.
+# The TDRL baseline on CartPole.
+# It has the keypoints of the cartpole preset, and no regimes.
 extends: cartpole
 model:
-  prior: {kind: transition, width: 32}
+  encoder: mlp
+  prior: {kind: transition, bends: 2}
+  weights: {beta: 0.02}
+search:
+  - {model.weights.beta: 0.002}
+  - {model.weights.beta: 0.007}
+  - {model.weights.beta: 0.02}
+  - {model.weights.beta: 0.07}

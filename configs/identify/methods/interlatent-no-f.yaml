@@ -6,4 +6,4 @@ search:
   - {model.weights: {decoder: 1.0e-4}}
   - {model.weights: {decoder: 1.0e-3}}
   - {model.weights: {decoder: 1.0e-2}}
-  - {model.weights: {decoder: 1.0e-3, normalise: false}}
+  - {model.weights: {decoder: 1.0e-1}}

@@ -12,5 +12,4 @@ search:
   - {model.weights: {decoder: 1.0e-4, transition_rows: 1.0e-4, transition_columns: 1.0e-4}}
   - {model.weights: {decoder: 1.0e-3, transition_rows: 1.0e-3, transition_columns: 1.0e-3}}
   - {model.weights: {decoder: 1.0e-2, transition_rows: 1.0e-2, transition_columns: 1.0e-2}}
-  - model.weights:
-      {decoder: 1.0e-3, transition_rows: 1.0e-3, transition_columns: 1.0e-3, normalise: false}
+  - {model.weights: {decoder: 1.0e-1, transition_rows: 1.0e-1, transition_columns: 1.0e-1}}
