@@ -2,3 +2,4 @@
 extends: tdrl
 model:
   prior: {kind: independent}
+  weights: {beta: 0.02}

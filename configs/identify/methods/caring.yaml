@@ -2,4 +2,3 @@
 extends: tdrl
 model:
   past: 2
-  weights: {beta: 0.007}

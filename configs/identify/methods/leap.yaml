@@ -3,4 +3,3 @@
 extends: tdrl
 model:
   prior: {kind: adversarial}
-  weights: {beta: 0.007}

@@ -2,3 +2,4 @@
 extends: tdrl
 model:
   prior: {kind: slow}
+  weights: {beta: 0.02}

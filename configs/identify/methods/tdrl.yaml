@@ -5,7 +5,7 @@ model:
   layers: 2
   width: 64
   prior: {kind: transition, width: 16, bends: 2}
-  weights: {beta: 0.02}
+  weights: {beta: 0.007}
 train: {steps: 4000, batch: 48, lr: 1.0e-2}
 search:
   - {model.weights.beta: 0.002}
