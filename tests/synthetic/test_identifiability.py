@@ -56,10 +56,10 @@ def test_regimes_are_recovered_but_not_with_time_shuffled(tmp_path):
 
 
 def test_the_video_model_s_vae_gains_from_knowing_the_support():
-    overrides = [SMALL_PROCESS, "train={steps: 900, seed: 11}"]
+    overrides = [SMALL_PROCESS, "process.latents=4", "train={steps: 900, seed: 11}"]
 
     result = identify(load_experiment("given-support", overrides))
-    control = identify(load_experiment("beta-vae", overrides))
+    control = identify(load_experiment("tdrl", overrides))
 
     assert result["mcc"] > 0.9
     assert control["mcc"] < 0.9
