@@ -4,7 +4,7 @@ extends: cartpole
 model:
   encoder: mlp
   prior: {kind: transition, bends: 2}
-  weights: {beta: 0.02}
+  weights: {beta: 0.002}
 search:
   - {model.weights.beta: 0.002}
   - {model.weights.beta: 0.007}
