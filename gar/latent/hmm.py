@@ -73,22 +73,35 @@ def posteriors(initial: Tensor, transitions: Tensor, emissions: Tensor) -> Tenso
     return log_joint.softmax(-1)
 
 
-def viterbi(initial: Tensor, transitions: Tensor, emissions: Tensor) -> Tensor:
-    """Return the most probable sequence of states, ``[..., T]``."""
-    score = initial + emissions[..., 0, :]
-    backpointers = []
-    for transition, emission in _later_steps(transitions, emissions):
-        arrivals = score[..., :, None] + transition
-        best_score, best_origin = arrivals.max(-2)
-        score = best_score + emission
-        backpointers.append(best_origin)
+@torch.no_grad()
+def viterbi(
+    initial: Tensor, transitions: Tensor, emissions: Tensor, tied: Tensor | None = None
+) -> Tensor:
+    """Return the most probable sequence of states, ``[..., T]``.
 
-    state = score.argmax(-1, keepdim=True)
-    path = [state]
-    for best_origin in reversed(backpointers):
-        state = best_origin.gather(-1, state)
-        path.append(state)
-    return torch.cat(path[::-1], -1)
+    With ``tied [S]``, states share emissions: each reads that column of ``emissions [..., T, K]``.
+
+    The steps fill two arrays, and leave no small tensors behind. Over a whole match, those would
+    fragment the heap by hundreds of megabytes.
+    """
+    steps = emissions.shape[-2]
+    columns = slice(None) if tied is None else tied
+    transitions = transitions.expand(*transitions.shape[:-3], steps - 1, *transitions.shape[-2:])
+
+    score = initial + emissions[..., 0, columns]
+    score = score.expand(torch.broadcast_shapes(score.shape, (*transitions.shape[:-3], 1)))
+    origins = score.new_empty((steps - 1, *score.shape), dtype=torch.int16)
+    for step in range(1, steps):
+        arrivals = score[..., :, None] + transitions[..., step - 1, :, :]
+        best_score, origins[step - 1] = arrivals.max(-2)
+        score = best_score + emissions[..., step, columns]
+
+    path = score.new_empty((*score.shape[:-1], steps), dtype=torch.long)
+    path[..., -1] = score.argmax(-1)
+    for step in range(steps - 1, 0, -1):
+        state = path[..., step, None]
+        path[..., step - 1, None] = origins[step - 1].gather(-1, state)
+    return path
 
 
 class MarkovChain(nn.Module):

@@ -75,6 +75,8 @@ class Table(Settings):
     """Each method runs once with each of these seeds, and the table holds the medians."""
     scenarios: dict[str, Scenario]
     """The scenarios, under the titles that the table gives them."""
+    settings: dict[str, list[str]] = {}  # noqa: RUF012 - pydantic copies defaults
+    """For a method, the ``key.path=value`` changes made to its config in every scenario."""
     lead_of: str | None = None
     """A method whose lead in MCC over each other one is reported, with a paired 95% interval."""
 
@@ -219,16 +221,17 @@ def build_table(
     if not table.scenarios:
         raise bad_input(name, "it has no scenarios", "List at least one.")
     methods = {method for scenario in table.scenarios.values() for method in scenario.methods}
-    if table.lead_of and table.lead_of not in methods:
-        raise bad_input(name, f"no scenario runs '{table.lead_of}'", "Change lead_of.")
+    for named in [*table.settings, table.lead_of]:
+        if named is not None and named not in methods:
+            raise bad_input(name, f"no scenario runs '{named}'", "Correct it, or add it to one.")
     outputs = _table_folder(out, name)
     outputs.check(overwrite)
     rows = []
     for title, scenario in table.scenarios.items():
-        all_overrides = [*scenario.overrides, *overrides]
+        seeds = scenario.seeds or table.seeds
         for method in scenario.methods:
             notice(f"{title}: {method}")
-            seeds = scenario.seeds or table.seeds
+            all_overrides = [*table.settings.get(method, []), *scenario.overrides, *overrides]
             medians = _medians_over_seeds(method, all_overrides, seeds, out)
             rows.append({"scenario": title, "method": method, **medians})
     if table.lead_of:

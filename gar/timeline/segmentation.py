@@ -134,7 +134,8 @@ class Segmenter:
             probabilities: ``[S, C]``, the classifier's probability of each label at each moment.
         """
         emissions = self._emissions(probabilities)
-        path = hmm.viterbi(self._initial, self._transitions, emissions)
+        columns = torch.from_numpy(self._state_labels)  # IDLE reads the last
+        path = hmm.viterbi(self._initial, self._transitions, emissions, tied=columns)
         labels = self._state_labels[path.numpy()]
 
         activities = []
@@ -145,7 +146,7 @@ class Segmenter:
         return activities
 
     def _emissions(self, probabilities: np.ndarray) -> torch.Tensor:
-        """Return ``[S, C*A + 1]``, how strongly each moment speaks for each state, in log space.
+        """Return ``[S, C + 1]``, how strongly each moment speaks for each label, in log space.
 
         By Bayes' rule, p(moment | label) is proportional to p(label | moment) / p(label).
         """
@@ -153,10 +154,8 @@ class Segmenter:
         weight = min(1, self._hop / INDEPENDENT_SECONDS)
         by_label = weight * np.log(likelihood_ratios)
 
-        emissions = np.zeros((len(probabilities), len(self._state_labels)))
-        active = self._state_labels != IDLE  # no moment speaks for idleness or against it
-        emissions[:, active] = by_label[:, self._state_labels[active]]
-        return torch.tensor(emissions)
+        idle = np.zeros(len(probabilities))  # no moment speaks for idleness or against it
+        return torch.from_numpy(np.column_stack([by_label, idle]))
 
 
 def _transition_matrix(next_label: np.ndarray, hazards: np.ndarray, hop: float) -> np.ndarray:

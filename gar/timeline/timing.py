@@ -52,7 +52,7 @@ def event_times(
     initial = torch.zeros(len(CANDIDATE_SHIFTS))
     transitions = _gap_scores(activities, candidates, hop, order)
     emissions = _candidate_scores(activities, candidates)
-    weights = hmm.posteriors(initial, torch.tensor(transitions), torch.tensor(emissions))
+    weights = hmm.posteriors(initial, torch.from_numpy(transitions), torch.from_numpy(emissions))
     expected_times = (weights.numpy() * candidates).sum(axis=1)
     return expected_times.tolist()
 

@@ -49,3 +49,14 @@ def test_each_chain_of_a_batch_reads_its_own_emissions():
     second_matrix = chains.transition_matrix()[1]
     expected = hmm.log_likelihood(initial, second_matrix.log(), emissions[1])
     assert_close(chains.log_likelihood(emissions)[1], expected)
+
+
+def test_tied_states_read_their_shared_emissions():
+    initial = torch.randn(5)
+    transitions = torch.randn(5, 5)
+    emissions = torch.randn(4, 20, 3)
+    tied = torch.tensor([0, 0, 1, 1, -1])
+
+    path = hmm.viterbi(initial, transitions, emissions, tied)
+
+    assert torch.equal(path, hmm.viterbi(initial, transitions, emissions[..., tied]))

@@ -2,4 +2,3 @@
 extends: tdrl
 model:
   prior: {kind: independent}
-  weights: {beta: 0.02}

@@ -2,3 +2,4 @@
 extends: tdrl
 model:
   past: 2
+  weights: {beta: 0.007}

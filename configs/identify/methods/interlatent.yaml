@@ -3,6 +3,7 @@
 extends: tdrl
 model:
   weights:
+    beta: 0.02
     decoder: 1.0e-4
     transition_rows: 1.0e-4
     transition_columns: 1.0e-4

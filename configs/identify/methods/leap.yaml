@@ -3,3 +3,4 @@
 extends: tdrl
 model:
   prior: {kind: adversarial}
+  weights: {beta: 0.007}

@@ -2,4 +2,3 @@
 extends: tdrl
 model:
   prior: {kind: slow}
-  weights: {beta: 0.02}

@@ -5,8 +5,8 @@ model:
   layers: 2
   width: 64
   prior: {kind: transition, width: 16, bends: 2}
-  weights: {beta: 0.007}
-train: {steps: 4000, batch: 48, lr: 1.0e-2}
+  weights: {beta: 0.02}
+train: {steps: 2500, batch: 48, lr: 1.0e-2}
 search:
   - {model.weights.beta: 0.002}
   - {model.weights.beta: 0.007}
