@@ -1,4 +1,4 @@
-# Eq. 10 against its ablations and the baselines, on the process that meets the paper's assumptions.
+# Eq. 10 against its ablations and the baselines, on the gated process.
 # The settings were chosen by --search on seed 0, which is not among the seeds here. A method that
 # has none here kept its preset's.
 seeds: [1, 2, 3, 4, 5]

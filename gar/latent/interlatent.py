@@ -24,7 +24,7 @@ def _check_at_least(least: int, **sizes: int) -> None:
             raise ValueError(f"{name} must be at least {least}, not {size}.")
 
 
-def _check_invertible(input_dim: int, latent_dim: int, changes_encoder: object) -> None:
+def _check_invertible(input_dim: int, latent_dim: int, changes_encoder: bool) -> None:
     if latent_dim > input_dim:
         raise ValueError(f"infer_support needs a latent_dim of at most input_dim, {input_dim}.")
     if changes_encoder:
@@ -115,7 +115,8 @@ class InterLatent(nn.Module):
         if prior is not None and not isinstance(prior, Prior):
             raise TypeError("prior must be an instance of a subclass of gar.Prior.")
         if infer_support:
-            _check_invertible(input_dim, latent_dim, past or isotropic or encoder is not None)
+            changes_encoder = past > 0 or isotropic or encoder is not None
+            _check_invertible(input_dim, latent_dim, changes_encoder)
 
         self.input_dim = input_dim
         self.latent_dim = latent_dim

@@ -66,7 +66,7 @@ PARAMETERS_ADDED = {
     "evaluate": "model data overrides * split out context detector_noise detector tracker labels "
     "tracks overwrite",
     "adapt": "sources out overrides * model overwrite",
-    "apply_corrections": "folder table * overwrite",
+    "apply_corrections": "folder table * render overwrite",
     "compare": "a b data overrides * split labels tracks",
     "export": "model out * overwrite",
     "score": "model table * tolerance out video home ** options",
