@@ -5,4 +5,4 @@ model:
   layers: 2
   noise: [0.05, 0.01]
   prior: {regimes: 10, width: 16}
-train: {steps: 2500, batch: 16, window: 32, restarts: 2}
+train: {steps: 2500, batch: 16, window: 32, restarts: 2, repair: false}

@@ -7,4 +7,4 @@ model:
   layers: 6
   noise: [0.1, 0.002]
   prior: {kind: regime, regimes: 5, lags: 2, width: 48}
-train: {steps: 4000, batch: 128, lr: 1.0e-2, restarts: 2}
+train: {steps: 4000, batch: 128, lr: 1.0e-2, repair: true}

@@ -2,4 +2,4 @@
 extends: nctrl-a
 process: {layers: 3}
 model: {layers: 16}
-train: {steps: 8000, restarts: 1}
+train: {steps: 5000}

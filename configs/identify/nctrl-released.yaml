@@ -4,4 +4,4 @@ process: {kind: released}
 model:
   layers: 4
   prior: {shared: false, width: 16}  # a network per component, as in the paper
-train: {steps: 3000, batch: 64, restarts: 3}
+train: {steps: 3000, batch: 64, restarts: 3, repair: false}

@@ -3,3 +3,5 @@
 seeds: [1, 2, 3, 4, 5]
 scenarios:
   CartPole: {methods: [cartpole, cartpole-tdrl, cartpole-states]}
+  NCTRL A: {methods: [nctrl-a], seeds: &ten [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]}
+  NCTRL B: {methods: [nctrl-b], seeds: *ten}

@@ -67,7 +67,7 @@ class RegimePrior(Prior):
         gaussian = Normal(mean, log_scale.exp(), validate_args=False)
         return gaussian.log_prob(z).sum(-1, keepdim=True)
 
-    def _emissions(self, z: Tensor, observed: Observed) -> Tensor:
+    def emissions(self, z: Tensor, observed: Observed) -> Tensor:
         """Return log p(z(t) | past, c(t)), ``[B, N, T, R]``. It is zero for a missing block."""
         z = zero_missing(z, observed.visible)
         past_visible = history(observed.visible[..., None], self.lags)
@@ -83,12 +83,12 @@ class RegimePrior(Prior):
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
         """Return log p(z) of the visible blocks, ``[B]``. Each block has its own regimes."""
-        per_block = self.chain.log_likelihood(self._emissions(z, observed))
+        per_block = self.chain.log_likelihood(self.emissions(z, observed))
         return per_block.sum(1)
 
     def states(self, z: Tensor, observed: Observed) -> dict[str, Tensor]:
         """Return the most probable ``regime [B, T, N]`` and the chain's ``transitions [R, R]``."""
-        path = self.chain.viterbi(self._emissions(z, observed))
+        path = self.chain.viterbi(self.emissions(z, observed))
         return {"regime": path.transpose(1, 2), "transitions": self.chain.transition_matrix()}
 
 

@@ -31,6 +31,9 @@ STEPS_AT_ONCE = 4096
 IMAGE_SEQUENCES_AT_ONCE = 32
 """The same bound for sequences of images."""
 
+SAMPLED_STEPS = 60_000
+"""The latents of this many steps are enough to tell what is wrong with a fit."""
+
 ERROR_PARTS = 10
 """The held-out sequences are divided into this many parts to find a standard error."""
 
@@ -142,6 +145,15 @@ class Fitted:
             inferred["transitions"] = transitions[0]
         return inferred
 
+    @torch.no_grad()
+    def latents(self, series: Series) -> Observed:
+        """Return the latents ``[S, T, 1, L]`` of the first sequences, as a prior reads them."""
+        count = max(1, SAMPLED_STEPS // series.x.shape[1])
+        batches = list(self._batches(series.take(np.arange(len(series.x))[:count])))
+        z = torch.cat([self.model.encoder.encode(observed) for observed in batches])
+        visible = torch.cat([observed.visible for observed in batches])
+        return Observed(z, visible)
+
     def _batches(self, series: Series) -> Iterator[Observed]:
         data = _as_batches(series, self.experiment.model.given_support)
         steps = series.x.shape[1]
@@ -154,10 +166,10 @@ class Fitted:
         return map(_observe, self.runtime.load(data, batches, False))
 
 
-def _schedule(settings: FitSettings, sequences: int) -> Schedule:
+def _schedule(settings: FitSettings, steps: int, sequences: int) -> Schedule:
     steps_per_epoch = max(1, sequences // settings.batch)
     return Schedule(
-        epochs=math.ceil(settings.steps / steps_per_epoch),
+        epochs=math.ceil(steps / steps_per_epoch),
         batch=settings.batch,
         lr=settings.lr,
         weight_decay=settings.weight_decay,
@@ -165,15 +177,24 @@ def _schedule(settings: FitSettings, sequences: int) -> Schedule:
     )
 
 
+def train_on(fitted: Fitted, series: Series, name: str, steps: int, seed: int) -> None:
+    """Train the model in place for that many steps, as the stage ``name``."""
+    experiment = fitted.experiment
+    data = _as_batches(series, experiment.model.given_support)
+    schedule = _schedule(experiment.train, steps, len(data))
+    stage = Stage(name, _Objective(fitted.model), data, schedule)
+
+    # More threads only slow small tensors down.
+    thread_count = torch.get_num_threads() if series.holds_images else 1
+    with threads(thread_count):
+        fit(stage, Checkpointer(fitted.runtime), seed)
+
+
 def fit_once(experiment: Experiment, series: Series, size: int, restart: int) -> Fitted:
     """Train a new model of ``size`` latents on ``series``. Each ``restart`` has other weights."""
     settings = experiment.train
     seed = settings.seed * SEEDS_PER_EXPERIMENT + restart
     runtime = Runtime(RuntimeSettings(device=settings.device))
-    data = _as_batches(series, experiment.model.given_support)
-
-    # More threads only slow small tensors down.
-    thread_count = torch.get_num_threads() if series.holds_images else 1
 
     torch.manual_seed(seed)
     model = build_model(experiment.model, series.x.shape[-1], size)
@@ -182,8 +203,7 @@ def fit_once(experiment: Experiment, series: Series, size: int, restart: int) ->
         if experiment.model.linear_start and isinstance(model.prior, RegimePrior):
             observed = Observed.of(torch.tensor(series.x[:, :, None]).float())
             start_from_linear_regimes(model.encoder, model.prior, observed)
-    schedule = _schedule(settings, len(data))
-    stage = Stage(f"restart {restart + 1}", _Objective(model), data, schedule)
-    with threads(thread_count):
-        fit(stage, Checkpointer(runtime), seed)
-    return Fitted(model, experiment, runtime)
+
+    fitted = Fitted(model, experiment, runtime)
+    train_on(fitted, series, f"restart {restart + 1}", settings.steps, seed)
+    return fitted

@@ -23,6 +23,7 @@ from gar.synthetic.metrics import score
 from gar.synthetic.plots import plot_scatter, plot_segmentation
 from gar.synthetic.processes import simulate
 from gar.synthetic.reading import read_series
+from gar.synthetic.repairing import repairs
 from gar.synthetic.selection import Candidate, choose
 from gar.synthetic.series import Series
 from gar.synthetic.settings import MIN_STEPS, Experiment, MethodSettings
@@ -52,17 +53,20 @@ class _Split(NamedTuple):
 
 @dataclass
 class _Attempt:
-    """One restart of one set of changes to the settings."""
+    """One restart of one set of changes to the settings, or a repair of one."""
 
     changes: dict[str, Any]
     restart: int
     held_out: Candidate
     fitted: Fitted
+    repair: str | None = None
 
     def summary(self) -> dict[str, Any]:
+        repair = {"repair": self.repair} if self.repair else {}
         return {
             **self.changes,
             "restart": self.restart,
+            **repair,
             "held_out_loss": self.held_out.loss,
             "standard_error": self.held_out.standard_error,
         }
@@ -145,10 +149,20 @@ def _check_method(method: MethodSettings, series: Series, latents: int, source: 
         _check_rank(series, latents, source)
 
 
+def _held_out(fitted: Fitted, split: _Split) -> Candidate:
+    loss = fitted.held_out_loss(split.validation)
+    standard_error = fitted.standard_error(split.validation)
+    return Candidate(loss, standard_error, fitted.experiment.model.penalty)
+
+
+def _best(attempts: list[_Attempt]) -> _Attempt:
+    return attempts[choose([attempt.held_out for attempt in attempts])]
+
+
 def _fit_all(
     experiment: Experiment, split: _Split, data: Path | None, search: bool
 ) -> list[_Attempt]:
-    """Fit every restart, and with ``search`` do so for each set of changes that is listed."""
+    """Fit every restart, with ``search`` for each listed set of changes, and repair the best."""
     change_sets = experiment.search if search and experiment.search else [{}]
     candidates = [_with_changes(experiment, changes) for changes in change_sets]
 
@@ -158,10 +172,12 @@ def _fit_all(
         _check_method(candidate.model, split.train, latents, source=data or "the process")
         for restart in range(candidate.train.restarts):
             fitted = fit_once(candidate, split.train, latents, restart)
-            loss = fitted.held_out_loss(split.validation)
-            standard_error = fitted.standard_error(split.validation)
-            held_out = Candidate(loss, standard_error, candidate.model.penalty)
-            attempts.append(_Attempt(changes, restart, held_out, fitted))
+            attempts.append(_Attempt(changes, restart, _held_out(fitted, split), fitted))
+
+    best = _best(attempts)
+    for repair, fitted in repairs(best.fitted, split.train, split.validation):
+        held_out = _held_out(fitted, split)
+        attempts.append(replace(best, held_out=held_out, fitted=fitted, repair=repair))
     return attempts
 
 
@@ -234,7 +250,7 @@ def identify(
     split = _split(series, experiment)
 
     attempts = _fit_all(experiment, split, data, search)
-    best = attempts[choose([attempt.held_out for attempt in attempts])]
+    best = _best(attempts)
     lags = best.fitted.experiment.model.prior.lags
     metrics = score(split.test, best.fitted.infer(split.test), lags)
 

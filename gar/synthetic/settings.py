@@ -182,6 +182,9 @@ class FitSettings(Settings):
     """The optimiser's weight decay."""
     restarts: PositiveInt = 1
     """How many times to train from new weights. The best held-out likelihood is kept."""
+    repair: bool = False
+    """Try to take a flow with the ``regime`` prior out of a poor optimum, by splitting regimes and
+    turning the latents. A repair is kept only if it raises the held-out likelihood."""
     keypoint_epochs: PositiveInt = 2
     """The passes over the training images in which ``model.keypoints`` are learned."""
     window: int = Field(32, ge=MIN_STEPS)

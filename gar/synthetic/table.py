@@ -39,6 +39,7 @@ ADDED_KEYS = (
     ("model", "linear_start"),
     ("model", "infer_support"),
     ("train", "keypoint_epochs"),
+    ("train", "repair"),
 )
 
 CSV_FILE = "table.csv"

@@ -84,9 +84,9 @@ def training_losses(folder, simulated, preset):
     return [json.loads(line) for line in lines]
 
 
-def identify_scores(folder, preset):
+def identify_scores(folder, preset, *overrides):
     """The held-out loss and the MCC of a short seeded identifiability experiment."""
     brief = ["train={steps: 12, restarts: 1, lr: 0.002}", "process.sequences=200"]
-    _run("identify", preset, *brief, "--out", folder)
+    _run("identify", preset, *brief, *overrides, "--out", folder)
     result = json.loads(Path(folder, "result.json").read_text())
     return {"held_out_loss": result["chosen"]["held_out_loss"], "mcc": result["mcc"]}

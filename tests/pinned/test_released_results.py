@@ -36,4 +36,5 @@ def test_the_losses_of_a_short_run(tmp_path, simulated, preset):
 @pytest.mark.parametrize("preset", cases.EXPERIMENTS)
 def test_the_scores_of_a_short_experiment(tmp_path, preset):
     expected = RELEASED["identify"][preset]
-    assert cases.identify_scores(tmp_path, preset) == pytest.approx(expected, rel=2e-3)
+    without_repairs = cases.identify_scores(tmp_path, preset, "train.repair=false")
+    assert without_repairs == pytest.approx(expected, rel=2e-3)

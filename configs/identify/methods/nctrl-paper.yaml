@@ -8,4 +8,4 @@ model:
   width: 128
   prior: {kind: labelled-regime, regimes: 5, lags: 2, width: 16, bends: 2}
   weights: {beta: 0.02}
-train: {steps: 4000, batch: 64, lr: 3.0e-3, restarts: 1}
+train: {steps: 4000, batch: 64, lr: 3.0e-3, repair: false}

@@ -1,0 +1,147 @@
+"""Two moves that take a flow with a ``RegimePrior`` out of the optima in which its training stops.
+
+In one optimum, a regime covers two true ones while another is spare. In the other, the regimes are
+right but some latents are a rotation of the true ones. To undo that, the encoder and the prior must
+turn together, which gradient steps do very slowly. Neither move uses the true latents.
+
+Shapes: R regimes, L components, H hidden units and C numbers in the context.
+"""
+
+import torch
+from torch import Tensor
+
+from gar.latent.flow import ConditionalFlow
+from gar.latent.flow_encoder import FlowEncoder
+from gar.latent.hmm import MarkovChain
+from gar.latent.linear_regimes import independent_axes
+from gar.latent.observed import Observed, history
+from gar.latent.regimes import INITIAL_STAY, RegimePrior
+
+SPARE_WORTH = 0.1
+"""A regime is spare if it adds less than this share of what the mean one adds to the likelihood."""
+
+SPLIT_NUDGE = 0.1
+"""The halves of a split regime start this share of their weights' spread away from it."""
+
+
+@torch.no_grad()
+def regime_worth(prior: RegimePrior, latents: Observed) -> Tensor:
+    """Return what each regime adds to the log-likelihood of the latents, ``[R]``.
+
+    That is how much is lost when its steps have to use the best of the other regimes' flows. For
+    a regime that is not needed, it can be below zero.
+    """
+    emissions = prior.emissions(latents.x, latents)
+    with_all = prior.chain.log_likelihood(emissions).sum()
+
+    losses = []
+    for is_dropped in torch.eye(prior.regimes, dtype=torch.bool, device=emissions.device):
+        best_other = emissions[..., ~is_dropped].amax(-1, keepdim=True)
+        replaced = torch.where(is_dropped, best_other, emissions)
+        without = prior.chain.log_likelihood(replaced).sum()
+        losses.append(with_all - without)
+    return torch.stack(losses)
+
+
+def spare_regime(prior: RegimePrior, latents: Observed) -> int | None:
+    """Return a regime that the likelihood of the latents hardly needs, if there is one."""
+    worth = regime_worth(prior, latents)
+    if worth.min() >= SPARE_WORTH * worth.mean():
+        return None
+    return int(worth.argmin())
+
+
+@torch.no_grad()
+def split_busiest_regime(prior: RegimePrior, latents: Observed, spare: int) -> None:
+    """Make ``spare`` a near copy of the regime with the most steps, so that the two divide them.
+
+    Reference:
+        Ueda et al., "SMEM Algorithm for Mixture Models", Neural Computation, 2000.
+    """
+    regime = prior.states(latents.x, latents)["regime"]
+    step_counts = regime[latents.visible].bincount(minlength=prior.regimes)
+    step_counts[spare] = 0
+    busiest = int(step_counts.argmax())
+
+    for weights in _weights_by_regime(prior.flow, prior.regimes):
+        weights[spare] = weights[busiest]
+
+    output = prior.flow.output.unflatten(0, (prior.regimes, -1))
+    nudge = SPLIT_NUDGE * output[busiest].std() * torch.randn_like(output[busiest])
+    output[busiest] += nudge
+    output[spare] -= nudge
+
+    untrained_chain = MarkovChain(prior.regimes, INITIAL_STAY)
+    prior.chain.load_state_dict(untrained_chain.state_dict())
+
+
+def _weights_by_regime(flow: ConditionalFlow, regimes: int) -> list[Tensor]:
+    """Return a view of each of the flow's parameters, whose first axis is the regime."""
+    rows = [flow.hidden.weight, flow.hidden.bias, flow.output, flow.skip]
+    columns = [flow.bias, flow.unconditional, *flow.warp.parameters()]
+    by_component = rows + [weights.T for weights in columns]
+    return [weights.unflatten(0, (regimes, -1)) for weights in by_component]
+
+
+def turn_to_independent_noise(encoder: FlowEncoder, prior: RegimePrior, latents: Observed) -> None:
+    """Turn both parts to the axes along which the noise is independent in every regime.
+
+    The prior predicts the same means as before, along the new axes. That is only possible if the
+    components of a regime share their hidden layer. Its scales become constants again.
+    """
+    noises = _noise_by_regime(prior, latents)
+    covariances = torch.stack([_covariance(noise) for noise in noises])
+    counts = torch.tensor([len(noise) for noise in noises])
+    axes = independent_axes(covariances, counts)
+    axes = axes / axes.norm(dim=0)
+
+    variances = (axes.T @ covariances @ axes).diagonal(dim1=1, dim2=2)
+    log_scales = variances.log().to(latents.x) / 2
+    axes = axes.to(latents.x)
+    with torch.no_grad():
+        for last_layer in (encoder.network.weights[-1], encoder.network.biases[-1]):
+            last_layer.copy_(last_layer @ axes)
+        _turn_means(prior, axes)
+        prior.flow.output[..., 1] = 0
+        prior.flow.bias[1] = log_scales[:-1].flatten()
+        prior.start[1] = log_scales[-1]
+
+
+@torch.no_grad()
+def _noise_by_regime(prior: RegimePrior, latents: Observed) -> list[Tensor]:
+    """Return z minus its predicted mean, ``[S, L]`` for each regime and for steps with no past."""
+    z = latents.x
+    has_past = history(latents.visible[..., None], prior.lags).all(-1)
+    means = prior.flow(history(z, prior.lags), has_past[..., None]).loc
+    means = means.unflatten(-1, (prior.regimes, -1))
+    regime = prior.states(z, latents)["regime"]
+
+    noises = []
+    for index in range(prior.regimes):
+        in_regime = latents.visible & has_past & (regime == index)
+        noises.append(z[in_regime] - means[in_regime][:, index])
+    first_steps = z[latents.visible & ~has_past]
+    return [*noises, first_steps - prior.start[0]]
+
+
+def _covariance(noise: Tensor) -> Tensor:
+    """Return the covariance ``[L, L]`` of ``noise [S, L]``, which has a mean of zero.
+
+    It counts one more sample of unit variance, so that it has an inverse even with no samples.
+    """
+    noise = noise.cpu().double()
+    scatter = noise.T @ noise + torch.eye(noise.shape[1])
+    return scatter / (len(noise) + 1)
+
+
+def _turn_means(prior: RegimePrior, axes: Tensor) -> None:
+    """Make the prior predict the mean of ``z @ axes`` from the past of ``z @ axes``."""
+    flow = prior.flow
+    undo_in_context = torch.block_diag(*[axes.inverse().T] * prior.lags)  # [C, C]
+    for reads_context in (flow.hidden.weight, flow.skip):
+        reads_context.copy_(reads_context @ undo_in_context)
+
+    for gives_mean in (flow.output[..., 0], flow.skip, flow.bias[0, :, None]):
+        by_regime = gives_mean.unflatten(0, (prior.regimes, -1))  # [R, L, ...]
+        by_regime.copy_(axes.T @ by_regime)
+    prior.start[0] = prior.start[0] @ axes

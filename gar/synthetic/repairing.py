@@ -1,0 +1,70 @@
+"""Finding a poor fit of the regimes by its held-out likelihood, and training it out of that."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+
+import torch
+
+from gar.latent.flow_encoder import FlowEncoder
+from gar.latent.regimes import RegimePrior
+from gar.latent.repairs import spare_regime, split_busiest_regime, turn_to_independent_noise
+from gar.synthetic.fitting import Fitted, train_on
+from gar.synthetic.series import Series
+
+SPLIT = "split"
+TURN = "turn"
+
+STEP_SHARE = 1 / 3
+"""After a split, training goes on for this share of a new fit's steps."""
+
+BLUR_SHARE = 0.2
+"""Training goes on with this share of a new fit's input noise, to keep what has been learned."""
+
+
+def _copy(fitted: Fitted) -> tuple[Fitted, FlowEncoder, RegimePrior]:
+    """Return a fit to repair, and its two parts."""
+    model = deepcopy(fitted.model)
+    assert isinstance(model.encoder, FlowEncoder)
+    assert isinstance(model.prior, RegimePrior)
+
+    first_width, last_width = fitted.experiment.model.noise
+    model.encoder.widths = (max(BLUR_SHARE * first_width, last_width), last_width)
+    return replace(fitted, model=model), model.encoder, model.prior
+
+
+def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple[str, Fitted]]:
+    """Yield repaired copies of a flow with regimes, each with the name of its last repair.
+
+    While a regime is spare and splitting helps, the busiest regime is split and training goes on.
+    The latents are then turned, which needs no training. The caller chooses among the results.
+    Other models get no repairs.
+    """
+    settings = fitted.experiment.train
+    method = fitted.experiment.model
+    is_regime_flow = method.encoder == "flow" and method.prior.kind == "regime"
+    if not (settings.repair and settings.steps and is_regime_flow):
+        return
+
+    torch.manual_seed(settings.seed)
+    steps = math.ceil(STEP_SHARE * settings.steps)
+
+    for attempt in range(method.prior.regimes):
+        repaired, _, prior = _copy(fitted)
+        held_out_latents = fitted.latents(validation)
+        spare = spare_regime(prior, held_out_latents)
+        if spare is None:
+            break
+
+        split_busiest_regime(prior, held_out_latents, spare)
+        train_on(repaired, train, f"{SPLIT} {attempt + 1}", steps, settings.seed)
+        yield SPLIT, repaired
+        if repaired.held_out_loss(validation) >= fitted.held_out_loss(validation):
+            break
+        fitted = repaired
+
+    if method.prior.shared:
+        repaired, encoder, prior = _copy(fitted)
+        turn_to_independent_noise(encoder, prior, fitted.latents(train))
+        yield TURN, repaired
