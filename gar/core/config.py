@@ -45,6 +45,7 @@ class Settings(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
+        protected_namespaces=(),  # older versions of pydantic warn of a field called model_*
     )
 
 

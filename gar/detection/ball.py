@@ -63,7 +63,7 @@ def _strongest_blobs(change: np.ndarray) -> np.ndarray:
 
     highest_nearby = cv2.dilate(contrast, BLOB_SPACING)
     peaks = np.flatnonzero((contrast >= highest_nearby) & (contrast > FAINTEST))
-    strongest = peaks[np.argsort(-contrast.take(peaks))[:MOST_BLOBS]]
+    strongest = peaks[np.argsort(-contrast.take(peaks), kind="stable")[:MOST_BLOBS]]
     rows, columns = np.divmod(strongest, contrast.shape[1])
     return 2 * np.stack([columns, rows], axis=1) + 0.5
 

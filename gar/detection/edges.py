@@ -23,7 +23,7 @@ def find_edges(grey: np.ndarray) -> np.ndarray:
         return np.zeros((0, 2, 2))
     edges = found.reshape(-1, 2, 2).astype(float)
     lengths = edge_lengths(edges)
-    longest = np.argsort(-lengths)[:MOST_EDGES]
+    longest = np.argsort(-lengths, kind="stable")[:MOST_EDGES]
     return edges[longest[lengths[longest] >= SHORTEST_EDGE]]
 
 

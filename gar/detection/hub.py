@@ -146,7 +146,7 @@ def without_fragments(detections: Detections) -> Detections:
     Motion blur makes detectors box half a body.
     """
     overlap = containment(detections.boxes)
-    surest_first = np.argsort(-detections.scores).tolist()
+    surest_first = np.argsort(-detections.scores, kind="stable").tolist()
     kept: list[int] = []
     for index in surest_first:
         is_sure = detections.scores[index] > SURE_SCORE

@@ -112,7 +112,7 @@ def follow_one_ball(rivals: list[Flight]) -> list[Flight]:
     previous = np.full(len(flights), -1)
     for index, flight in enumerate(flights):
         best = 0.0
-        for earlier in np.argsort(-totals[:index]).tolist():
+        for earlier in np.argsort(-totals[:index], kind="stable").tolist():
             if totals[earlier] + MEETING_BONUS <= best:
                 break
             if flights[earlier].start >= flight.start:

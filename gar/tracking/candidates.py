@@ -100,7 +100,7 @@ def _search(
 
 def _best_apart(points: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     """Return the indices of the best points, without those that repeat a better one."""
-    ranking = np.argsort(-log_odds)[: 2 * MOST_CANDIDATES]
+    ranking = np.argsort(-log_odds, kind="stable")[: 2 * MOST_CANDIDATES]
     ranking = ranking[log_odds[ranking] > LEAST_LOG_ODDS]
     distances = np.linalg.norm(points[ranking, None] - points[ranking], axis=2)
     repeats_better = np.tril(distances < SAME_BALL, k=-1).any(1)

@@ -183,7 +183,7 @@ class FlightFinder:
         frames = found[:, :1] + np.arange(3)
         slots = found[:, 1:]
         gains = self.gains[frames, slots].sum(1)
-        promising = np.argsort(-gains)[: np.count_nonzero(gains > ON_ARC)]
+        promising = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > ON_ARC)]
         return [(frames[index], slots[index]) for index in promising]
 
     def _grow(self, frames: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from packaging.version import Version
 from safetensors.torch import save_file
 
 from gar import GarError
@@ -13,6 +14,11 @@ from gar.volleyball.players.stills import key_frames
 from tests.support import TINY, blob_picture
 
 LEFT_AND_RIGHT = np.array([[0.05, 0.2, 0.2, 0.8], [0.6, 0.1, 0.9, 0.7]], np.float32)
+
+NEEDS_RECENT_TIMM = pytest.mark.skipif(
+    Version(timm.__version__) <= Version("1.0.20"),
+    reason="an older timm builds this network for square images only",
+)
 
 
 @torch.no_grad()
@@ -87,7 +93,8 @@ def saved_weights(name, folder):
         (VIT, "crop", (128, 64)),
         (SWIN, "roi", (90, 160)),
         ("inception_v3", "roi", (90, 160)),
-        ("efficientvit_m0", "roi", (90, 160)),  # it keeps its attention biases between calls
+        # It keeps its attention biases between calls.
+        pytest.param("efficientvit_m0", "roi", (90, 160), marks=NEEDS_RECENT_TIMM),
     ],
 )
 def test_other_kinds_of_network_describe_actors_and_can_be_fine_tuned(name, mode, size):

@@ -143,7 +143,7 @@ class PlayerFilter(nn.Module):
         if len(layout_odds) == 0:
             return layout_odds, SURELY_OTHER
 
-        surest = np.argsort(-detections.scores)[:MOST_PEOPLE]
+        surest = np.argsort(-detections.scores, kind="stable")[:MOST_PEOPLE]
         boxes = torch.tensor(detections.boxes[surest]).float()
         odds = torch.tensor(log_odds(detections.scores)[surest]).float()
         present = torch.ones(len(surest), dtype=torch.bool)
@@ -225,7 +225,7 @@ def likely_players(odds: np.ndarray) -> np.ndarray:
         >>> likely_players(np.array([1.0, -2.0, 3.0])).tolist()
         [2, 0]
     """
-    likeliest = np.argsort(-odds)[:PLAYERS_ON_COURT]
+    likeliest = np.argsort(-odds, kind="stable")[:PLAYERS_ON_COURT]
     return likeliest[odds[likeliest] > 0]
 
 

@@ -149,5 +149,5 @@ def _postprocess(
     sizes = boxes[:, 2:] - boxes[:, :2]
     large_enough = (sizes > MIN_BOX_SIDE).all(axis=1)
     kept = np.flatnonzero(large_enough & (log_odds > MIN_LOG_ODDS))
-    kept = kept[np.argsort(-log_odds[kept])]
+    kept = kept[np.argsort(-log_odds[kept], kind="stable")]
     return SimulatedDetections(boxes[kept], log_odds[kept], playing[kept])

@@ -159,7 +159,7 @@ def _longest_lines(edges: np.ndarray) -> np.ndarray:
     """Join the edges that lie on one line, and return a, b, c ``[L, 3]`` of ax + by + c = 0."""
     lines = []
     lengths = []
-    edges = edges[np.argsort(-edge_lengths(edges))]
+    edges = edges[np.argsort(-edge_lengths(edges), kind="stable")]
     while len(edges):
         is_on_line = np.arange(len(edges)) == 0
         for _ in range(2):  # a line through more edges reaches further ones
@@ -168,7 +168,7 @@ def _longest_lines(edges: np.ndarray) -> np.ndarray:
         lines.append(_line_through(edges[is_on_line]))
         lengths.append(edge_lengths(edges[is_on_line]).sum())
         edges = edges[~is_on_line]
-    longest = np.argsort(lengths)[::-1][:MOST_LINES]
+    longest = np.argsort(lengths, kind="stable")[::-1][:MOST_LINES]
     return np.reshape(lines, (-1, 3))[longest]
 
 
@@ -185,10 +185,10 @@ def _homographies(
     """Return a homography ``[C, 3, 3]`` for each way in which four lines can be the court's."""
     centre_x, centre_y = centre
     rows = -(level[:, 0] * centre_x + level[:, 2]) / level[:, 1]
-    near_to_far = level[np.argsort(-rows)]
+    near_to_far = level[np.argsort(-rows, kind="stable")]
     # Steep lines meet towards the horizon, so their order is taken on the nearest level line.
     columns = -(steep[:, 1] * max(rows.max(), centre_y) + steep[:, 2]) / steep[:, 0]
-    left_to_right = steep[np.argsort(columns)]
+    left_to_right = steep[np.argsort(columns, kind="stable")]
     cross, sides = (left_to_right, near_to_far) if view == "side" else (near_to_far, left_to_right)
 
     pairs = product(combinations(cross, 2), combinations(sides, 2))

@@ -1,3 +1,4 @@
+from importlib.metadata import version
 from pathlib import Path
 
 import datavolley
@@ -10,6 +11,11 @@ from gar.volleyball.match.dvw_writing import write_dvw
 from tests.volleyball.match.matches import dvw_text, match_of, played, rally
 
 FILE = Path("match.dvw")
+
+pytestmark = pytest.mark.skipif(
+    version("openvolley-pydatavolley").startswith("0."),
+    reason="these files are read by pydatavolley 1.0, which needs pydantic 2.12",
+)
 
 
 def plays_of(match):

@@ -50,7 +50,7 @@ def detect(
 
     miss_rates = rng.uniform(*SMALL_MISS_RATES) * (1 - clearness)
     kept = np.flatnonzero(rng.random(len(log_odds)) >= miss_rates)
-    kept = kept[np.argsort(-log_odds[kept])]
+    kept = kept[np.argsort(-log_odds[kept], kind="stable")]
     return SimulatedDetections(found.boxes[kept], log_odds[kept], found.playing[kept])
 
 
