@@ -1,7 +1,7 @@
 """The commands that check the latent models and the detector."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -32,8 +32,9 @@ def identify(
         _warn_of_unused({"--data": data, "--seed": seed, "--search": search or None})
         _identify_table(config, overrides or [], out, overwrite, as_json)
         return
-    if out is None and data is not None:
-        out = Path("results", f"identify-{data.stem}")
+    if data is not None:
+        _warn_of_unused_process(overrides or [])
+        out = out or Path("results", f"identify-{data.stem}")
 
     with working():
         from gar.synthetic import identify as identification
@@ -45,10 +46,27 @@ def identify(
 
     lines = ["Simulated data"] if result["simulated"] else []
     lines += [f"{key:<16}{result[key]:.4g}" for key in METRICS if key in result]
-    lines.append(f"Chosen: {result['chosen']}")
+    lines.append(f"Chosen: {_describe_attempt(result['chosen'])}")
     if out is not None:
         lines.append(f"Written to {out}")
     show({**result, "out": out}, as_json, lines)
+
+
+def _describe_attempt(attempt: dict[str, Any]) -> str:
+    """Return a text such as ``restart 1, repair turn, held-out loss 2.61 ± 0.03``."""
+    settings = {**attempt, "restart": attempt["restart"] + 1}
+    loss = settings.pop("held_out_loss")
+    standard_error = settings.pop("standard_error")
+    parts = [f"{key} {value}" for key, value in settings.items()]
+    return ", ".join([*parts, f"held-out loss {loss:.4g} ± {standard_error:.2g}"])
+
+
+def _warn_of_unused_process(overrides: list[str]) -> None:
+    from gar.core.progress import notice
+
+    if any(override.startswith("process") for override in overrides):
+        fix = "The number of latents to find is model.latents."
+        notice(f"Warning: process has no effect, as --data replaces the simulation. {fix}")
 
 
 def _warn_of_unused(options: dict[str, object]) -> None:

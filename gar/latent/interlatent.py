@@ -1,5 +1,7 @@
 """InterLatent: a sequential variational autoencoder whose latents may go missing."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +18,9 @@ from gar.latent.transition import TransitionPrior
 
 FLOW_LAYERS = 8
 """The default depth of the invertible encoder, whose layers are only L units wide."""
+
+LARGEST_FEATURE_SIZE = 5
+"""With features of a larger root mean square, their squared error drowns the support's prior."""
 
 
 def _check_at_least(least: int, **sizes: int) -> None:
@@ -175,13 +180,19 @@ class InterLatent(nn.Module):
         from the first batch that it sees.
 
         Arguments:
-            x: As in ``encode``.
+            x: As in ``encode``. Each feature should have a mean near 0 and a spread near 1.
             visible: As in ``encode``.
             seed: The seed of FastICA.
         """
         if not isinstance(self.encoder, FlowEncoder):
             raise TypeError("Only a model with infer_support=True starts from ICA.")
-        self.encoder.start_from(self._observe(x, visible, kind=None), seed)
+        observed = self._observe(x, visible, kind=None)
+        self.encoder.start_from(observed, seed)
+
+        size = observed.x[observed.visible].square().mean().sqrt()
+        if size > LARGEST_FEATURE_SIZE:
+            cause = f"x has a typical size of {size:.3g}, at which the support is found poorly."
+            warnings.warn(f"{cause} Standardise each feature first.", stacklevel=2)
 
     def support(
         self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
@@ -199,7 +210,7 @@ class InterLatent(nn.Module):
             torch.Size([40, 9, 1, 3])
         """
         if not isinstance(self.prior, SupportPrior):
-            raise TypeError("Only a model with infer_support=True and its own prior has a support.")
+            raise TypeError("A support needs infer_support=True, and no prior of your own.")
         observed = self._observe(x, visible, kind)
         return self.prior.activity(self.encoder.encode(observed), observed)
 

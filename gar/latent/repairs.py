@@ -7,8 +7,12 @@ turn together, which gradient steps do very slowly. Neither move uses the true l
 Shapes: R regimes, L components, H hidden units and C numbers in the context.
 """
 
+import math
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
+from torch.distributions import Normal
 
 from gar.latent.flow import ConditionalFlow
 from gar.latent.flow_encoder import FlowEncoder
@@ -19,6 +23,9 @@ from gar.latent.regimes import INITIAL_STAY, RegimePrior
 
 SPARE_WORTH = 0.1
 """A regime is spare if it adds less than this share of what the mean one adds to the likelihood."""
+
+CLEAR_GAIN = 3
+"""New axes must raise the held-out likelihood by this many standard errors of the gain."""
 
 SPLIT_NUDGE = 0.1
 """The halves of a split regime start this share of their weights' spread away from it."""
@@ -83,28 +90,66 @@ def _weights_by_regime(flow: ConditionalFlow, regimes: int) -> list[Tensor]:
     return [weights.unflatten(0, (regimes, -1)) for weights in by_component]
 
 
-def turn_to_independent_noise(encoder: FlowEncoder, prior: RegimePrior, latents: Observed) -> None:
-    """Turn both parts to the axes along which the noise is independent in every regime.
+class NoiseAxes(NamedTuple):
+    """Axes ``[L, L]`` for the latents, and the noise's log scales ``[R + 1, L]`` along them.
 
-    The prior predicts the same means as before, along the new axes. That is only possible if the
-    components of a regime share their hidden layer. Its scales become constants again.
+    The last row of scales is for the steps that have no past.
+    """
+
+    axes: Tensor
+    log_scales: Tensor
+
+    @classmethod
+    def along(cls, axes: Tensor, covariances: Tensor) -> "NoiseAxes":
+        """Take the scales from the noise's ``covariances [R + 1, L, L]``."""
+        variances = (axes.T @ covariances @ axes).diagonal(dim1=1, dim2=2)
+        return cls(axes, variances.log() / 2)
+
+    def log_likelihoods(self, noises: list[Tensor]) -> Tensor:
+        """Return that of each step, ``[S]``, if its noise is independent along the axes."""
+        by_regime = []
+        for noise, log_scale in zip(noises, self.log_scales, strict=True):
+            gaussian = Normal(0, log_scale.exp())
+            by_regime.append(gaussian.log_prob(noise @ self.axes).sum(-1))
+        return torch.cat(by_regime) + self.axes.slogdet().logabsdet
+
+
+def better_axes(prior: RegimePrior, latents: Observed, held_out: Observed) -> NoiseAxes | None:
+    """Return the axes along which the noise is most independent in every regime.
+
+    There are none unless they explain the ``held_out`` noise clearly better than the latents' own
+    axes do. Where the regimes' scales do not pin a rotation down, the best axes are arbitrary.
     """
     noises = _noise_by_regime(prior, latents)
     covariances = torch.stack([_covariance(noise) for noise in noises])
     counts = torch.tensor([len(noise) for noise in noises])
     axes = independent_axes(covariances, counts)
-    axes = axes / axes.norm(dim=0)
 
-    variances = (axes.T @ covariances @ axes).diagonal(dim1=1, dim2=2)
-    log_scales = variances.log().to(latents.x) / 2
-    axes = axes.to(latents.x)
-    with torch.no_grad():
-        for last_layer in (encoder.network.weights[-1], encoder.network.biases[-1]):
-            last_layer.copy_(last_layer @ axes)
-        _turn_means(prior, axes)
-        prior.flow.output[..., 1] = 0
-        prior.flow.bias[1] = log_scales[:-1].flatten()
-        prior.start[1] = log_scales[-1]
+    turned = NoiseAxes.along(axes / axes.norm(dim=0), covariances)
+    unturned = NoiseAxes.along(torch.eye(len(axes), dtype=axes.dtype), covariances)
+    held_out_noises = _noise_by_regime(prior, held_out)
+    gains = turned.log_likelihoods(held_out_noises) - unturned.log_likelihoods(held_out_noises)
+
+    standard_error = gains.std() / math.sqrt(len(gains))
+    return turned if gains.mean() > CLEAR_GAIN * standard_error else None
+
+
+@torch.no_grad()
+def turn(encoder: FlowEncoder, prior: RegimePrior, to: NoiseAxes) -> None:
+    """Turn both parts to the new axes.
+
+    The prior predicts the same means as before, along the new axes. That is only possible if the
+    components of a regime share their hidden layer. Its scales become constants again.
+    """
+    axes = to.axes.to(prior.start)
+    for last_layer in (encoder.network.weights[-1], encoder.network.biases[-1]):
+        last_layer.copy_(last_layer @ axes)
+    _turn_means(prior, axes)
+
+    log_scales = to.log_scales.to(prior.start)
+    prior.flow.output[..., 1] = 0
+    prior.flow.bias[1] = log_scales[:-1].flatten()
+    prior.start[1] = log_scales[-1]
 
 
 @torch.no_grad()
@@ -121,7 +166,8 @@ def _noise_by_regime(prior: RegimePrior, latents: Observed) -> list[Tensor]:
         in_regime = latents.visible & has_past & (regime == index)
         noises.append(z[in_regime] - means[in_regime][:, index])
     first_steps = z[latents.visible & ~has_past]
-    return [*noises, first_steps - prior.start[0]]
+    noises.append(first_steps - prior.start[0])
+    return [noise.cpu().double() for noise in noises]
 
 
 def _covariance(noise: Tensor) -> Tensor:
@@ -129,7 +175,6 @@ def _covariance(noise: Tensor) -> Tensor:
 
     It counts one more sample of unit variance, so that it has an inverse even with no samples.
     """
-    noise = noise.cpu().double()
     scatter = noise.T @ noise + torch.eye(noise.shape[1])
     return scatter / (len(noise) + 1)
 

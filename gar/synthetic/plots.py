@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from gar.core.plots import figure
 from gar.synthetic.metrics import active_entries, mean_correlation
 from gar.synthetic.series import Series
 
-PALETTE = colormaps["tab20"]
-"""The colours of regimes and of methods. They repeat after twenty."""
+PALETTE = ListedColormap(colormaps["tab20"](np.r_[0:20:2, 1:20:2]))
+"""The colours of regimes and of methods: ten hues, and then their light shades."""
 
 MAX_POINTS = 1500
 """The most samples in one panel of the scatter grid."""
@@ -57,7 +60,7 @@ def _draw_pair(
 def plot_scatter(path: Path, truth: Series, z: np.ndarray, title: str) -> None:
     """Plot each estimate in ``z [B, T, N]`` against each true latent, as the paper's Figure 4.
 
-    Matched pairs are on the diagonal.
+    Matched pairs are on the diagonal, and each label gives the latent's index in its array.
     """
     assert truth.z is not None
     true = truth.z[truth.visible]
@@ -79,8 +82,8 @@ def plot_scatter(path: Path, truth: Series, z: np.ndarray, title: str) -> None:
             matched = row == column
             _draw_pair(axes, true[:, column], estimate[:, row], active[:, column], matched)
         for index in range(count):
-            grid[-1, index].set_xlabel(f"true {index + 1}")
-            grid[index, 0].set_ylabel(f"found {index + 1}")
+            grid[-1, index].set_xlabel(f"true z[{matching.true[index]}]")
+            grid[index, 0].set_ylabel(f"found z[{matching.estimated[index]}]")
         if not active[:, 0].all():
             lines = grid[0, 0].get_lines()
             canvas.legend(
@@ -115,7 +118,12 @@ def plot_segmentation(path: Path, series: Series, regime: np.ndarray) -> None:
             _draw_recording(axes, values, regime[index, :MAX_STEPS])
             name = series.names[index] if series.names else f"sequence {index + 1}"
             axes.set(yticks=[], ylabel=name[:MAX_NAME_LENGTH])
-        panels[-1].set_xlabel("step (a colour is a regime; white is a dropped step)")
+        panels[-1].set_xlabel("step (the lines are observed values; white is a dropped step)")
+        panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+
+        shown = np.unique(regime[:count, :MAX_STEPS])
+        key = [Patch(color=PALETTE(each % PALETTE.N), label=each) for each in shown[shown >= 0]]
+        canvas.legend(handles=key, title="regime", loc="outside right center", frameon=False)
 
 
 def _draw_method(

@@ -9,7 +9,7 @@ import torch
 
 from gar.latent.flow_encoder import FlowEncoder
 from gar.latent.regimes import RegimePrior
-from gar.latent.repairs import spare_regime, split_busiest_regime, turn_to_independent_noise
+from gar.latent.repairs import better_axes, spare_regime, split_busiest_regime, turn
 from gar.synthetic.fitting import Fitted, train_on
 from gar.synthetic.series import Series
 
@@ -38,8 +38,8 @@ def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple
     """Yield repaired copies of a flow with regimes, each with the name of its last repair.
 
     While a regime is spare and splitting helps, the busiest regime is split and training goes on.
-    The latents are then turned, which needs no training. The caller chooses among the results.
-    Other models get no repairs.
+    The latents are then turned if there are better axes, which needs no training. The caller
+    chooses among the results. Other models get no repairs.
     """
     settings = fitted.experiment.train
     method = fitted.experiment.model
@@ -58,7 +58,7 @@ def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple
             break
 
         split_busiest_regime(prior, held_out_latents, spare)
-        train_on(repaired, train, f"{SPLIT} {attempt + 1}", steps, settings.seed)
+        train_on(repaired, train, f"after split {attempt + 1}", steps, settings.seed)
         yield SPLIT, repaired
         if repaired.held_out_loss(validation) >= fitted.held_out_loss(validation):
             break
@@ -66,5 +66,7 @@ def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple
 
     if method.prior.shared:
         repaired, encoder, prior = _copy(fitted)
-        turn_to_independent_noise(encoder, prior, fitted.latents(train))
-        yield TURN, repaired
+        axes = better_axes(prior, fitted.latents(train), fitted.latents(validation))
+        if axes is not None:
+            turn(encoder, prior, axes)
+            yield TURN, repaired

@@ -108,3 +108,11 @@ def test_options_that_cannot_be_inverted_are_refused(options, cause):
 def test_data_with_too_few_directions_is_refused(x):
     with pytest.raises(ValueError, match="only 1 independent directions"):
         InterLatent(4, 2, infer_support=True).start_from(x[..., :1].expand_as(x))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(100, 0), (1, 100)])
+def test_features_that_are_far_from_standardised_get_a_warning(scale, offset):
+    model = InterLatent(input_dim=3, latent_dim=3, infer_support=True)
+
+    with pytest.warns(UserWarning, match="Standardise each feature"):
+        model.start_from(offset + scale * torch.rand(40, 9, 1, 3))

@@ -8,10 +8,12 @@ from gar.latent.flow_encoder import FlowEncoder
 from gar.latent.observed import Observed, history
 from gar.latent.regimes import RegimePrior
 from gar.latent.repairs import (
+    NoiseAxes,
+    better_axes,
     regime_worth,
     spare_regime,
     split_busiest_regime,
-    turn_to_independent_noise,
+    turn,
 )
 from tests.latent.helpers import perturbed
 
@@ -87,11 +89,18 @@ def test_a_turn_undoes_a_rotation_of_the_latents():
     prior = prior_with_means(MEANS @ by_45_degrees)
     latents = Observed.of(encoder.encode(truth).detach())
 
-    turn_to_independent_noise(encoder, prior, latents)
+    turn(encoder, prior, better_axes(prior, latents, held_out=latents))
 
     from_truth = encoder.network.weights[-1].abs()
     assert from_truth.amax(0).min() > 0.99
     assert from_truth.amin(0).max() < 0.05
+
+
+def test_no_axes_are_better_when_the_noise_is_the_same_in_every_direction():
+    latents = sequences_in([0, 1, 2] * 50)
+    held_out = sequences_in([0, 1, 2] * 50)
+
+    assert better_axes(prior_with_means(MEANS), latents, held_out) is None
 
 
 def test_a_turned_prior_predicts_the_same_means_along_the_new_axes():
@@ -99,12 +108,12 @@ def test_a_turned_prior_predicts_the_same_means_along_the_new_axes():
     earlier = deepcopy(prior)
     encoder = encoder_that_applies(torch.eye(2)).double()
     latents = Observed.of(torch.randn(50, 6, 1, 2, dtype=torch.float64))
+    axes = torch.tensor([[0.9, -0.3], [0.5, 1.2]], dtype=torch.float64)
 
-    turn_to_independent_noise(encoder, prior, latents)
+    turn(encoder, prior, NoiseAxes(axes, log_scales=torch.zeros(4, 2)))
 
     def means(of_prior, z):
         return of_prior.flow(history(z, 2), torch.tensor(True)).loc.unflatten(-1, (3, 2))
 
-    axes = encoder.network.weights[-1]
-    assert not torch.allclose(axes, torch.eye(2).double(), atol=0.05)
+    assert torch.allclose(encoder.encode(latents), latents.x @ axes)
     assert torch.allclose(means(prior, latents.x @ axes), means(earlier, latents.x) @ axes)
