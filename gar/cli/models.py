@@ -40,7 +40,7 @@ def inspect(
             result = describe_model(path)
             lines = _model_lines(result)
             used_keys: tuple[str, ...] = ()
-        elif path.suffix.lower() == ".txt":
+        elif _is_track_file(path):
             result = describe_mot(path)
             lines = _track_lines(result)
             used_keys = ()
@@ -54,6 +54,14 @@ def inspect(
             used_keys = ("data.reader",)
         _warn_of_unused_keys(config, changes, used_keys)
     show(result, as_json, lines)
+
+
+def _is_track_file(path: Path) -> bool:
+    from gar.tracking.mot_table import starts_like_tracks
+
+    suffix = path.suffix.lower()
+    is_table = suffix in (".csv", ".tsv") and path.is_file()
+    return suffix == ".txt" or (is_table and starts_like_tracks(path))
 
 
 def _warn_of_unused_keys(config: str | None, changes: list[str], used: tuple[str, ...]) -> None:

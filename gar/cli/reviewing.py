@@ -36,9 +36,7 @@ def review(
     if table is not None or render:
         with working():
             result = gar.apply_corrections(folder, table, render=render, overwrite=overwrite)
-        summary = "Events: {events}, of which {changed} changed. Rallies: {rallies}.".format(
-            **result
-        )
+        summary = "Events: {events}. Changes: {changed}. Rallies: {rallies}.".format(**result)
         show(result, as_json, [summary, f"Open {result['report']}"])
         return
 

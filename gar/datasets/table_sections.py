@@ -1,10 +1,12 @@
 """Dividing a label table into its headers and the rows of data under each."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gar.core.cells import Row, is_clock_time, is_number
 from gar.core.errors import bad_input
+from gar.core.progress import notice
 from gar.core.tables import read_rows
 from gar.core.time_units import TimeColumn, split_heading
 from gar.datasets.table_videos import TableVideos
@@ -14,6 +16,9 @@ COLUMNS = ("video", "time", "label")
 """The columns that every table needs, in the order of a table that has no header."""
 
 USED_COLUMNS = (*COLUMNS, "split")
+
+UNIT_COLUMN = re.compile(r"(time[ _])?units?|min(ute)?s?|hours?", re.IGNORECASE)
+UNIT_IN_TITLE = re.compile(r"\bin (ms|milliseconds|min|minutes|hours|frames)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -80,7 +85,21 @@ def read_sections(path: Path) -> tuple[list[Section], list[Row]]:
             raise row.error(cause, "Move the header to the first line.")
         else:
             sections[-1].rows.append(row)
+    for section in sections:
+        warn_of_other_units(section, remarks)
     return sections, remarks
+
+
+def warn_of_other_units(section: Section, titles: list[Row]) -> None:
+    """Warn if a title or another column seems to give the times a unit that is not used."""
+    if section.time.stated_unit or not section.rows:
+        return
+    hints = [heading for heading in section.headings if UNIT_COLUMN.fullmatch(heading)]
+    hints += [cell for title in titles for cell in title.cells if UNIT_IN_TITLE.search(cell)]
+    if hints:
+        cause = f"'{hints[0]}' is not used, and the times are read as seconds"
+        fix = "Give another unit in their heading, as in 'time (min)'."
+        notice(f"Warning: {section.rows[0].path}: {cause}. {fix}")
 
 
 def _column_names(header: Row) -> list[str]:

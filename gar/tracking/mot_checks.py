@@ -72,6 +72,8 @@ def check_frames(table: MotTable, times: Sequence[float], first_number: int) -> 
     last = int(table.records["frame"].max())
     count = last - first_number + 1
     length = f"the video has {len(times)}"
+    if first_number == 0:
+        length += ", counted from 0 as in this file"
     if first - first_number >= len(times):
         raise bad_input(table.path, f"its first frame is {first}, and {length}", FORMAT)
 

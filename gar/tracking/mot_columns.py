@@ -32,6 +32,7 @@ SPELLINGS = {
     "visibility": "visibility vis visible visibilityratio",
     "lost": "lost outside",
     "time": "time timestamp seconds",
+    "video": "video videoname videoid videofile sequence",
 }
 """The names that tools give each column. Of two in one header, the earlier here is taken."""
 
@@ -43,6 +44,7 @@ BOX_LAYOUTS = (
 )
 
 _UNIT = re.compile(r"[(\[].*[)\]]|[ _](px|pixels)$")
+_CENTRE = re.compile(r"[(\[] *cent(er|re)\b")
 _PUNCTUATION = re.compile(r"[\W_]")
 _BOX_PREFIX = re.compile(r"^(bbox|box|bb)")
 
@@ -77,6 +79,19 @@ class Columns:
         if count >= RESULT_COLUMNS:
             names = MOT_ORDER[: MOT_ORDER.index("class")]
         return cls({name: place for place, name in enumerate(names)})
+
+    @classmethod
+    def of_numbered_header(cls, header: Row) -> "Columns | None":
+        """The columns under 0, 1, 2..., as pandas heads them, or None for any other row.
+
+        They are in MOT's order, after any unnamed column of row numbers.
+        """
+        offset = int(header.cells[0] == "")
+        names = header.cells[offset:]
+        if len(names) < FEWEST_COLUMNS or names != [str(place) for place in range(len(names))]:
+            return None
+        places = cls.in_mot_order(len(names)).places
+        return cls({name: place + offset for name, place in places.items()})
 
     @classmethod
     def of_header(cls, header: Row) -> "Columns | None":
@@ -143,4 +158,6 @@ def _plain(name: str) -> str:
     """Return a column's name without case, unit and punctuation: ``BB_Left (px)`` is ``left``."""
     without_unit = _UNIT.sub("", name.lower())
     letters = _PUNCTUATION.sub("", without_unit)
-    return _BOX_PREFIX.sub("", letters)
+    plain = _BOX_PREFIX.sub("", letters)
+    is_centre = plain in ("x", "y") and _CENTRE.search(name.lower())
+    return f"c{plain}" if is_centre else plain

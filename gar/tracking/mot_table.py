@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,15 @@ import numpy as np
 from gar.core.cells import Row, is_number
 from gar.core.errors import bad_input
 from gar.core.tables import MIN_DATA_CELLS, iter_rows
-from gar.tracking.mot_columns import FORMAT, MOT_ORDER, RESULT_COLUMNS, Columns, named_places
+from gar.tracking.mot_columns import (
+    BOX_LAYOUTS,
+    FEWEST_COLUMNS,
+    FORMAT,
+    MOT_ORDER,
+    RESULT_COLUMNS,
+    Columns,
+    named_places,
+)
 
 RECORD = np.dtype(
     [
@@ -27,6 +35,9 @@ RECORD = np.dtype(
 )
 
 NO_ID = -1
+
+TELLING_ROWS = 5
+"""A header or a row of data is among this many at the top, after any titles and comments."""
 
 GROUPED_THOUSANDS = re.compile(r"[1-9]\.[0-9]{3}")
 """A spreadsheet in German or Spanish can save 1026 as 1.026."""
@@ -70,6 +81,8 @@ class MotTable:
         table._refuse_grouped_thousands()
         table._apply_visibility()
         table._drop_flat_boxes()
+        if not table.records["visible"].any():
+            table.warn("every box is marked as missing; give those that are seen a confidence of 1")
         return table
 
     def warn(self, message: str) -> None:
@@ -94,17 +107,24 @@ class MotTable:
         most = max(RESULT_COLUMNS, len(first.cells))
         if self.columns.is_named:
             most = max(most, len(header_cells))
+        video = self.columns.text(first, "video")
         for row in chain([first], rows):
             if row.is_comment or row.cells == header_cells:
                 continue
             if not fewest <= len(row.cells) <= most:
                 raise row.error(f"the line has {len(row.cells)} values", FORMAT)
+            if self.columns.text(row, "video") not in (video, ""):
+                cause = f"the boxes of '{video}' are followed by those of another video"
+                raise row.error(cause, "Keep only the rows of one video.")
             yield row
 
     def _columns_under(self, header: Row | None, first: Row) -> Columns:
         in_mot_order = Columns.in_mot_order(len(first.cells))
         if header is None:
             return in_mot_order
+        numbered = Columns.of_numbered_header(header)
+        if numbered is not None:
+            return numbered
         named = Columns.of_header(header)
         if named is not None:
             seventh = in_mot_order.text(header, "confidence")
@@ -183,6 +203,19 @@ class MotTable:
         self.records = self.records[self.records["has_area"]]
 
 
+def starts_like_tracks(path: Path) -> bool:
+    """Tell a table of boxes from a table of labels, by its first rows."""
+    for row in islice(iter_rows(path), TELLING_ROWS):
+        places = named_places(row)
+        if {"video", "time", "class"} <= places.keys():
+            return False
+        names_a_box = any(places.keys() >= set(layout) for layout in BOX_LAYOUTS)
+        starts_with_numbers = sum(map(is_number, row.cells[:FEWEST_COLUMNS])) == FEWEST_COLUMNS
+        if names_a_box or starts_with_numbers:
+            return True
+    return False
+
+
 def _likeness_to_header(row: Row) -> tuple[int, int]:
     """Rank the rows above the data: by the names that are known, and then by their length."""
     return len(named_places(row)), len(row.cells)
@@ -190,7 +223,7 @@ def _likeness_to_header(row: Row) -> tuple[int, int]:
 
 def _is_data(row: Row, header: Row | None) -> bool:
     """Tell a row of values from a comment, a title and a header."""
-    if row.is_comment:
+    if row.is_comment or (header is None and Columns.of_numbered_header(row)):
         return False
     numbers = sum(is_number(cell) for cell in row.cells)
     if header is not None and Columns.of_header(header) is not None:

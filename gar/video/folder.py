@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from gar.core.errors import GarError, bad_input
 from gar.video.images import image_size, read_image
 from gar.video.numbering import NumberedFrames
-from gar.video.source import DEFAULT_FPS, EPSILON, Frame, Source
+from gar.video.source import DEFAULT_FPS, EPSILON, Frame, Source, VideoInfo
 
 
 class FolderSource(Source):
@@ -53,6 +54,12 @@ class FolderSource(Source):
             raise bad_input(path, "the folder holds no images", fix)
         self.duration = (self.positions[-1] + 1) / fps
         self.width, self.height = self._first_image_size()
+
+    def info(self) -> VideoInfo:
+        """Measure the folder. Its last frame lasts one interval, even after a gap."""
+        measured = super().info()
+        duration = min(measured.duration, round(self.duration, 6))
+        return replace(measured, duration=duration, fps=measured.frames / duration)
 
     def _first_image_size(self) -> tuple[int, int]:
         for path in self.image_paths:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import groupby, pairwise
@@ -9,6 +10,7 @@ from pathlib import Path
 from statistics import median_low
 
 from gar.core.errors import bad_input
+from gar.core.files import list_folder
 from gar.video.clock import LONGEST_GAP
 from gar.video.images import list_images
 
@@ -17,6 +19,9 @@ NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 # Fewer images than this with one pattern of name, such as a cover, are no series of frames.
 SHORTEST_SERIES = 3
+
+# Images that a camera or a converter may leave among the frames, and that gar does not read.
+UNREAD_SUFFIXES = (".tif", ".tiff", ".gif", ".heic", ".avif", ".jp2", ".jxl", ".ppm", ".exr")
 
 # A warning lists at most this many names.
 LISTED_NAMES = 3
@@ -48,11 +53,18 @@ class NumberedFrames:
     def of(cls, folder: Path, fps: float) -> "NumberedFrames":
         """Read the names in ``folder``, whose frames follow each other at ``fps``."""
         frames = cls(list_images(folder))
+        frames._warn_of_unread_formats(folder)
         frames._drop_second_formats()
         frames._drop_strays()
         _refuse_mixed_series(folder, frames.paths)
         frames._place(fps)
         return frames
+
+    def _warn_of_unread_formats(self, folder: Path) -> None:
+        stems = {path.stem for path in self.paths}
+        images = [path for path in list_folder(folder) if path.suffix.lower() in UNREAD_SUFFIXES]
+        unread = [path for path in images if path.stem not in stems]
+        self._warn_of(unread, "that format is not read; save the frames as JPEG or PNG")
 
     def _drop_second_formats(self) -> None:
         """Of images that differ only in their suffix, keep the one with the commonest suffix."""
@@ -77,13 +89,16 @@ class NumberedFrames:
         self._keep(kept, "the frames are named in another way")
 
     def _keep(self, kept: list[Path], reason: str) -> None:
-        dropped = sorted(path.name for path in set(self.paths) - set(kept))
+        self._warn_of(set(self.paths) - set(kept), reason)
+        self.paths = kept
+
+    def _warn_of(self, left_out: Iterable[Path], reason: str) -> None:
+        dropped = sorted(path.name for path in left_out)
         if dropped:
             names = ", ".join(dropped[:LISTED_NAMES])
             if len(dropped) > LISTED_NAMES:
                 names += f" and {len(dropped) - LISTED_NAMES} more"
             self.warnings.append(f"left out {names}, as {reason}")
-        self.paths = kept
 
     def _place(self, fps: float) -> None:
         """Sort the frames by their numbers, and leave room for the numbers that are missing."""

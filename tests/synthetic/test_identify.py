@@ -131,3 +131,13 @@ def test_a_method_that_cannot_fit_the_series_is_refused(series, method, message)
 
     with pytest.raises(GarError, match=rf"redundant\.npz: .*{message}"):
         identify(load_experiment(method, BRIEF), Path("redundant.npz"))
+
+
+def test_the_command_says_that_a_process_is_not_used_with_your_own_series(gar, tmp_path):
+    path = tmp_path / "series.npz"
+    np.savez(path, x=np.random.default_rng(0).laplace(size=(20, 9, 3)))
+
+    run = gar("identify", "fastica", "--data", path, "process.latents=4")
+
+    assert "process has no effect" in run.err
+    assert "Chosen: restart 1, held-out loss " in run.out

@@ -43,6 +43,10 @@ HEADERS = {
     "# frame,id,x0,y0,x1,y1": CORNERS,
     "Bild,Nr,xtl,ytl,xbr,ybr": CORNERS,
     "id,frame,bb_top,bb_left,bb_height,bb_width": "{id},{frame},{y},{x},{h},{w}",
+    "frame,id,x (center),y [centre],w,h": "{frame},{id},{cx},{cy},{w},{h}",
+    "video,frame,id,x,y,w,h": "final.mp4," + PLAIN,
+    "0,1,2,3,4,5": PLAIN,
+    ",0,1,2,3,4,5": "7," + PLAIN,
     ",frame,id,cx,cy,w,h": "0,{frame},{id},{cx},{cy},{w},{h}",
     "frame,id,x,y,w,h,team,score,x,y": PLAIN + ",0,0.9,-1,-1",
 }
@@ -181,3 +185,24 @@ def test_nobody_is_there_outside_the_times_of_packed_states(tmp_path):
     path.write_text(lines())
     players = Trajectories(PackedStates(read_mot(path, TIMES, 200, 100)[0]), margin=0.02)
     assert [len(players.at(time).ids) for time in (-0.1, 1.01, TIMES[-1] + 0.1)] == [0, 2, 0]
+
+
+def test_the_boxes_of_two_videos_are_refused(tmp_path):
+    text = "video,frame,id,x,y,w,h\n" + lines("a.mp4," + PLAIN) + lines("b.mp4," + PLAIN)
+
+    with pytest.raises(GarError, match=r"line 122: the boxes of 'a\.mp4' are followed by"):
+        read(tmp_path, text)
+
+
+def test_a_file_in_which_every_box_is_missing_gets_a_warning(tmp_path):
+    _, warnings = read(tmp_path, lines(PLAIN + ",0"))
+
+    assert "every box is marked as missing" in warnings
+
+
+@pytest.mark.parametrize("header", ["", "Frame,ID,Left,Top,Width,Height\n"])
+def test_inspect_knows_tracks_that_are_saved_as_csv(gar, tmp_path, header):
+    path = tmp_path / "tracks.csv"
+    path.write_text(header + lines())
+
+    assert gar("inspect", path, "--json").json["boxes"] == 2 * FRAMES

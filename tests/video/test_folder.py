@@ -87,3 +87,19 @@ def test_frames_among_their_masks_are_refused(tmp_path):
         save_frame(tmp_path / f"{number}_mask.png", number)
     with pytest.raises(GarError, match=r"mixes series.*0\.jpg and 0_mask\.png"):
         FolderSource(tmp_path)
+
+
+def test_frames_in_a_format_that_is_not_read_get_a_warning(tmp_path):
+    for name in ("0.tif", "1.tif", "2.jpg", "2.tif", "3.jpg"):
+        save_frame(tmp_path / name, 0)
+
+    (warning,) = FolderSource(tmp_path).warnings
+
+    assert "left out 0.tif, 1.tif, as that format is not read" in warning
+
+
+def test_a_last_frame_after_a_gap_lasts_for_one_interval(tmp_path):
+    for number in (0, 1, 2, 49):
+        save_frame(tmp_path / f"{number}.jpg", 0)
+
+    assert FolderSource(tmp_path, fps=25).info().duration == 2.0

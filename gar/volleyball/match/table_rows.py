@@ -8,7 +8,7 @@ from gar.core.errors import bad_input
 from gar.core.progress import notice
 from gar.core.tables import read_rows
 from gar.core.time_units import split_heading
-from gar.datasets.table_sections import Section, read_sections
+from gar.datasets.table_sections import Section, read_sections, warn_of_other_units
 from gar.video.opening import VIDEO_SUFFIXES
 
 COLUMNS = ("time", "label")
@@ -51,14 +51,19 @@ def _sections(path: Path) -> list[Section]:
         headers = [Row(path, 0, list(COLUMNS), decimal_comma=False)]
 
     sections = [Section.under(headers[0])]
+    titles = []
     for row in rows:
         time_column = sections[-1].time.position
         has_time = time_column < len(row.cells) and _is_time(row.cells[time_column])
         is_title = row.line < headers[0].line and not has_time
         if row in headers:
             sections.append(Section.under(row))
-        elif not is_title and (has_time or not row.is_comment):
+        elif is_title:
+            titles.append(row)
+        elif has_time or not row.is_comment:
             sections[-1].rows.append(row)
+    for section in sections:
+        warn_of_other_units(section, titles)
     return sections
 
 
