@@ -113,8 +113,9 @@ class MotTable:
                 continue
             if not fewest <= len(row.cells) <= most:
                 raise row.error(f"the line has {len(row.cells)} values", FORMAT)
-            if self.columns.text(row, "video") not in (video, ""):
-                cause = f"the boxes of '{video}' are followed by those of another video"
+            own_video = self.columns.text(row, "video")
+            if own_video not in (video, ""):
+                cause = f"the boxes of '{video}' are followed by a row of '{own_video}'"
                 raise row.error(cause, "Keep only the rows of one video.")
             yield row
 
