@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Normal
 
-from gar.latent.flow import ConditionalFlow
+from gar.latent.flow import ComponentFlow, ConditionalFlow
 from gar.latent.hmm import MarkovChain
 from gar.latent.observed import Observed, history, zero_missing
 from gar.latent.prior import Prior
@@ -67,13 +67,16 @@ class RegimePrior(Prior):
         gaussian = Normal(mean, log_scale.exp(), validate_args=False)
         return gaussian.log_prob(z).sum(-1, keepdim=True)
 
+    def given_past(self, z: Tensor, visible: Tensor) -> tuple[ComponentFlow, Tensor]:
+        """Return every regime's flows, ``[B, T, N, R * L]``, and ``has_past [B, T, N, 1]``."""
+        past_visible = history(visible[..., None], self.lags)
+        has_past = past_visible.all(-1, keepdim=True)
+        return self.flow(history(z, self.lags), has_past), has_past
+
     def emissions(self, z: Tensor, observed: Observed) -> Tensor:
         """Return log p(z(t) | past, c(t)), ``[B, N, T, R]``. It is zero for a missing block."""
         z = zero_missing(z, observed.visible)
-        past_visible = history(observed.visible[..., None], self.lags)
-        has_past = past_visible.all(-1, keepdim=True)
-
-        flows = self.flow(history(z, self.lags), has_past)
+        flows, has_past = self.given_past(z, observed.visible)
         per_component = flows.log_prob(z.tile(self.regimes))  # [B, T, N, R * L]
         per_regime = per_component.unflatten(-1, (self.regimes, -1)).sum(-1)
 

@@ -18,7 +18,7 @@ from gar.latent.flow import ConditionalFlow
 from gar.latent.flow_encoder import FlowEncoder
 from gar.latent.hmm import MarkovChain
 from gar.latent.linear_regimes import independent_axes
-from gar.latent.observed import Observed, history
+from gar.latent.observed import Observed
 from gar.latent.regimes import INITIAL_STAY, RegimePrior
 
 SPARE_WORTH = 0.1
@@ -156,9 +156,9 @@ def turn(encoder: FlowEncoder, prior: RegimePrior, to: NoiseAxes) -> None:
 def _noise_by_regime(prior: RegimePrior, latents: Observed) -> list[Tensor]:
     """Return z minus its predicted mean, ``[S, L]`` for each regime and for steps with no past."""
     z = latents.x
-    has_past = history(latents.visible[..., None], prior.lags).all(-1)
-    means = prior.flow(history(z, prior.lags), has_past[..., None]).loc
-    means = means.unflatten(-1, (prior.regimes, -1))
+    flows, has_past = prior.given_past(z, latents.visible)
+    has_past = has_past.squeeze(-1)
+    means = flows.loc.unflatten(-1, (prior.regimes, -1))
     regime = prior.states(z, latents)["regime"]
 
     noises = []

@@ -23,15 +23,22 @@ BLUR_SHARE = 0.2
 """Training goes on with this share of a new fit's input noise, to keep what has been learned."""
 
 
-def _copy(fitted: Fitted) -> tuple[Fitted, FlowEncoder, RegimePrior]:
-    """Return a fit to repair, and its two parts."""
-    model = deepcopy(fitted.model)
-    assert isinstance(model.encoder, FlowEncoder)
-    assert isinstance(model.prior, RegimePrior)
+def _encoder(fitted: Fitted) -> FlowEncoder:
+    assert isinstance(fitted.model.encoder, FlowEncoder)
+    return fitted.model.encoder
 
+
+def _prior(fitted: Fitted) -> RegimePrior:
+    assert isinstance(fitted.model.prior, RegimePrior)
+    return fitted.model.prior
+
+
+def _copy(fitted: Fitted) -> Fitted:
+    """Return a fit to repair."""
+    copy = replace(fitted, model=deepcopy(fitted.model))
     first_width, last_width = fitted.experiment.model.noise
-    model.encoder.widths = (max(BLUR_SHARE * first_width, last_width), last_width)
-    return replace(fitted, model=model), model.encoder, model.prior
+    _encoder(copy).widths = (max(BLUR_SHARE * first_width, last_width), last_width)
+    return copy
 
 
 def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple[str, Fitted]]:
@@ -51,13 +58,13 @@ def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple
     steps = math.ceil(STEP_SHARE * settings.steps)
 
     for attempt in range(method.prior.regimes):
-        repaired, _, prior = _copy(fitted)
         held_out_latents = fitted.latents(validation)
-        spare = spare_regime(prior, held_out_latents)
+        spare = spare_regime(_prior(fitted), held_out_latents)
         if spare is None:
             break
 
-        split_busiest_regime(prior, held_out_latents, spare)
+        repaired = _copy(fitted)
+        split_busiest_regime(_prior(repaired), held_out_latents, spare)
         train_on(repaired, train, f"after split {attempt + 1}", steps, settings.seed)
         yield SPLIT, repaired
         if repaired.held_out_loss(validation) >= fitted.held_out_loss(validation):
@@ -65,8 +72,8 @@ def repairs(fitted: Fitted, train: Series, validation: Series) -> Iterator[tuple
         fitted = repaired
 
     if method.prior.shared:
-        repaired, encoder, prior = _copy(fitted)
-        axes = better_axes(prior, fitted.latents(train), fitted.latents(validation))
+        axes = better_axes(_prior(fitted), fitted.latents(train), fitted.latents(validation))
         if axes is not None:
-            turn(encoder, prior, axes)
+            repaired = _copy(fitted)
+            turn(_encoder(repaired), _prior(repaired), axes)
             yield TURN, repaired

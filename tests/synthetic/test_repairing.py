@@ -1,6 +1,10 @@
+from copy import deepcopy
+from dataclasses import replace
+
 import pytest
 import torch
 
+from gar.latent.repairs import NoiseAxes, turn
 from gar.synthetic.fitting import fit_once
 from gar.synthetic.identify import identify
 from gar.synthetic.metrics import score
@@ -11,7 +15,8 @@ from gar.synthetic.settings import load_experiment
 BRIEF = ["process={latents: 3, sequences: 200}", "train={steps: 6, batch: 32}"]
 
 
-def test_a_fit_that_has_lost_a_regime_finds_it_again():
+@pytest.fixture(scope="module")
+def good_fit():
     small = [
         "process={latents: 3, regimes: 3, layers: 1, sequences: 3000}",
         "model={layers: 0, prior: {regimes: 3, width: 16}}",
@@ -19,7 +24,16 @@ def test_a_fit_that_has_lost_a_regime_finds_it_again():
     ]
     experiment = load_experiment("nctrl-a", small)
     series = simulate(experiment.process, seed=11)
-    fitted = fit_once(experiment, series, size=3, restart=0)
+    return fit_once(experiment, series, size=3, restart=0), series
+
+
+def copy_of(fitted):
+    return replace(fitted, model=deepcopy(fitted.model))
+
+
+def test_a_fit_that_has_lost_a_regime_finds_it_again(good_fit):
+    original, series = good_fit
+    fitted = copy_of(original)
     with torch.no_grad():
         fitted.model.prior.flow.bias[0, :3] += 100  # the first regime now explains no step
 
@@ -31,6 +45,20 @@ def test_a_fit_that_has_lost_a_regime_finds_it_again():
     assert broken["regime_accuracy"] < 0.7
     assert repaired["regime_accuracy"] > 0.9
     assert repaired["mcc"] > 0.95
+
+
+def test_a_fit_whose_latents_are_rotated_is_turned_back(good_fit):
+    original, series = good_fit
+    fitted = copy_of(original)
+    rotation = torch.tensor([[0.8, 0.6, 0], [-0.6, 0.8, 0], [0, 0, 1]])
+    turn(fitted.model.encoder, fitted.model.prior, NoiseAxes(rotation, torch.zeros(4, 3)))
+
+    name, turned = list(repairs(fitted, series, series))[-1]
+
+    assert name == "turn"
+    assert score(series, fitted.infer(series), lags=2)["mcc"] < 0.9
+    assert score(series, turned.infer(series), lags=2)["mcc"] > 0.95
+    assert turned.held_out_loss(series) < fitted.held_out_loss(series)
 
 
 def test_the_result_lists_each_repair_and_keeps_the_best_held_out_fit():
