@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Generator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 from gar.core.errors import GarError, bad_input
 from gar.video.images import image_size, read_image
 from gar.video.numbering import NumberedFrames
-from gar.video.source import DEFAULT_FPS, EPSILON, Frame, Source, VideoInfo
+from gar.video.source import DEFAULT_FPS, EPSILON, Frame, Source
 
 
 class FolderSource(Source):
@@ -55,11 +54,9 @@ class FolderSource(Source):
         self.duration = (self.positions[-1] + 1) / fps
         self.width, self.height = self._first_image_size()
 
-    def info(self) -> VideoInfo:
-        """Measure the folder. Its last frame lasts one interval, even after a gap."""
-        measured = super().info()
-        duration = min(measured.duration, round(self.duration, 6))
-        return replace(measured, duration=duration, fps=measured.frames / duration)
+    def _last_frame_seconds(self, last_interval: float) -> float:
+        """Return one frame interval, even after a gap in the numbering."""
+        return 1 / self.fps
 
     def _first_image_size(self) -> tuple[int, int]:
         for path in self.image_paths:

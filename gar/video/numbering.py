@@ -12,7 +12,7 @@ from statistics import median_low
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
 from gar.video.clock import LONGEST_GAP
-from gar.video.images import list_images
+from gar.video.images import IMAGE_SUFFIXES
 
 # A whole or a decimal number in a name, such as 0012 or 0.48.
 NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
@@ -52,17 +52,18 @@ class NumberedFrames:
     @classmethod
     def of(cls, folder: Path, fps: float) -> "NumberedFrames":
         """Read the names in ``folder``, whose frames follow each other at ``fps``."""
-        frames = cls(list_images(folder))
-        frames._warn_of_unread_formats(folder)
+        files = list_folder(folder)
+        frames = cls([path for path in files if path.suffix.lower() in IMAGE_SUFFIXES])
+        frames._warn_of_unread_formats(files)
         frames._drop_second_formats()
         frames._drop_strays()
         _refuse_mixed_series(folder, frames.paths)
         frames._place(fps)
         return frames
 
-    def _warn_of_unread_formats(self, folder: Path) -> None:
+    def _warn_of_unread_formats(self, files: list[Path]) -> None:
         stems = {path.stem for path in self.paths}
-        images = [path for path in list_folder(folder) if path.suffix.lower() in UNREAD_SUFFIXES]
+        images = [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]
         unread = [path for path in images if path.stem not in stems]
         self._warn_of(unread, "that format is not read; save the frames as JPEG or PNG")
 

@@ -156,20 +156,16 @@ class Source:
 
     def info(self) -> VideoInfo:
         """Measure the video by reading every frame, as headers are often wrong."""
-        regular_interval = 1 / self.fps
         count = 0
         last_time = 0.0
-        last_interval = regular_interval
+        last_interval = 1 / self.fps
         for frame in self.frames():
             count += 1
             if frame.time != last_time:
                 last_interval = frame.time - last_time
             last_time = frame.time
 
-        # The last frame is taken to be shown for as long as the one before it.
-        if abs(last_interval * self.fps - 1) < INTERVAL_TOLERANCE:
-            last_interval = regular_interval
-        duration = last_time + last_interval
+        duration = last_time + self._last_frame_seconds(last_interval)
         return VideoInfo(
             frames=count,
             width=self.width,
@@ -178,6 +174,11 @@ class Source:
             fps=count / duration,
             warnings=self.warnings,
         )
+
+    def _last_frame_seconds(self, last_interval: float) -> float:
+        """Return how long the last frame is shown, which is as long as the one before it."""
+        is_regular = abs(last_interval * self.fps - 1) < INTERVAL_TOLERANCE
+        return 1 / self.fps if is_regular else last_interval
 
 
 class _Lookahead:
