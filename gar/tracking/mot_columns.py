@@ -97,7 +97,7 @@ class Columns:
     def of_header(cls, header: Row) -> "Columns | None":
         """The columns that a row names, or None if it does not name the four of a box."""
         places = named_places(header)
-        layout = next((names for names in BOX_LAYOUTS if places.keys() >= set(names)), None)
+        layout = box_layout(places)
         if layout is None:
             return None
 
@@ -136,6 +136,11 @@ class Columns:
             x -= third / 2
             y -= fourth / 2
         return x, y, x + third, y + fourth
+
+
+def box_layout(places: dict[str, int]) -> tuple[str, ...] | None:
+    """Return the first of ``BOX_LAYOUTS`` whose four columns all have a place."""
+    return next((names for names in BOX_LAYOUTS if places.keys() >= set(names)), None)
 
 
 def named_places(header: Row) -> dict[str, int]:

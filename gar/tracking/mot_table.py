@@ -12,12 +12,12 @@ from gar.core.cells import Row, is_number
 from gar.core.errors import bad_input
 from gar.core.tables import MIN_DATA_CELLS, iter_rows
 from gar.tracking.mot_columns import (
-    BOX_LAYOUTS,
     FEWEST_COLUMNS,
     FORMAT,
     MOT_ORDER,
     RESULT_COLUMNS,
     Columns,
+    box_layout,
     named_places,
 )
 
@@ -210,9 +210,8 @@ def starts_like_tracks(path: Path) -> bool:
         places = named_places(row)
         if {"video", "time", "class"} <= places.keys():
             return False
-        names_a_box = any(places.keys() >= set(layout) for layout in BOX_LAYOUTS)
         starts_with_numbers = sum(map(is_number, row.cells[:FEWEST_COLUMNS])) == FEWEST_COLUMNS
-        if names_a_box or starts_with_numbers:
+        if box_layout(places) or starts_with_numbers:
             return True
     return False
 
