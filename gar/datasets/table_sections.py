@@ -8,7 +8,7 @@ from gar.core.cells import Row, is_clock_time, is_number
 from gar.core.errors import bad_input
 from gar.core.progress import notice
 from gar.core.tables import read_rows
-from gar.core.time_units import TimeColumn, split_heading
+from gar.core.time_units import SPELLINGS, TimeColumn, names_time_unit, split_heading
 from gar.datasets.table_videos import TableVideos
 from gar.video.opening import VIDEO_SUFFIXES
 
@@ -18,7 +18,10 @@ COLUMNS = ("video", "time", "label")
 USED_COLUMNS = (*COLUMNS, "split")
 
 UNIT_COLUMN = re.compile(r"(time[ _])?units?|min(ute)?s?|hours?", re.IGNORECASE)
-UNIT_IN_TITLE = re.compile(r"\bin (ms|milliseconds|min|minutes|hours|frames)\b", re.IGNORECASE)
+"""A column that names the unit, or holds a larger part of the time. ``h`` may be a height."""
+
+UNIT_IN_TITLE = re.compile(r"\bin (ms\b|\w{3,})")
+"""The word that a title may give as a unit. Other short ones, as in "in US", seldom are."""
 
 
 @dataclass
@@ -90,12 +93,18 @@ def read_sections(path: Path) -> tuple[list[Section], list[Row]]:
     return sections, remarks
 
 
+def _names_other_unit(title: str) -> bool:
+    """Tell whether a title says "in minutes", or gives any other unit of time but seconds."""
+    words = UNIT_IN_TITLE.findall(title.casefold())
+    return any(names_time_unit(word) and word not in SPELLINGS["seconds"] for word in words)
+
+
 def warn_of_other_units(section: Section, titles: list[Row]) -> None:
     """Warn if a title or another column seems to give the times a unit that is not used."""
     if section.time.stated_unit or not section.rows:
         return
     hints = [heading for heading in section.headings if UNIT_COLUMN.fullmatch(heading)]
-    hints += [cell for title in titles for cell in title.cells if UNIT_IN_TITLE.search(cell)]
+    hints += [cell for title in titles for cell in title.cells if _names_other_unit(cell)]
     if hints:
         cause = f"'{hints[0]}' is not used, and the times are read as seconds"
         fix = "Give another unit in their heading, as in 'time (min)'."

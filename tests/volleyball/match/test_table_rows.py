@@ -9,6 +9,7 @@ from gar.volleyball.match.table_rows import rows_of_video
         ("time,unit,label\n0.5,min,left_set\n", "unit"),
         ("Minute,time,label\n1,2.5,left_set\n", "Minute"),
         ("Times in minutes\ntime,label\n0.5,left_set\n", "Times in minutes"),
+        ("Times in Mins\ntime,label\n0.5,left_set\n", "Times in Mins"),
         ("Times in ms\nvideo,time,label\na.mp4,500,left_set\n", "Times in ms"),
     ],
 )
@@ -21,9 +22,13 @@ def test_a_unit_outside_the_heading_of_the_times_gets_a_warning(tmp_path, capsys
     assert f"'{hint}' is not used" in capsys.readouterr().err
 
 
-def test_a_title_that_agrees_with_the_heading_gets_no_warning(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("title", "heading"),
+    [("Times in minutes", "time (min)"), ("Times in seconds", "time"), ("Final in US", "time")],
+)
+def test_a_title_that_agrees_with_the_heading_gets_no_warning(tmp_path, capsys, title, heading):
     path = tmp_path / "labels.csv"
-    path.write_text("Times in minutes\ntime (min),label\n0.5,left_set\n")
+    path.write_text(f"{title}\n{heading},label\n0.5,left_set\n")
 
     rows_of_video(path, "a.mp4")
 
