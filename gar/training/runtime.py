@@ -4,6 +4,7 @@ import atexit
 import math
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
@@ -24,6 +25,13 @@ from gar.core.errors import GarError, bad_input
 from gar.core.pools import run_ahead
 from gar.core.progress import notice
 from gar.training.waiting import WaitMonitor
+
+LEAVING_PAUSE = 0.2
+"""Seconds in which gloo's threads can free the tensors of the last exchange.
+
+They need Python's global lock for that. Older versions of torch hold the lock while they wait for
+those threads to end, so a process that left its group at once could hang for ever.
+"""
 
 PROCESS_TIMEOUT = timedelta(days=1)
 """How long a process waits for the others. They can take hours to fill the cache."""
@@ -316,4 +324,5 @@ def _start_accelerator(device: torch.device) -> Accelerator:
 
 def _leave_process_group() -> None:
     if torch.distributed.is_initialized():
+        time.sleep(LEAVING_PAUSE)
         torch.distributed.destroy_process_group()

@@ -47,3 +47,27 @@ def test_two_processes_score_each_clip_once(simulated, box_run, tmp_path, gar):
     assert two["mca"] == one["mca"]
     predictions_of_one = (tmp_path / "one/predictions.csv").read_text()
     assert (tmp_path / "two/predictions.csv").read_text() == predictions_of_one
+
+
+JOIN_AND_LEAVE = """
+import faulthandler, os
+from torch import distributed
+from gar.training.runtime import _leave_process_group
+
+faulthandler.dump_traceback_later(60, exit=True)
+rank = int(os.environ["RANK"])
+for attempt in range(20):
+    store = f"file://{os.getcwd()}/{attempt}"
+    distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+    distributed.all_gather_object([None, None], [])
+    _leave_process_group()
+"""
+
+
+def test_a_process_can_leave_its_group_straight_after_an_exchange(tmp_path):
+    (tmp_path / "leave.py").write_text(JOIN_AND_LEAVE)
+
+    command = [*TORCHRUN, *TWO_LOCAL_PROCESSES, "leave.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
