@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -159,8 +160,9 @@ def _with_leads(rows: Sequence[dict[str, Any]], leader: str) -> list[dict[str, A
     return result
 
 
-def _formatted(value: Any) -> Any:
-    return f"{value:.3g}" if isinstance(value, float) else value
+def _rounded(value: Any) -> Any:
+    """Keep three digits of a float. It stays a number, since a CSV marks the text "-1" as text."""
+    return Decimal(f"{value:.3g}") if isinstance(value, float) else value
 
 
 def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
@@ -168,13 +170,13 @@ def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
 
     Example:
         >>> cells([{"method": "fastica", "mcc": 0.66149}])
-        (['method', 'mcc'], [['fastica', '0.661']])
+        (['method', 'mcc'], [['fastica', Decimal('0.661')]])
     """
     present = {name for row in rows for name in row}
     header = [name for name in COLUMNS if name in present]
     body = []
     for row in rows:
-        body.append([_formatted(row.get(name)) for name in header])
+        body.append([_rounded(row.get(name)) for name in header])
     return header, body
 
 

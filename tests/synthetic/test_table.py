@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,21 @@ def test_leads_are_paired_by_seed_and_pooled_over_scenarios(monkeypatch):
     assert one["worst_mcc"] == pytest.approx(0.1)
     for row, lead in [(one, 0.01), (three, 0.03), (both, 0.02)]:
         assert [row["lead_low"], row["lead"], row["lead_high"]] == pytest.approx([lead] * 3)
+
+
+def test_a_negative_lead_is_a_number_in_the_csv(monkeypatch):
+    def identify(experiment):
+        return {"mcc": 0.5 if experiment.model.infer_support else 0.75}
+
+    monkeypatch.setattr("gar.synthetic.table.identify", identify)
+    Path("table.yaml").write_text(
+        "seeds: [1, 2]\nlead_of: interlatent-inferred\nscenarios:\n"
+        "  -1 missing: {overrides: [], methods: [interlatent-inferred, tdrl]}\n"
+    )
+
+    build_table("table.yaml", [], Path("out"))
+
+    with Path("out/table.csv").open(encoding="utf-8-sig") as lines:
+        tdrl = list(csv.DictReader(lines))[1]
+    assert tdrl["lead"] == "-0.25"
+    assert tdrl["scenario"] == "'-1 missing"
