@@ -38,9 +38,14 @@ def resize_image(image: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(image, (width, height), interpolation=interpolation)
 
 
+def is_image(path: Path) -> bool:
+    """Tell by its suffix whether a file is an image that gar reads."""
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
 def list_images(folder: Path) -> list[Path]:
     """List the images of a folder, sorted by the numbers in their names."""
-    return [path for path in list_folder(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    return [path for path in list_folder(folder) if is_image(path)]
 
 
 def image_size(path: Path) -> tuple[int, int]:

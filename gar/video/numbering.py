@@ -12,7 +12,7 @@ from statistics import median_low
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
 from gar.video.clock import LONGEST_GAP
-from gar.video.images import IMAGE_SUFFIXES
+from gar.video.images import is_image
 
 # A whole or a decimal number in a name, such as 0012 or 0.48.
 NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
@@ -53,7 +53,7 @@ class NumberedFrames:
     def of(cls, folder: Path, fps: float) -> "NumberedFrames":
         """Read the names in ``folder``, whose frames follow each other at ``fps``."""
         files = list_folder(folder)
-        frames = cls([path for path in files if path.suffix.lower() in IMAGE_SUFFIXES])
+        frames = cls([path for path in files if is_image(path)])
         frames._warn_of_unread_formats(files)
         frames._drop_second_formats()
         frames._drop_strays()
