@@ -13,7 +13,7 @@ from gar.core.hashing import hash_of
 from gar.core.tensors import digest
 from gar.datasets.box_sources import box_source
 from gar.datasets.clips import Clip
-from gar.datasets.footage import FrameFiles
+from gar.datasets.footage import FrameFiles, VideoSteps
 from gar.datasets.settings import DataSettings
 from gar.recognition.info import ModelInfo
 from gar.recognition.model import Recogniser
@@ -61,10 +61,12 @@ def _clip_inputs(clips: Sequence[Clip], info: ModelInfo, data: DataSettings) -> 
     sources = [box_source(clip, data) for clip in clips]
     labels = [(clip.name, clip.video, clip.time, clip.label, clip.split) for clip in clips]
 
-    filmed = []
+    footages = []
     for clip, source in zip(clips, sources, strict=True):
         if info.actors.backbone is not None or source in SOURCES_THAT_READ_FRAMES:
-            filmed.append(clip)
+            footages.append(clip.footage)
+        if clip.ball_footage is not None:
+            footages.append(clip.ball_footage)
 
     detector = _local_weights(info.actors.detector.name) if "detected" in sources else None
     return {
@@ -72,7 +74,7 @@ def _clip_inputs(clips: Sequence[Clip], info: ModelInfo, data: DataSettings) -> 
         "boxes": hash_of([_boxes(clip) for clip in clips], detector),
         "ball": hash_of([clip.ball for clip in clips]),
         "features": hash_of([clip.features for clip in clips]),
-        "frames": hash_of(_frames(filmed)),
+        "frames": hash_of(_frames(footages)),
     }
 
 
@@ -83,11 +85,10 @@ def _boxes(clip: Clip) -> Any:
     return [tracks.boxes, tracks.visible, tracks.actions, clip.aspect]
 
 
-def _frames(clips: Sequence[Clip]) -> list[str | None]:
+def _frames(footages: Sequence[FrameFiles | VideoSteps | None]) -> list[str | None]:
     sample_video = cache(_sample_video)  # many clips share one video
     samples: list[str | None] = []
-    for clip in clips:
-        footage = clip.footage
+    for footage in footages:
         if footage is None:
             samples.append(None)
         elif isinstance(footage, FrameFiles):

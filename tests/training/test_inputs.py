@@ -76,6 +76,13 @@ def test_a_change_counts_only_if_the_run_reads_it(simulated, data, change, overr
     assert changed_inputs(inputs_of(simulated, override), inputs_of(data, override)) == expected
 
 
+@pytest.mark.parametrize(("source", "expected"), [("tracked", ["frames"]), ("annotated", [])])
+def test_a_frame_that_only_the_ball_s_tracker_reads_is_a_change(simulated, data, source, expected):
+    (data / "videos/1/50/53.jpg").unlink()  # the actors are seen in frames 45, 50 and 55
+    overrides = ["actors.ball={}", "data.boxes=detected", f"data.ball_source={source}"]
+    assert changed_inputs(inputs_of(simulated, *overrides), inputs_of(data, *overrides)) == expected
+
+
 def test_a_replaced_video_is_a_change():
     table = write(Path("labels.csv"), "video,time,label\na.mp4,0.2,rise\na.mp4,0.6,fall\n")
     settings = "data.split={train: [a.mp4]}"
