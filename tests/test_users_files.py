@@ -243,3 +243,4 @@ def test_a_killed_replacement_leaves_the_earlier_run_whole_and_resumes(gar, simu
     assert "Resuming" in gar(*command).err
     assert (OUT / "model.safetensors").read_bytes() != earlier[OUT / "model.safetensors"]
     assert "finished run" in gar(*command).error
+    assert "resume it without --overwrite" in gar(*command, "--overwrite").err

@@ -95,6 +95,8 @@ def test(
     title = _title(result)
     if "ball_clips" in result:
         title += f", {result['ball_clips']} of them with the ball"
+    if detector_noise:
+        title += ", with a detector's errors imitated on the boxes"
     lines = [title, *accuracy_lines(result, result["sport"])]
     if context:
         lines += ["With rally context:", *accuracy_lines(result["context"], result["sport"])]

@@ -119,7 +119,7 @@ def override_tree(overrides: Sequence[str]) -> Tree:
         key_path, equals_sign, text = override.partition("=")
         if not equals_sign or not key_path:
             raise bad_input(override, "this is not an override", "Write it as key.path=value.")
-        value = parse_yaml(text, override)
+        value = parse_yaml(text, override, "Correct it, and quote an override that has spaces.")
         keys = key_path.strip().split(".")
         for key in reversed(keys):
             value = {key: value}

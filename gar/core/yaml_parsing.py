@@ -58,7 +58,7 @@ def _tidy_white_space(text: str) -> str:
     return _TRAILING_SPACE.sub("", text)
 
 
-def parse_yaml(text: str, source: Path | str) -> Any:
+def parse_yaml(text: str, source: Path | str, fix: str = "Correct it.") -> Any:
     """Return the value that ``text`` holds. Errors name ``source`` as the text's origin.
 
     Example:
@@ -72,4 +72,4 @@ def parse_yaml(text: str, source: Path | str) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark else None
         cause = f"this is not valid YAML ({problem})"
-        raise bad_input(source, cause, "Correct it.", line) from error
+        raise bad_input(source, cause, fix, line) from error

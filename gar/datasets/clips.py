@@ -70,6 +70,11 @@ class Clip:
         """Whether the clip has a ball that is in sight at some time."""
         return self.ball is not None and bool(np.isfinite(self.ball).any())
 
+    def lacks_input(self, for_backbone: bool) -> bool:
+        """Whether it has no frames, although a backbone or the detector would need them."""
+        needs_frames = self.features is None and (for_backbone or self.tracks is None)
+        return needs_frames and self.footage is None
+
 
 @dataclass
 class Dataset:
@@ -145,7 +150,8 @@ class Dataset:
 
     def note_missing_frames(self, clip: Clip) -> None:
         """Note a clip that has some of its image files, but not all."""
-        footage = clip.footage
-        if isinstance(footage, FrameFiles) and footage.missing:
-            fault = f"is missing {footage.missing} of its {len(footage.names)} frames"
-            self.notes.append(f"{footage.folder}: clip {clip.name} {fault}")
+        kinds = {"frames": clip.footage, "frames for following the ball": clip.ball_footage}
+        for frames, footage in kinds.items():
+            if isinstance(footage, FrameFiles) and footage.missing:
+                fault = f"is missing {footage.missing} of its {len(footage.names)} {frames}"
+                self.notes.append(f"{footage.folder}: clip {clip.name} {fault}")

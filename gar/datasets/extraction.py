@@ -26,7 +26,7 @@ from gar.core.tensors import digest
 from gar.datasets.ball_paths import BallFinder
 from gar.datasets.cache import Cache
 from gar.datasets.clips import Clip
-from gar.datasets.footage import FrameFiles, VideoSteps
+from gar.datasets.footage import FrameFiles, VideoSteps, has_gaps
 from gar.datasets.settings import DataSettings
 from gar.detection.lazy import LazyHubDetector
 from gar.features.appearance import AppearanceExtractor, Images
@@ -98,11 +98,28 @@ class Extraction:
         return f" ({self.failures[0]})" if self.failures else ""
 
     @property
-    def left_out_warnings(self) -> list[str]:
-        """A warning for a report, if any clip could not be read."""
+    def warnings(self) -> list[str]:
+        """What a report must say of clips that could not be read, or only in part."""
         failed = len(self.failures)
+        if not failed:
+            return self.gap_warnings
         total = failed + len(self.ready)
-        return [f"{failed} of {total} clips could not be read and are left out"] if failed else []
+        return [f"{failed} of {total} clips could not be read and are left out", *self.gap_warnings]
+
+    @property
+    def gap_warnings(self) -> list[str]:
+        """A warning if ready clips lack image files in which their actors or ball were sought."""
+        footages = {
+            "actors": [ready.clip.footage for ready in self.ready if ready.key is not None],
+            "ball": [ready.clip.ball_footage for ready in self.ready],
+        }
+        warnings = []
+        for subject, of_each_clip in footages.items():
+            lacking = sum(map(has_gaps, of_each_clip))
+            if lacking:
+                share = f"{lacking} of {len(self.ready)} clips"
+                warnings.append(f"{share} lack some of the frames that should show their {subject}")
+        return warnings
 
     @cached_property
     def empty(self) -> list[Clip]:

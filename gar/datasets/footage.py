@@ -106,6 +106,11 @@ class VideoSteps:
         return [fingerprints(self.path, self.fps), self.time, self.offsets, self.fps, self.reader]
 
 
+def has_gaps(footage: FrameFiles | VideoSteps | None) -> bool:
+    """Whether these are image files, of which some are not there."""
+    return isinstance(footage, FrameFiles) and footage.missing > 0
+
+
 def numbered_images(folder: Path, prefix: str = "") -> dict[int, str]:
     """The names of a folder's images by frame number, where a name is ``<prefix><number>.jpg``."""
     if not folder.is_dir():

@@ -97,7 +97,7 @@ def inspect_dataset(path: Path, settings: InspectionSettings) -> dict[str, Any]:
 
 def _clips_without_frames(dataset: Dataset, actors: ActorSettings) -> list[str]:
     """One message for all the clips that a backbone could not see, if there is a backbone."""
-    lacking = sum(clip.footage is None and clip.features is None for clip in dataset.clips)
+    lacking = sum(clip.lacks_input(for_backbone=True) for clip in dataset.clips)
     if actors.backbone is None or not lacking:
         return []
     share = f"{lacking} of {len(dataset.clips)} clips"

@@ -13,9 +13,16 @@ from gar.core.files import read_json, write_json, write_text
 from gar.core.outputs import Origin, OutputFolder
 from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
+from gar.datasets.opening import open_dataset
 from gar.datasets.simulated import is_simulated
-from gar.datasets.splits import check_split
-from gar.evaluation.benchmark_table import HIDDEN_SHARES, condition_lines, summarise, table
+from gar.datasets.splits import check_split, in_split
+from gar.evaluation.benchmark_table import (
+    HIDDEN_SHARES,
+    condition_lines,
+    summarise,
+    table,
+    table_with_conditions,
+)
 from gar.evaluation.held_out import HeldOutSet, read_split, split_inputs
 from gar.evaluation.plots import plot_occlusion
 from gar.evaluation.report import report_folder
@@ -54,6 +61,8 @@ def run_benchmark(
     folders = _run_folders(list(seeded), out)
     outputs = _table_folder(out, data)
     outputs.check(overwrite)
+    for first_seed, *_ in seeded.values():
+        _check_can_be_tested(first_seed, data, split)
 
     rows = []
     occlusion_curves = {}
@@ -63,20 +72,31 @@ def run_benchmark(
             notice(f"{name}, seed {seed}")
             runs.append(_measure(config, data, folders[name] / f"seed{seed}", split, overwrite))
         row = summarise(name, runs, versions[0].published_mca)
-        rows.append({**row, **_conditions(runs), "simulated": is_simulated(data)})
+        row |= _conditions(runs)
+        rows.append({**row, "overrides": list(overrides), "simulated": is_simulated(data)})
         occlusion_curves[name] = np.array([run["hidden"] for run in runs])
 
     any_config = seeded[configs[0]][0]
     if Runtime(any_config.runtime).is_main:
         title = _title(data, split, rows[0])
-        header, cells = table(rows)
-        parts = [title, markdown_table(header, cells), "\n".join(condition_lines(rows))]
+        parts = [title, markdown_table(*table(rows)), "\n".join(condition_lines(rows))]
         page = "\n\n".join(part.rstrip() for part in parts) + "\n"
         with outputs.replacing(keep_earlier=True) as staging:
-            write_csv(staging / CSV_FILE, header, cells)
+            write_csv(staging / CSV_FILE, *table_with_conditions(rows))
             write_text(staging / MARKDOWN_FILE, page)
             plot_occlusion(staging / PLOT_FILE, HIDDEN_SHARES, occlusion_curves, title)
     return rows
+
+
+def _check_can_be_tested(config: TrainConfig, data: Path, split: str) -> None:
+    """Refuse a split with nothing to test on, before any training."""
+    dataset = open_dataset(data, config.data, config.actors)
+    dataset.check()
+    clips = [clip for clip in dataset.clips if in_split(clip, split)]
+    has_backbone = config.actors.backbone is not None
+    if all(clip.lacks_input(has_backbone) for clip in clips):
+        cause = f"its {split} clips have no frames" if clips else f"it has no {split} clips"
+        raise bad_input(data, cause, "Choose another split, or set data.split.")
 
 
 def _table_folder(out: Path, data: Path) -> OutputFolder:
@@ -105,6 +125,7 @@ def _conditions(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Return what the runs of one config were scored on, and every warning about them."""
     keys = ("label_set", "classes", "box_sources", "annotations")
     conditions = {key: runs[0][key] for key in keys}
+    conditions["ball_clips"] = runs[0].get("ball_clips")
     warnings = [warning for run in runs for warning in run["warnings"]]
     return {**conditions, "warnings": list(dict.fromkeys(warnings))}
 

@@ -1,5 +1,7 @@
 """The table of a benchmark, with one row for each config."""
 
+import shlex
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,9 @@ from gar.training.annotations import describe_annotations
 
 HIDDEN_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 """The shares of the actors that are occluded, for the plot of accuracy against occlusion."""
+
+CODE_INDENT = "    "
+"""Markdown shows a block with this indentation as it is, whatever a user has typed in it."""
 
 Row = dict[str, Any]
 
@@ -68,17 +73,47 @@ def _rounded(value: Any) -> Any:
 
 def table(rows: Sequence[Row]) -> tuple[list[str], list[list[Any]]]:
     """Return the header and the cells of the table."""
-    lines = [_columns(row) for row in rows]
+    return _header_and_cells([_columns(row) for row in rows])
+
+
+def table_with_conditions(rows: Sequence[Row]) -> tuple[list[str], list[list[Any]]]:
+    """Return the same for a spreadsheet, which has no list under its table."""
+    return _header_and_cells([_columns(row) | _condition_columns(row) for row in rows])
+
+
+def _condition_columns(row: Row) -> dict[str, Any]:
+    return {
+        "clips": row["clips"],
+        "simulated": "yes" if row["simulated"] else "no",
+        "labels": row["label_set"],
+        "classes": row["classes"],
+        "overrides": shlex.join(row["overrides"]),
+        "warnings": "; ".join(row["warnings"]),
+    }
+
+
+def _header_and_cells(lines: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
     return list(lines[0]), [list(line.values()) for line in lines]
 
 
 def condition_lines(rows: Sequence[Row]) -> list[str]:
-    """Return a list, to go under the table, of each row's labels, inputs and warnings."""
+    """Return what goes under the table: each row's inputs and warnings, and the overrides."""
     lines = []
     for row in rows:
         labels = f"{row['label_set']} labels in {row['classes']} classes"
         sources = describe_box_sources(row["box_sources"])
         lines.append(f"- {row['config']}: {labels}; clips by the source of their boxes: {sources}")
         lines.append(f"  - Annotations: {describe_annotations(**row['annotations'])}")
+        if row["ball_clips"] is not None:
+            lines.append(f"  - Clips with the ball in sight: {row['ball_clips']} of {row['clips']}")
         lines += [f"  - Warning: {warning}" for warning in row["warnings"]]
+
+    overrides = shlex.join(rows[0]["overrides"])
+    if overrides:
+        lines += [
+            "",
+            "Every config has these overrides:",
+            "",
+            textwrap.indent(overrides, CODE_INDENT),
+        ]
     return lines

@@ -147,7 +147,7 @@ def _clips_of_split(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]
 
 def _warnings(info: ModelInfo, extraction: Extraction) -> list[str]:
     warnings = [f"in training, {warning}" for warning in info.warnings]
-    warnings += extraction.left_out_warnings
+    warnings += extraction.warnings
     if extraction.empty:
         warnings.append(_empty_clips_warning(extraction))
 

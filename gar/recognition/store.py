@@ -57,6 +57,9 @@ def model_file(model: ModelPath) -> Path:
         return path
     if not (path / MODEL_FILE).exists():
         fix = "If it is a run, finish it by training into it again."
+        inner_model = min(path.glob(f"*/{MODEL_FILE}"), default=None)
+        if inner_model is not None:
+            fix = f"Name one of the runs in it, such as {inner_model.parent}."
         raise bad_input(path, f"this folder has no {MODEL_FILE}", fix)
     return path / MODEL_FILE
 

@@ -108,7 +108,11 @@ def check_anyone_is_found(extraction: Extraction, split: str, info: ModelInfo, p
         return
 
     sport = info.actors.detector.players_sport()
-    if not needs_detector(clips):
+    if all(clip.track_source for clip in clips):
+        fix = (
+            "Check that the tracks have these clips, under the numbers of their videos and frames."
+        )
+    elif not needs_detector(clips):
         fix = "Check their boxes or features."
     elif sport.player_classifier() is None:
         fix = "Check the detector: a person counts only while their scores are above 0.5."

@@ -105,7 +105,7 @@ def train(
             runtime.wait_for_everyone()
             with closing(Checkpointer(runtime, training.work)) as checkpointer:
                 model, chosen = _follow_protocol(setup, extraction, checkpointer)
-        model.info = model.info.model_copy(update={"warnings": extraction.left_out_warnings})
+        model.info = model.info.model_copy(update={"warnings": extraction.warnings})
         if needs_detector(clips):
             model.info = model.info.model_copy(update={"plugins": plugins.names})
         if runtime.is_main:
@@ -129,7 +129,8 @@ def _extract(
         raise bad_input(setup.dataset.path, cause, "gar inspect lists its problems.")
     check_anyone_is_found(extraction, "train", setup.info, setup.dataset.path)
 
-    for warning in mixed_source_warnings(count_box_sources(extraction, setup.config.data)):
+    box_sources = count_box_sources(extraction, setup.config.data)
+    for warning in [*extraction.gap_warnings, *mixed_source_warnings(box_sources)]:
         notice(f"Warning: {warning}")
     if filler.ball_finder is not None:
         found = sum(ready.clip.shows_ball for ready in extraction.ready)

@@ -86,7 +86,10 @@ class Training:
         folder = self.outputs.path
         rmtree(folder / NEXT_RUN, ignore_errors=True)
         if self.work != folder:
-            notice(f"Training in {self.work}, until the new run can replace the earlier one")
+            notice(
+                f"Training in {self.work}, until the new run can replace the earlier one. "
+                "If it is stopped, resume it without --overwrite, which would start it again."
+            )
             self.run.write(self.work)
             return
 
@@ -185,7 +188,7 @@ def _plan(outputs: OutputFolder, run: RunRecord, overwrite: bool, resume: bool) 
         raise bad_input(folder, f"it holds a run with {difference}", OTHER_OUT)
     if earlier.finished and not resume:
         raise bad_input(folder, "it holds a finished run", OTHER_OUT)
-    notice(f"Resuming {folder}")
+    notice(f"Reusing {folder}" if earlier.finished else f"Resuming {folder}")
     run = run._replace(first_version=earlier.first_version)
     if not earlier.inputs:
         notice(

@@ -82,7 +82,7 @@ def difference_between(earlier: RunRecord, run: RunRecord) -> str | None:
     if keys:
         return f"other settings ({', '.join(keys[:KEYS_NAMED])})"
     if earlier.clips != run.clips:
-        return "other clips, or another detector or tracker"
+        return "other clips or labels, or another detector or tracker"
     changed = changed_inputs(earlier.inputs, run.inputs)
     return f"other {' and '.join(changed)}" if changed else None
 

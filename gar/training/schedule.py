@@ -27,7 +27,7 @@ class Schedule(Settings):
 
     accumulate: PositiveInt = 1
     """The number of micro-batches in which each process takes its share of a batch. More of them
-    save memory, and do not change the result."""
+    save memory. They change the result only with ``actors.backbone.train_norms``."""
 
     optimizer: Literal["adamw", "muon"] = "adamw"
     """With ``muon``, Muon trains the matrices of attention layers and AdamW trains the rest."""

@@ -35,7 +35,7 @@ from gar.volleyball.ball_files import read_ball_text
 from gar.volleyball.labels import LABELS
 from gar.volleyball.sport import VOLLEYBALL
 from gar.volleyball.track_files import ClipTracks, read_track_text
-from gar.volleyball.track_pickle import PickledTracks, assign_actions
+from gar.volleyball.track_pickle import PickledTracks, assign_actions, check_axes
 
 # fmt: off
 OFFICIAL_SPLIT = {
@@ -213,6 +213,7 @@ class _Reader:
             clip.track_source = "pickle"
             found = self.pickled.read(int(clip.video), key, frames)
             if found is not None:
+                check_axes(found.tracks, annotated, self.pickled.path, clip.name)
                 assign_actions(found.tracks, annotated)
             self._take(clip, found, self.pickled.path)
         elif self.has_given_tracks:

@@ -108,6 +108,19 @@ class PickledTracks:
         return bad_input(self.path, f"cannot read these tracks ({cause})", fix)
 
 
+def check_axes(tracks: Tracks, annotated: Tracks, path: Path, clip: str) -> None:
+    """Refuse a pickle's ``tracks`` if most ``annotated`` players fit only with x and y swapped."""
+    key_step = len(tracks.boxes) // 2
+    boxes = tracks.boxes[key_step]
+    players = annotated.boxes[key_step]
+    is_found = (iou(boxes, players) >= SAME_PLAYER_IOU).any(0)
+    is_found_when_swapped = (iou(boxes[:, XY_FROM_YX], players) >= SAME_PLAYER_IOU).any(0)
+    gained = is_found_when_swapped.sum() - is_found.sum()
+    if gained > len(players) / 2:
+        cause = f"the boxes of clip {clip} fit its players only with x and y swapped"
+        raise bad_input(path, cause, "Write each row as y1 x1 y2 x2, or as x1 y1 x2 y2 score.")
+
+
 def assign_actions(tracks: Tracks, annotated: Tracks) -> None:
     """Give each of a pickle's ``tracks`` the action of the ``annotated`` player that it follows.
 

@@ -208,3 +208,20 @@ def test_each_tool_is_its_command(tool, command):
 )
 def test_bad_input_exits_with_2_and_one_message(gar, arguments, message):
     assert message in gar(*arguments.split()).error
+
+
+def test_the_short_flag_shows_the_help(gar):
+    shown = gar("benchmark", "-h")
+    assert shown.code == 0
+    assert shown.out == gar("benchmark", "--help").out
+
+
+def test_an_override_that_the_shell_has_split_gets_the_advice_to_quote_it(gar):
+    outcome = gar("config", "volleyball", "actors.backbone.size=[72,", "128]")
+    assert "quote an override that has spaces" in outcome.error
+
+
+def test_the_summary_says_that_the_boxes_were_disturbed(gar, simulated, box_run):
+    command = ["test", "--model", box_run, "--data", simulated, "--out", "out"]
+    assert "a detector's errors" in gar(*command, "--detector-noise").out
+    assert "a detector's errors" not in gar(*command).out

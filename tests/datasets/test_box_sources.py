@@ -161,3 +161,22 @@ def test_a_detector_that_finds_nobody_in_half_the_real_clips_scores_below_60(rea
     assert result["clips"] == 1332
     assert result["box_sources"]["none"] == pytest.approx(666, abs=5)
     assert 45 < result["mca"] < 60
+
+
+def test_a_pickle_with_x_and_y_swapped_is_refused(simulated, box_run):
+    y_first = pickle.loads(write_pickle("right.pkl", simulated).read_bytes())
+    x_first = {
+        clip: {frame: rows[:, [1, 0, 3, 2]] for frame, rows in frames.items()}
+        for clip, frames in y_first.items()
+    }
+    write(Path("swapped.pkl"), pickle.dumps(x_first))
+
+    assert api.evaluate(box_run, simulated, tracks="right.pkl")["box_sources"] == {"pickle": 6}
+    with pytest.raises(api.GarError, match=r"swapped\.pkl: .* with x and y swapped.* y1 x1 y2 x2"):
+        api.evaluate(box_run, simulated, tracks="swapped.pkl")
+
+
+def test_tracks_that_have_none_of_the_clips_are_named_as_the_cause(simulated, box_run):
+    write(Path("names.pkl"), pickle.dumps({("4", "50"): {50: np.array([DIGGER])}}))
+    with pytest.raises(api.GarError, match="Check that the tracks have these clips"):
+        api.evaluate(box_run, simulated, tracks="names.pkl")

@@ -30,6 +30,12 @@ def test_inspect_lists_every_kind_of_problem(simulated, tmp_path, gar):
     assert not (tmp_path / "run").exists()
 
 
+def test_inspect_notes_a_copy_that_is_too_short_for_following_the_ball(simulated, gar):
+    problems = gar("inspect", simulated, "--config", "volleyball", "--json").json["problems"]
+    assert len(problems) == 24
+    assert "is missing 20 of its 31 frames for following the ball" in problems[0]
+
+
 @pytest.mark.parametrize(
     ("label", "overrides", "sport"),
     [

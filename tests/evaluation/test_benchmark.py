@@ -1,10 +1,14 @@
+import csv
+import shlex
+import shutil
 import statistics
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from gar.evaluation.benchmark_table import summarise, table
-from tests.support import TINY
+from tests.support import SMALL_BACKBONE, TINY
 from tests.training.runs import SAVE_EVERY_STEP, killed_at_first_classifier_step
 
 OURS = "volleyball-boxes"
@@ -47,6 +51,7 @@ def test_a_benchmark_keeps_published_figures_apart_and_reuses_its_runs(simulated
     again = gar(*command)
     assert again.json == rows
     assert "Training" not in again.err
+    assert "Resuming" not in again.err
 
 
 def test_two_configs_cannot_share_a_folder(simulated, gar, tmp_path):
@@ -81,3 +86,56 @@ def test_a_resumed_run_does_not_pass_its_last_part_off_as_its_time(simulated, ga
         gar(*command)
     (row,) = gar(*command, "--json").json
     assert row["seconds"] is None
+
+
+def test_both_tables_tell_of_the_overrides_and_of_missing_frames(simulated, gar):
+    data = shutil.copytree(simulated, Path("data"))
+    (data / "videos/1/25/24.jpg").unlink()
+    (data / "videos/4/50/49.jpg").unlink()
+    (data / "videos/4/75/77.jpg").unlink()  # only the ball's frames reach so far
+    overrides = [*TINY, *SMALL_BACKBONE, "actors.ball={frames: 5}", "data.boxes=annotated"]
+    options = ["--data", data, "--seeds", 1, "--out", "out", "--json"]
+    outcome = gar("benchmark", "volleyball", *overrides, *options)
+
+    (row,) = outcome.json
+    assert row["warnings"] == [
+        "in training, 1 of 18 clips lack some of the frames that should show their actors",
+        "in training, 1 of 18 clips lack some of the frames that should show their ball",
+        "1 of 6 clips lack some of the frames that should show their actors",
+        "2 of 6 clips lack some of the frames that should show their ball",
+    ]
+    assert "Warning: 1 of 18 clips lack some of the frames" in outcome.err
+
+    page = Path("out/benchmark.md").read_text()
+    assert all(warning in page for warning in row["warnings"])
+    assert f"Clips with the ball in sight: {row['ball_clips']} of 6" in page
+    assert shlex.split(page.splitlines()[-1]) == overrides
+
+    (line,) = csv.DictReader(Path("out/benchmark.csv").read_text("utf-8-sig").splitlines())
+    assert (line["clips"], line["simulated"], line["labels"]) == ("6", "yes", "original")
+    assert line["warnings"].split("; ") == row["warnings"]
+    assert shlex.split(line["overrides"]) == overrides
+
+
+@pytest.mark.parametrize(
+    ("config", "override", "cause"),
+    [
+        ("volleyball", "data.boxes=annotated", "its test clips have no frames"),
+        (OURS, "data.boxes=detected", "its test clips have no frames"),
+        (OURS, "data.split={train: [1]}", "it has no test clips"),
+    ],
+)
+def test_nothing_is_trained_that_could_not_be_tested(simulated, gar, config, override, cause):
+    data = shutil.copytree(simulated, Path("data"))
+    for frame in data.glob("videos/4/*/*.jpg"):
+        frame.unlink()
+    outcome = gar("benchmark", config, *TINY, override, "--data", data, "--out", "out")
+
+    assert cause in outcome.error
+    assert not Path("out").exists()
+
+
+def test_a_config_s_folder_in_place_of_a_model_points_to_its_run(simulated, box_run, gar):
+    run = shutil.copytree(box_run, Path("table/volleyball/seed0"))
+    outcome = gar("test", "--model", run.parent, "--data", simulated)
+    assert f"Name one of the runs in it, such as {run}." in outcome.error

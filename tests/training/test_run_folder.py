@@ -40,7 +40,7 @@ def test_a_run_is_not_resumed_after_a_label_has_changed(simulated, unfinished, t
     data = shutil.copytree(simulated, tmp_path / "data")
     annotations = data / "videos/1/annotations.txt"
     annotations.write_text(annotations.read_text().replace("pass", "set"))
-    with pytest.raises(GarError, match="other clips"):
+    with pytest.raises(GarError, match="other clips or labels"):
         train(tiny_config(), data, unfinished)
 
 
