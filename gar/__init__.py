@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gar.training.run import TrainResult
     from gar.volleyball.dataset import VolleyballDataset
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Detections",
     "Detector",

@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gar.detection.detector import Detector
     from gar.predictor import Predictor
     from gar.recognition.model import Recogniser
+    from gar.timeline.results import Prediction
     from gar.tracking.plugins import Plugins
     from gar.tracking.tracker import Tracker
     from gar.training.run import TrainResult
@@ -316,8 +318,8 @@ def score(
             run left there are reused. By default, nothing is written.
         video: The video of a ``.dvw`` file. By default it is the one that the file names, or the
             one of the same name beside it.
-        home: Where the home team of a ``.dvw`` file starts: left, right, near or far. By default it
-            is the side that fits the prediction better.
+        home: Where the home team of a ``.dvw`` file starts: left, right, near or far. A match with
+            a deciding set needs the side for each set, as in ``"left,right,left"``.
         options: Keywords of ``Predictor.predict``, such as ``court``, for every video.
 
     Returns:
@@ -346,7 +348,8 @@ def score(
         options["view"] = scouted.view(options.get("view", "auto"))
         (results,) = _folders_to_score_in(out, [scouted.path], table)
         notice(f"Video: {scouted.path}")
-        return scouted.score(scorer, model.predict(scouted.path, out=results, **options))
+        prediction = model.predict(scouted.path, out=results, **options)
+        return scouted.score(scorer, _with_remark_if_learned(prediction, model))
     if video is not None or home is not None:
         cause = "a table names its own videos and sides"
         raise bad_input(table, cause, "Leave out --video and --home, which are for a .dvw file.")
@@ -360,7 +363,8 @@ def score(
     predictions = []
     for number, (labelled, folder) in enumerate(zip(videos, folders, strict=True), start=1):
         notice(f"Video {number} of {len(videos)}: {labelled.name}")
-        predictions.append(model.predict(labelled.path, out=folder, **options))
+        prediction = model.predict(labelled.path, out=folder, **options)
+        predictions.append(_with_remark_if_learned(prediction, model))
     return scorer.score(videos, predictions)
 
 
@@ -418,10 +422,8 @@ def apply_corrections(
     file = None if table is None else as_path(table, "table")
     reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
     reviewed.check(overwrite, render)
-    if file is not None:
-        reviewed.correct(lambda review: import_file(review, file, read_labelled), keep_copy=True)
-    reviewed.write_outputs()
-    reviewed.write_videos(render)
+    change = None if file is None else partial(import_file, path=file, read=read_labelled)
+    reviewed.update(change, annotate=render)
 
     match = reviewed.match()
     return {
@@ -463,6 +465,13 @@ def _folders_to_score_in(
         # The table may be an earlier run's events.csv, which the user has corrected in place.
         ResultsFolder(folder).refuse_to_replace(table)
     return folders
+
+
+def _with_remark_if_learned(prediction: "Prediction", predictor: "Predictor") -> "Prediction":
+    known = predictor.model.info.videos.get(prediction.original.hash if prediction.original else "")
+    if known is not None and known.learned:
+        prediction.warnings.append("the model was trained on this video, so its score is too high")
+    return prediction
 
 
 def _check_is_predictor(model: object) -> None:

@@ -142,8 +142,7 @@ class Predictor:
         track_file = as_path(tracks, "tracks") if tracks else None
         outline = Court.parse(court) if court else None
         source = self._open(path, reader, fps)
-        if outline:
-            outline.check(source.width, source.height)
+        remarks = _remarks_on_options(source, outline, fps)
 
         folder = None if out is None else as_path(out, "out")
         rules = self._sport.match_rules()
@@ -155,6 +154,7 @@ class Predictor:
         with lock_directory(folder) if folder else nullcontext():
             job = self._job(source, track_file, outline)
             video, prediction = replace(job, folder=folder, view=given_view).run()
+            prediction.warnings[:0] = remarks
             for reel in reels:
                 if not reel.select(prediction.events):
                     prediction.warnings.append(f"no {reel.name} was found, so it has no reel")
@@ -191,12 +191,14 @@ class Predictor:
 
         track_file = as_path(tracks, "tracks") if tracks else None
         outline = Court.parse(court) if court else None
-        video = self._job(self._open(path, reader, fps), track_file, outline).track_everywhere()
+        source = self._open(path, reader, fps)
+        warnings = _remarks_on_options(source, outline, fps)
+        video = self._job(source, track_file, outline).track_everywhere()
         if not video.tracks.complete:
             raise KeyboardInterrupt
         encoding = encode_video(self.model, video, self._dtype, step)
 
-        warnings = video.warnings
+        warnings += video.warnings
         if not encoding.visible.any():
             warnings.append("nobody was found, so every latent is zero")
         for warning in warnings:
@@ -244,10 +246,7 @@ class Predictor:
         rate = fps or self.model.info.actors.fps
         if not 0 < rate < math.inf:
             raise bad_input(f"fps={fps}", "this is not a frame rate", "Give a number above 0.")
-        source = open_source(as_path(path, "path"), reader, rate)
-        if fps and not source.path.is_dir():
-            source.warn("--fps has no effect, because a video states its own times")
-        return source
+        return open_source(as_path(path, "path"), reader, rate)
 
     def _job(self, source: Source, track_file: Path | None, court: Court | None) -> VideoJob:
         self._announce(detects=track_file is None)
@@ -270,6 +269,14 @@ class Predictor:
             warnings = self.plugins.unused_warnings("because the tracks are given")
         for warning in warnings:
             notice(f"Warning: {warning}")
+
+
+def _remarks_on_options(source: Source, court: Court | None, fps: float | None) -> list[str]:
+    """Check the options against the video. These warnings are one run's, so they are not logged."""
+    remarks = [court.check(source.width, source.height)] if court else []
+    if fps and not source.path.is_dir():
+        remarks.append("--fps has no effect, because a video states its own times")
+    return [f"{source.path.name}: {remark}" for remark in remarks if remark]
 
 
 def _given_view(view: str) -> View | None:

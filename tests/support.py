@@ -21,6 +21,9 @@ TINY = [
 ]
 """Overrides with which any preset trains in a second or two."""
 
+BRIEF = [override for override in TINY if not override.startswith("model.")]
+"""The same for a model that starts from another, and so keeps its networks."""
+
 SMALL_BACKBONE = ["actors.frames=2", "actors.backbone={weights: random, size: [32, 32], stage: 1}"]
 
 BITS = 12
@@ -143,12 +146,24 @@ def blob_picture(time, seed=0):
     return image
 
 
-def moving_blobs(path, seconds, fps=25):
+def moving_blobs(path, seconds, fps=25, seed=0):
     """A video of ``blob_picture``."""
     times = [frame / fps for frame in range(round(seconds * fps))]
-    frames = ((time, blob_picture(time)) for time in times)
+    frames = ((time, blob_picture(time, seed)) for time in times)
     write_video(path, frames, fps)
     return path
+
+
+def leaks(folder, *secrets):
+    """The files under a folder, hidden ones too, in whose bytes any of these texts is."""
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    return [path for path in files if any(text.encode() in path.read_bytes() for text in secrets)]
+
+
+def packets_of(path):
+    """A video's coded frames, which a copy keeps and a conversion does not."""
+    with av.open(str(path)) as container:
+        return [bytes(packet) for packet in container.demux(video=0)]
 
 
 class BlobDetector:

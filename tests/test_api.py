@@ -6,6 +6,7 @@ import json
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,12 @@ import torch
 
 import gar
 from gar.datasets.opening import open_dataset
+from gar.detection.lazy import LazyHubDetector
+from gar.detection.settings import DetectorSettings
 from gar.recognition.store import save_model
-from tests.support import SMALL_BACKBONE, TINY, BlobDetector, moving_blobs, weight_gap
+from gar.tracking.pipeline import TrackingPipeline
+from gar.video.opening import open_source
+from tests.support import BLOBS, SMALL_BACKBONE, TINY, BlobDetector, moving_blobs, weight_gap
 from tests.training.runs import SAVE_EVERY_STEP, killed_at_first_classifier_step
 
 PRESET = "volleyball-boxes"
@@ -421,15 +426,45 @@ def test_a_plugin_that_is_not_needed_is_pointed_out(simulated, table, plugin, ca
 class Unsure(BlobDetector):
     def detect(self, image):
         boxes = super().detect(image).boxes
-        return gar.Detections(boxes, np.full(len(boxes), 0.5))
+        return gar.Detections(boxes, np.zeros(len(boxes)))
+
+
+class Modest(BlobDetector):
+    """Its people score 0.3, and it also gives a poor box."""
+
+    def detect(self, image):
+        boxes = [*super().detect(image).boxes, [0.4, 0.8, 0.45, 0.99]]
+        return gar.Detections(boxes, [0.3] * (len(boxes) - 1) + [0.1])
+
+
+@pytest.mark.parametrize("options", [{}, {"court": "0,0 1,0 1,1 0,1"}])
+def test_a_detector_s_scores_count_beside_its_best(table, options):
+    predictor = gar.load("bundled-boxes", detector=Modest(), players="everyone")
+    encoding = predictor.encode(table.parent / "first.mp4", **options)
+    assert encoding.visible.sum(1).tolist() == [BLOBS] * len(encoding.times)
+
+
+def test_the_player_filter_keeps_the_same_people_whatever_the_scale_of_the_scores(real):
+    settings = DetectorSettings(height=270)
+    own = LazyHubDetector(settings, torch.device("cpu"), torch.float32)
+    image = next(open_source(real / "footage/side_club.mp4").frames()).image
+    found = own.detect(image)
+
+    def players(scale):
+        scaled = gar.Detections(found.boxes, found.scores * scale)
+        detector = SimpleNamespace(detect=lambda _: scaled)
+        pipeline = TrackingPipeline(DetectorSettings(players="volleyball"), detector)
+        return pipeline.track_clip([image], [0.0], count=12).visible.sum()
+
+    assert players(0.4) == players(1) > 5
 
 
 def test_clips_that_are_all_empty_are_refused_with_the_likely_cause(train_with, table):
-    with pytest.raises(gar.GarError, match=r"nobody was found in any of its train.*above 0\.5"):
+    with pytest.raises(gar.GarError, match=r"nobody was found in any of its train.*the detector"):
         train_with("run", detector=Unsure())
 
     run = train_with("run")
-    with pytest.raises(gar.GarError, match=r"nobody was found in any of its test.*above 0\.5"):
+    with pytest.raises(gar.GarError, match=r"nobody was found in any of its test.*the detector"):
         gar.evaluate(run, table, detector=Unsure())
 
 

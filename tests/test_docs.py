@@ -16,6 +16,7 @@ from tools.config_reference import Key
 ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
     ROOT / "data/README.md",
     ROOT / "gar/volleyball/bundled/MODEL_CARD.md",
     *sorted(ROOT.glob("docs/*.md")),

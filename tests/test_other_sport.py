@@ -16,7 +16,7 @@ from gar.recognition.store import load_model
 from gar.registry import SPORTS
 from gar.sport import Play
 from gar.volleyball.sport import Volleyball
-from tests.support import BLOBS, TINY, BlobDetector, moving_blobs
+from tests.support import BLOBS, BRIEF, TINY, BlobDetector, moving_blobs
 
 TYPED_LABELS = ["left_pass", "left_set", "r-spike", "right_shot", "winpoint", "Goal"]
 LABELS = ["goal", "left_pass", "left_set", "r_spike", "right_shot", "winpoint"]
@@ -50,7 +50,7 @@ def write_table(path, labels):
 def videos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("other-sport")
     moving_blobs(folder / "first.mp4", SECONDS, fps=10)
-    moving_blobs(folder / "second.mp4", SECONDS, fps=10)
+    moving_blobs(folder / "second.mp4", SECONDS, fps=10, seed=1)
     return folder
 
 
@@ -72,7 +72,8 @@ def _no_volleyball(monkeypatch):
 
 
 def train(data, *overrides, preset=PRESET):
-    return gar.train(preset, data, "run", [*TINY, *overrides], detector=NamedBlobDetector())
+    brief = BRIEF if preset == "adapt" else TINY
+    return gar.train(preset, data, "run", [*brief, *overrides], detector=NamedBlobDetector())
 
 
 def load(run):

@@ -95,7 +95,7 @@ def test_another_videos_results_are_replaced_only_when_asked(predict, video):
     assert "holds the results of" in predict(other, "--out", "out").error
     assert predict(other, "--out", "out", "--overwrite").code == 0
 
-    assert api.Prediction.load("out/timeline.json").input == str(other.resolve())
+    assert api.Prediction.load("out/timeline.json").original.name == "other.mp4"
     assert video.read_bytes() == video_before, "the report's video was a link to it"
 
 

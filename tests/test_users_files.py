@@ -1,5 +1,8 @@
 """No command loses a user's file or a finished result, whatever goes wrong."""
 
+import errno
+import itertools
+import os
 import random
 import shutil
 from contextlib import contextmanager, suppress
@@ -9,7 +12,11 @@ import pytest
 
 import gar as api
 from gar.review import outputs as results
-from tests.support import TINY, moving_blobs
+from gar.review.reviewed import ReviewedFolder
+from gar.volleyball.simulator.filming import SIDE_OUT
+from tests.ball_footage import Formation, rally_video
+from tests.support import TINY, moving_blobs, packets_of
+from tests.volleyball.rallies.scripts import later
 
 OUT = Path("out")
 LEFT_HALF = "0,0 160,0 160,180 0,180"
@@ -31,6 +38,7 @@ MAIN_RESULT = {
     "benchmark": "benchmark.csv",
     "identify": "result.json",
 }
+LOGS = ("sightings.jsonl", "passages.jsonl", ".lock")
 KEEP_EVERY_RESULT = ("test", "benchmark")
 
 
@@ -58,6 +66,30 @@ def killed_at_change(number):
             patch.setattr(Path, name, dying(getattr(Path, name)))
         patch.setattr(shutil, "rmtree", dying(shutil.rmtree))
         yield
+
+
+@contextmanager
+def full_at_write(number):
+    """From this written file on, the disk is full. Renaming and deleting still work."""
+    writes = 0
+    flush = os.fsync
+
+    def counted(descriptor):
+        nonlocal writes
+        writes += 1
+        if writes >= number:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        flush(descriptor)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", counted)
+        yield
+
+
+def shown(folder=OUT):
+    """The content of each result, without the logs of unfinished work."""
+    files = [path for path in folder.iterdir() if path.is_file() and path.name not in LOGS]
+    return {path.name: path.read_bytes() for path in files}
 
 
 def held(folder=OUT):
@@ -126,7 +158,7 @@ def test_random_sequences_of_commands_lose_nothing(gar, commands, command):
 
     steps = [
         "finish",
-        *rng.sample(["wrong", "edit", "finish", "plain", *3 * ["kill"]], 7),
+        *rng.sample(["wrong", "edit", "finish", "plain", "full", *3 * ["kill"]], 8),
         "finish",
     ]
     finished = None
@@ -140,12 +172,17 @@ def test_random_sequences_of_commands_lose_nothing(gar, commands, command):
                     (OUT / name).write_text(f"my edit {number} of {name}")
                     precious.add((OUT / name).read_bytes())
         elif step == "wrong":
+            before = shown()
             assert gar(*arguments, "--overwrite", *wrong_option).code == 2
-            assert main.read_bytes() == finished
+            assert shown() == before
         elif step == "kill":
             with killed_at_change(rng.randint(1, 16)):
                 gar(*arguments, "--overwrite")
             assert main.exists() or finished in held()  # the new result, or else the old
+        elif step == "full":
+            with full_at_write(rng.randint(1, 8)):
+                assert gar(*arguments, "--overwrite").code in (0, 2)
+            assert main.exists() or finished in held()
         elif step == "plain":
             assert gar(*arguments).code in (0, 2)
         else:
@@ -156,6 +193,96 @@ def test_random_sequences_of_commands_lose_nothing(gar, commands, command):
         if command in KEEP_EVERY_RESULT:
             precious.add(finished)
         assert precious <= held(), (number, step)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_correction_is_lost_and_a_folder_equals_a_fresh_one(gar, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr("gar.detection.lazy.HubDetector", lambda *_: Formation())
+    video = rally_video(Path("rally.mp4"), 4.0, [later(SIDE_OUT, -1.6)])
+    models = itertools.cycle(rng.sample(["bundled", "bundled-boxes"], 2))
+    usual = [video, "--court", "0,0 1,0 1,1 0,1", "--view", "side"]
+    assert gar("predict", *usual, "--model", next(models), "--out", OUT, "--fps", 5).code == 0
+    corrected = None
+
+    for number, step in enumerate(rng.sample(3 * ["import", "predict"], 6), start=1):
+        if step == "import":
+            Path("table.csv").write_text(f"time,label\n{number / 2},left_spike\n")
+            command = ["review", OUT, "--import", "table.csv"]
+        else:
+            options = [*usual, "--model", next(models), *rng.choice([[], ["--clips", "spike"]])]
+            command = ["predict", *options, "--out", OUT]
+
+        before = shown()
+        with full_at_write(rng.randint(1, 7)):
+            assert "space" in gar(*command).error
+        assert shown() == before
+        with killed_at_change(rng.randint(1, 24)):
+            gar(*command)
+        assert corrected is None or marks() in (corrected, [(number / 2, "left_spike")])
+
+        assert gar(*command).code == 0
+        corrected = [(number / 2, "left_spike")] if step == "import" else corrected
+        assert corrected in (None, marks())
+        if step == "predict":
+            fresh = Path(f"fresh-{number}")
+            fresh.mkdir()
+            if corrected:
+                shutil.copy(OUT / "corrections.json", fresh)
+            assert gar("predict", *options, "--out", fresh).code == 0
+            assert shown() == shown(fresh)
+
+
+def marks():
+    return [(event.time, event.label) for event in ReviewedFolder(OUT).match().events]
+
+
+def test_an_import_on_a_full_disk_takes_effect_whole_or_not_at_all(gar, predict, video):
+    assert predict(video, "--out", OUT, "--render").code == 0
+    for label in ("left_set", "right_pass"):
+        Path("table.csv").write_text(f"time,label\n0.2,{label}\n")
+        before = shown()
+        for number in itertools.count(1):
+            with full_at_write(number):
+                if gar("review", OUT, "--import", "table.csv").code == 0:
+                    break
+            assert shown() == before
+            assert not list(OUT.glob("earlier-*"))
+        assert number > 8
+        assert label in (OUT / "events.csv").read_text()
+        assert marks() == [(0.2, label)]
+
+
+def test_a_locked_file_is_named_and_the_others_are_written(gar, predict, video):
+    assert predict(video, "--out", OUT).code == 0
+    Path("table.csv").write_text("time,label\n0.2,left_winpoint\n")
+    replace = Path.replace
+
+    def as_on_windows(path, target):
+        if target == OUT / "events.csv":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(path, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "replace", as_on_windows)
+        assert "events.csv: this is locked" in gar("review", OUT, "--import", "table.csv").error
+    for name in ("events.xml", "events.vtt", "corrections.json"):
+        assert "left_winpoint" in (OUT / name).read_text()
+
+    assert gar("review", OUT, "--import", "table.csv").code == 0
+    assert "left_winpoint" in (OUT / "events.csv").read_text()
+    assert not list(OUT.glob("earlier-*"))
+
+
+def test_videos_stay_only_while_they_show_the_folder_s_match(predict, video):
+    assert predict(video, "--out", OUT, "--render").code == 0
+    reel = OUT / ReviewedFolder(OUT).cut_reel([(0.0, 0.2)])
+
+    assert predict(video, "--out", OUT).code == 0
+    assert (OUT / "annotated.mp4").exists()
+    assert predict(video, "--out", OUT, "--court", LEFT_HALF).code == 0
+    assert not (OUT / "annotated.mp4").exists()
+    assert reel.exists(), "the analyst chose its parts"
 
 
 def test_a_kill_at_any_change_leaves_a_folder_that_the_same_command_completes(predict, video):
@@ -176,7 +303,7 @@ def test_footage_called_video_mp4_outlives_the_results_of_another_video(predict,
     assert predict(video, "--out", ".").code == 0
 
     assert own.read_bytes() == footage
-    assert Path(results.VIDEO_COPY).read_bytes() == video.read_bytes()
+    assert packets_of(results.VIDEO_COPY) == packets_of(video)
     assert results.VIDEO_COPY in Path("report.html").read_text()
 
 
@@ -184,7 +311,7 @@ def test_a_new_video_at_an_old_path_is_another_video(predict, video):
     assert predict(video, "--out", OUT, "--render").code == 0
     moving_blobs(video, seconds=0.8)
 
-    assert "another video that had the path" in predict(video, "--out", OUT).error
+    assert "another video called v.mp4" in predict(video, "--out", OUT).error
     assert predict(video, "--out", OUT, "--overwrite").code == 0
     assert not (OUT / "annotated.mp4").exists()
 

@@ -9,4 +9,5 @@ model:
   noise: [0.005, 0.005]
   linear_start: true
   prior: {kind: regime, regimes: 5, lags: 2, width: 16}
+  weights: {decoder: 0, transition_rows: 0, transition_columns: 0}  # for VAEs built on it
 train: {steps: 3000, batch: 32, lr: 1.0e-2}

@@ -7,4 +7,5 @@ model:
   layers: 8
   noise: [0.2, 0.01]
   prior: {kind: support, width: 16}
+  weights: {decoder: 0, transition_rows: 0, transition_columns: 0}  # for VAEs built on it
 train: {steps: 3000, batch: 48, lr: 1.0e-2, restarts: 2}

@@ -7,4 +7,5 @@ model:
   layers: 6
   noise: [0.1, 0.002]
   prior: {kind: regime, regimes: 5, lags: 2, width: 48}
+  weights: {decoder: 0, transition_rows: 0, transition_columns: 0}  # for VAEs built on it
 train: {steps: 4000, batch: 128, lr: 1.0e-2, repair: true}

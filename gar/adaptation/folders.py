@@ -65,8 +65,9 @@ def _clips(
 ) -> list[Clip]:
     """Return the window around each event, as ``gar.timeline.windows`` shows it to the model."""
     prediction = match.prediction
-    video = Path(prediction.input).name
+    video = prediction.name
     players = folder.players()
+    content = folder.origin().content or None
     ball = np.array(prediction.ball).reshape(-1, 3)
     video_file = None if actors.backbone is None else folder.source().path
 
@@ -82,6 +83,7 @@ def _clips(
             tracks=tracks,
             aspect=prediction.width / prediction.height,
             track_source=TRACK_SOURCE,
+            content=content,
         )
         if actors.ball is not None and data.ball:
             clip.ball = ball_at(ball, event.time + actors.ball.offset_seconds)

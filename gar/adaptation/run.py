@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gar.adaptation.rallies import RallyClips, hold_out
+from gar.adaptation.rallies import RallyClips, has_learned, hold_out
 from gar.adaptation.sources import read_rallies
 from gar.adaptation.verdict import is_right, judge
 from gar.core.config import override_tree
@@ -20,6 +21,7 @@ from gar.datasets.clip_dataset import ClipDataset
 from gar.datasets.clips import Dataset
 from gar.datasets.extraction import Extraction, ReadyClip
 from gar.datasets.settings import DataSettings
+from gar.datasets.simulated import is_simulated
 from gar.recognition.info import ModelInfo
 from gar.recognition.model import Recogniser
 from gar.recognition.store import MODEL_FILE, load_model, model_file
@@ -28,6 +30,7 @@ from gar.training.annotations import training_annotations
 from gar.training.checkpointer import Checkpointer
 from gar.training.config import TrainConfig, load_train_config
 from gar.training.inputs import training_inputs
+from gar.training.known_videos import remembered
 from gar.training.phases import train_both_phases
 from gar.training.preparation import cache_filler, check_anyone_is_found, extract_together
 from gar.training.run_folder import run_folder
@@ -85,11 +88,11 @@ def adapt(
 
 
 def _load_config(overrides: Sequence[str]) -> TrainConfig:
-    config = load_train_config(PRESET, overrides)
     for section in override_tree(overrides):
         if section in FIXED_SECTIONS:
             cause = f"the keys under '{section}' are those of the model that is adapted"
             raise bad_input("the overrides", cause, "Change only data, train and runtime.")
+    config = load_train_config(PRESET, overrides)
     if not config.train.init:
         raise bad_input("train.init", "it names no model to adapt", "Leave it out.")
     return config
@@ -106,8 +109,10 @@ def _setup(
     config: TrainConfig, old_model: Recogniser, rallies: Sequence[RallyClips], path: Path
 ) -> TrainSetup:
     """Make one dataset of the rallies, whose val split is those that are held out."""
-    learned, held_out = hold_out(rallies, config.train.seed)
     info = old_model.info
+    # A simulated dataset only borrows the numbers of real videos.
+    names = info.trained_on_by_name if is_simulated(path) == info.simulated else set()
+    learned, held_out = hold_out(rallies, config.train.seed, partial(has_learned, info, names))
     dataset = Dataset(path, labels=info.labels, sport=SPORTS[info.sport])
     dataset.clips += [replace(clip, split="train") for clip in chain(*learned)]
     dataset.clips += [replace(clip, split="val") for clip in chain(*held_out)]
@@ -137,7 +142,7 @@ def _train(setup: TrainSetup, extraction: Extraction, checkpointer: Checkpointer
     old_info = setup.start.info
     clips = [ready.clip for ready in learned]
     seen = {
-        "trained_on": sorted({*old_info.trained_on, *(clip.video for clip in clips)}),
+        **remembered(old_info, [], clips),
         "annotations": training_annotations(setup.config, old_info, clips, old_info),
     }
     model.info = setup.info.model_copy(update=seen)
@@ -165,7 +170,7 @@ def _report(
     return {
         "learned": {"rallies": len(set(learned_rallies)), "events": len(learned)},
         "held_out": {"rallies": len(set(held_out_rallies)), "events": len(held_out)},
-        **judge(before, after, held_out_rallies),
+        **judge(before, after, held_out_rallies, len(rallies)),
     }
 
 

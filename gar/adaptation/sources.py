@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from gar.adaptation.folders import reviewed_rallies
@@ -18,6 +19,7 @@ from gar.recognition.info import ModelInfo
 from gar.registry import SPORTS
 from gar.review.corrections import CORRECTIONS_FILE
 from gar.review.names import TIMELINE
+from gar.training.known_videos import add_contents, keep_split
 from gar.training.setup import fitted_to
 
 LEARNED_SPLITS = ("train", "val")
@@ -31,11 +33,16 @@ def read_rallies(paths: Sequence[Path], info: ModelInfo, data: DataSettings) -> 
     """Return the rallies of all ``paths``, with the clips that the model of ``info`` can learn."""
     _refuse_repeats(paths)
     rallies = []
+    source_of: dict[str, Path] = {}
     for path in paths:
         if _is_results_folder(path):
             found = reviewed_rallies(path, info.actors, data)
         else:
             found = _dataset_rallies(path, info, data)
+        for clip in chain(*found):
+            if clip.content and source_of.setdefault(clip.content, path) != path:
+                cause = f"its video {clip.video} is also in {source_of[clip.content]}"
+                raise bad_input(path, cause, "Give each video once.")
         rallies += _usable(found, info, path)
     return rallies
 
@@ -54,6 +61,8 @@ def _is_results_folder(path: Path) -> bool:
 def _dataset_rallies(path: Path, info: ModelInfo, data: DataSettings) -> list[RallyClips]:
     dataset = open_dataset(path, data, info.actors)
     dataset.check()
+    add_contents(dataset)
+    keep_split(dataset, info, trains=True)
     dataset.announce()
     if fitted_to(info.actors, dataset).precomputed != info.actors.precomputed:
         cause = "its features are not of the kind that the model was trained on"

@@ -30,13 +30,16 @@ def is_right(model: Recogniser, data: ClipDataset, runtime: Runtime) -> np.ndarr
     return logits.argmax(1) == data.targets
 
 
-def judge(before: np.ndarray, after: np.ndarray, rallies: Sequence[int]) -> dict[str, Any]:
+def judge(
+    before: np.ndarray, after: np.ndarray, rallies: Sequence[int], given: int = 0
+) -> dict[str, Any]:
     """Compare two models on the held-out events. The keys are those of ``gar adapt --json``.
 
     Arguments:
         before: Whether the old model has each event right, ``[S]``.
         after: Whether the new one has.
         rallies: The number of each event's rally, which is the unit of the test.
+        given: How many rallies there were in all.
 
     Example:
         >>> are_right = np.arange(40) < 30
@@ -45,10 +48,10 @@ def judge(before: np.ndarray, after: np.ndarray, rallies: Sequence[int]) -> dict
         ({'right': 30, 'accuracy': 75.0}, 'old')
     """
     if not len(rallies):
-        verdict = (
-            f"With fewer than {FEWEST_RALLIES} rallies none is held out, "
-            f"so it is not known which model is better. {REVIEW_MORE}"
-        )
+        reason = f"With fewer than {FEWEST_RALLIES} rallies none is held out"
+        if given >= FEWEST_RALLIES:
+            reason = "No rally is left that the old model has not learned"
+        verdict = f"{reason}, so it is not known which model is better. {REVIEW_MORE}"
         return {"before": None, "after": None, "p": None, "better": None, "verdict": verdict}
 
     gains = after.astype(int) - before.astype(int)

@@ -80,4 +80,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         fix = "Check the path, its permissions and the free space."
         print_error(f"{error.filename or 'gar'}: {first_line(error)}. {fix}")
+    except MemoryError:
+        print_error("gar: the memory ran out. Close other programs, or give a smaller input.")
     sys.exit(BAD_INPUT)

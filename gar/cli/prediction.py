@@ -34,9 +34,7 @@ def _describe_rally(rally: "Rally") -> str:
 def _describe(prediction: "Prediction") -> list[str]:
     label = prediction.label
     verdict = "no activity" if label is None else f"{label} ({prediction.probabilities[label]:.0%})"
-    name = Path(prediction.input).name
-
-    lines = [f"{name}: {verdict} at the middle; {len(prediction.events)} event(s)"]
+    lines = [f"{prediction.name}: {verdict} at the middle; {len(prediction.events)} event(s)"]
     if prediction.view is not None:
         lines.append(f"  View: {VIEW_NAMES[prediction.view]}")
     for event in prediction.events:

@@ -11,6 +11,8 @@ from typer import Argument, Option
 import gar
 from gar.cli.options import Json, Overwrite
 from gar.cli.output import show, working
+from gar.core.errors import GarError
+from gar.core.progress import notice
 
 if TYPE_CHECKING:
     from gar.review.reviewed import ReviewedFolder
@@ -44,13 +46,18 @@ def review(
         from gar.review.reviewed import ReviewedFolder
 
         reviewed = ReviewedFolder(folder)
-        reviewed.check(overwrite)
-        reviewed.write_outputs()
+        if reviewed.is_read_only:
+            notice(f"{folder} is read-only, so the page only shows it. Copy it to correct it.")
+        else:
+            reviewed.check(overwrite)
+            try:
+                reviewed.write_outputs()
+            except GarError as error:
+                notice(f"Warning: {error}")  # The page is made afresh, and needs none of them.
     _serve(reviewed, port, browser, as_json)
 
 
 def _serve(reviewed: "ReviewedFolder", port: int, browser: bool, as_json: bool) -> None:
-    from gar.core.progress import notice
     from gar.review.server import address_of, listen, make_server
 
     first_revision = reviewed.corrections.revision

@@ -1,7 +1,6 @@
 """The command that measures predictions against a user's own labels."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,15 +20,6 @@ TIMING_FORMATS = {"median_absolute": ".2f", "mean_absolute": ".2f", "mean_signed
 HEADER = (*COUNTS, *PERCENTAGES, "median", "mean", "signed")
 NARROWEST_COLUMN = 5
 NO_VALUE = "-"
-
-
-class Side(StrEnum):
-    """Where a team stands in the image."""
-
-    left = "left"
-    right = "right"
-    near = "near"
-    far = "far"
 
 
 def _cells(scores: Scores) -> list[str]:
@@ -135,8 +125,8 @@ def score(
         Path | None, Option(help="The video of a .dvw file. Default: the one that it names.")
     ] = None,
     home: Annotated[
-        Side | None,
-        Option(help="Where a .dvw file's home team starts. Default: the side that fits better."),
+        str | None,
+        Option(help="Where a .dvw file's home team starts, as left, or by set as left,right,left."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -172,7 +162,7 @@ def score(
             tolerance=tolerance,
             out=out,
             video=video,
-            home=None if home is None else home.value,
+            home=home,
             tracks=tracks,
             view=view.value,
             court=court,

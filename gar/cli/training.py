@@ -176,7 +176,7 @@ def benchmark(
     data: Data,
     seeds: Annotated[int, Option(min=1, help="How many seeds, counted from 0.")] = 3,
     labels: Labels = None,
-    split: Split = "test",
+    split: Annotated[str, Option(help="test, or val, which is then not trained on.")] = "test",
     out: Annotated[
         Path | None, Option(help="Finished runs here are reused. Default: runs/benchmark-DATA.")
     ] = None,

@@ -16,7 +16,6 @@ _READ_ERRORS = (
     OSError,
     ValueError,
     EOFError,
-    MemoryError,
     NotImplementedError,
     zipfile.BadZipFile,
     zlib.error,
@@ -30,6 +29,8 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
         limits.check_bytes(path, _unpacked_size(path), limits.ARRAY_BYTES)
         with np.load(path, allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files}
+    except MemoryError as error:
+        raise bad_input(path, "its arrays do not fit in memory", "Split it.") from error
     except _READ_ERRORS as error:
         cause = f"cannot read it as .npz ({first_line(error)})"
         fix = "Save plain arrays of numbers or strings with numpy.savez."

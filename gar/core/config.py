@@ -107,6 +107,17 @@ def merged(base: Tree, changes: Tree) -> Tree:
     return result
 
 
+def flattened(tree: Tree) -> Tree:
+    """Return the values of nested sections under keys such as ``train.seed``."""
+    flat: Tree = {}
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            flat |= {f"{key}.{inner}": each for inner, each in flattened(value).items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
 def override_tree(overrides: Sequence[str]) -> Tree:
     """Turn ``key.path=value`` arguments into nested sections. Each value is read as YAML.
 

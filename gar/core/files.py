@@ -42,17 +42,18 @@ _END_OF_FILE_MARK = "\x1a"
 _PARTIAL_PREFIX = ".partial-"
 
 
-def read_text(path: Path, limit: int = limits.TABLE_BYTES) -> str:
-    """Read a whole text file, as ``iter_lines`` does."""
-    return "".join(iter_lines(path, limit))
+def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
+    """Read a whole text file of at most ``limit`` bytes, as ``iter_lines`` does."""
+    limits.check_file(path, limit)
+    return "".join(iter_lines(path))
 
 
-def iter_lines(path: Path, limit: int = limits.TABLE_BYTES) -> Iterator[str]:
-    """Yield the lines of a file of at most ``limit`` bytes, in one of the ``ENCODINGS``.
+def iter_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a file in one of the ``ENCODINGS``.
 
     Every line end becomes ``\\n``, and the byte-order mark is dropped.
     """
-    encoding = text_encoding(path, limit)
+    encoding = text_encoding(path)
     try:
         with path.open(encoding=encoding) as file:
             for line in file:
@@ -66,10 +67,8 @@ def iter_lines(path: Path, limit: int = limits.TABLE_BYTES) -> Iterator[str]:
         raise _cannot_read(path, error) from error
 
 
-def text_encoding(path: Path, limit: int = limits.TABLE_BYTES) -> str:
-    """Return which of the ``ENCODINGS`` a file of at most ``limit`` bytes is read in."""
-    limits.check_file(path, limit)
-
+def text_encoding(path: Path) -> str:
+    """Return which of the ``ENCODINGS`` a file is read in."""
     matches = charset_normalizer.from_bytes(
         _encoding_sample(path),
         cp_isolation=list(ENCODINGS),
@@ -112,7 +111,7 @@ def _cannot_read(path: Path, error: OSError) -> GarError:
 def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     """Read a JSON file that gar stored, and check its format as ``check_format`` does."""
     try:
-        value: dict[str, Any] = json.loads(read_text(path))
+        value: dict[str, Any] = json.loads(read_text(path, limits.JSON_BYTES))
     except (ValueError, RecursionError) as error:
         cause = f"the file is damaged ({first_line(error)})"
         raise bad_input(path, cause, "Restore it or delete it.") from error

@@ -8,17 +8,17 @@ Any other file that is in the way is set aside.
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gar.core.config import Settings, validate
 from gar.core.contents import UNREADABLE, content_hash
-from gar.core.errors import OTHER_OUT, bad_input
+from gar.core.errors import OTHER_OUT, GarError, bad_input
 from gar.core.files import cannot_write, make_folder, read_json, write_json
 from gar.core.progress import notice
 
@@ -41,9 +41,15 @@ class Origin(Settings):
 
     command: str
     input: str = ""
-    """The path of the video or the dataset, for people to read."""
+    """The name of the video or the dataset, for people to read."""
     content: str = ""
     """A hash of that input, if the command tells one input's results from another's."""
+
+    @field_validator("input")
+    @classmethod
+    def _without_folders(cls, path: str) -> str:
+        """Output folders are handed on, and a path would give away its user's name."""
+        return PureWindowsPath(path).name
 
 
 class _Written(Settings):
@@ -115,62 +121,94 @@ class OutputFolder:
         """Return the names of this command's files in the folder."""
         return list(self._own_files(self._read_record()))
 
+    def origin_of(self, name: str) -> Origin | None:
+        """Return the origin of a file that is exactly as gar wrote it."""
+        record = self._read_record()
+        is_as_written = _is_as_written(record, name, content_hash(self.path / name))
+        return record.files[name].origin if is_as_written else None
+
     def was_input(self, name: str) -> bool:
         return name in self._read_record().inputs
 
     @contextmanager
     def replacing(
-        self, whole: bool = True, keep_earlier: bool = False, also_aside: Sequence[str] = ()
+        self,
+        whole: bool = True,
+        keep_earlier: bool = False,
+        also_aside: Sequence[str] = (),
+        spared: Collection[str] = (),
+        users: Sequence[str] = (),
     ) -> Iterator[Path]:
         """Yield an empty folder, whose files become the results if the block ends without error.
+
+        A full disk changes nothing. A file that another program holds open stays as it is, and
+        raises an error once all the others are in place.
 
         Arguments:
             whole: Also take away this command's earlier files that were not written again.
             keep_earlier: Set all earlier results aside, unless the new ones are the same.
             also_aside: Other files that belong to the earlier results, and are set aside.
+            spared: The earlier files that ``whole`` leaves where they are.
+            users: The new files that are the user's own work. They are put in place first and in
+                this order, and are not recorded, so that no later command takes them away.
         """
         staging = self.path / PRIVATE_FOLDER / "staging"
-        with self._locked():
+        with self.locked():
             shutil.rmtree(staging, ignore_errors=True)  # what a killed process has left
             make_folder(staging)
             try:
                 yield staging
-                self._put_in_place(files_under(staging), whole, keep_earlier, also_aside)
+                files = files_under(staging)
+                first = {name: files.pop(name) for name in users}
+                outdated = self._outdated([*files, *spared]) if whole else []
+                self._put_in_place(files, outdated, keep_earlier, also_aside, first)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
 
     def take(self, files: Mapping[str, Path], whole: bool = False) -> None:
         """Make finished ``files`` the results of these names. Some may be in place already."""
-        with self._locked():
-            self._put_in_place(files, whole, keep_earlier=False, also_aside=())
+        with self.locked():
+            outdated = self._outdated(files) if whole else []
+            self._put_in_place(files, outdated, keep_earlier=False, also_aside=(), first={})
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self, lock_name: str = "lock") -> Iterator[None]:
+        """Let other threads and processes that ask for this lock wait while the block runs."""
         make_folder(self.path / PRIVATE_FOLDER)
-        with FileLock(self.path / PRIVATE_FOLDER / "lock"):
-            yield
+        try:
+            with FileLock(self.path / PRIVATE_FOLDER / lock_name):
+                yield
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+
+    def _outdated(self, current: Collection[str]) -> list[str]:
+        record = self._read_record()
+        wanted = {*current, *record.inputs, *self._inputs_in_folder()}
+        return [name for name in self._own_files(record) if name not in wanted]
 
     def _put_in_place(
-        self, files: Mapping[str, Path], whole: bool, keep_earlier: bool, also_aside: Sequence[str]
+        self,
+        files: Mapping[str, Path],
+        outdated: Sequence[str],
+        keep_earlier: bool,
+        also_aside: Sequence[str],
+        first: Mapping[str, Path],
     ) -> None:
         record = self._read_record()
         inputs = sorted({*record.inputs, *self._inputs_in_folder()})
         new = {name: content_hash(path) for name, path in files.items()}
         moving = [name for name, path in files.items() if path != self.path / name]
-        outdated = []
-        if whole:
-            outdated = [name for name in self._own_files(record) if name not in {*new, *inputs}]
+        moving.sort(key=lambda name: name.endswith(".json"))  # these vouch for the other files
 
         in_the_way = [name for name in (*moving, *outdated) if os.path.lexists(self.path / name)]
         old = {name: content_hash(self.path / name) for name in in_the_way}
         differing = [name for name in old if old[name] != new.get(name)]
+        aside = [name for name in differing if not _is_as_written(record, name, old[name])]
         if keep_earlier and differing:
-            set_aside(self.path, [*old, *also_aside])
-        else:
-            edited = [name for name in differing if not _is_as_written(record, name, old[name])]
-            set_aside(self.path, [*edited, *also_aside])
+            aside = list(old)
 
-        # The record comes first and knows both versions, so a kill makes no file a stranger.
+        # The record is the last thing that needs space, so it is written before anything moves.
+        # It knows both versions of each file, so a kill makes no file a stranger.
         during = dict(record.files)
         after = {name: written for name, written in during.items() if name not in outdated}
         for name, content in new.items():
@@ -179,12 +217,26 @@ class OutputFolder:
             during[name] = _Written(origin=before.origin, hashes=[*before.hashes, content])
         self._write_record(_Record(files=during, inputs=inputs))
 
-        for name in moving:
+        held_open = _move_aside(self.path, [*also_aside, *aside])
+        for name, path in first.items():
             make_folder((self.path / name).parent)
-            files[name].replace(self.path / name)
-        for name in outdated:
-            (self.path / name).unlink(missing_ok=True)
-        self._write_record(_Record(files=after, inputs=inputs))
+            path.replace(self.path / name)
+        for name in (*outdated, *moving):
+            if name in held_open:
+                continue
+            try:
+                if name in outdated:
+                    (self.path / name).unlink(missing_ok=True)
+                else:
+                    make_folder((self.path / name).parent)
+                    files[name].replace(self.path / name)
+            except PermissionError:
+                held_open.append(name)
+
+        after |= {name: during[name] for name in held_open if name in during}
+        with suppress(GarError):  # The results are in place, and the record above still holds.
+            self._write_record(_Record(files=after, inputs=inputs))
+        _refuse_held_open(self.path, held_open)
 
     def _own_files(self, record: _Record) -> dict[str, _Written]:
         return {
@@ -254,17 +306,41 @@ def is_same_place(first: Path, second: Path) -> bool:
     return are_alike and first.exists() and second.exists() and first.samefile(second)
 
 
+def next_aside(folder: Path) -> str:
+    """Return the name of the subfolder that the next files to be set aside go to."""
+    names = (f"earlier-{number}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(folder / name))
+
+
 def set_aside(folder: Path, names: Iterable[str]) -> None:
     """Move those of these files that exist into a new subfolder ``earlier-N``, and say so."""
+    _refuse_held_open(folder, _move_aside(folder, names))
+
+
+def _move_aside(folder: Path, names: Iterable[str]) -> list[str]:
+    """Do that, and return the files that could not be moved because they are open."""
     present = [name for name in names if os.path.lexists(folder / name)]
-    if not present:
-        return
-    subfolders = (folder / f"earlier-{number}" for number in count(1))
-    aside = next(path for path in subfolders if not os.path.lexists(path))
+    aside = folder / next_aside(folder)
     for name in present:
         make_folder((aside / name).parent)
+
+    held_open = []
+    for name in present:
         try:
             (folder / name).rename(aside / name)
+        except PermissionError:
+            held_open.append(name)
         except OSError as error:
             raise cannot_write(folder / name, error) from error
-    notice(f"Set aside in {aside}: {', '.join(present)}")
+    moved = [name for name in present if name not in held_open]
+    if moved:
+        notice(f"Set aside in {aside}: {', '.join(moved)}")
+    return held_open
+
+
+def _refuse_held_open(folder: Path, names: Sequence[str]) -> None:
+    """Windows lets nobody replace a file that Excel or a video player has open."""
+    if names:
+        files = ", ".join(str(folder / name) for name in names)
+        cause = "this is locked by another program and is out of date, but all else was written"
+        raise bad_input(files, cause, "Close it there, and run the command again.")

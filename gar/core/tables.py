@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from gar.core import limits
 from gar.core.cells import FORMULA_START, Row, has_decimal_comma, is_clock_time, is_number
 from gar.core.errors import GarError, bad_input
 from gar.core.files import iter_lines, write_text
@@ -53,6 +54,7 @@ def iter_rows(path: Path, spaced: bool = False) -> Iterator[Row]:
         path: A text file whose cells are divided by one of ``DELIMITERS`` or by white space.
         spaced: Whether white space always divides cells, in a format whose cells hold none.
     """
+    limits.check_table(path, limits.TRACK_BYTES, limits.TRACK_LINES)
     delimiter = _find_delimiter(path)
     margin = _margin(_records(path, delimiter, spaced))
     decimal_comma = delimiter == ";" or _shows_decimal_comma(_records(path, delimiter, spaced))
@@ -62,6 +64,7 @@ def iter_rows(path: Path, spaced: bool = False) -> Iterator[Row]:
 
 def read_rows(path: Path, spaced: bool = False) -> list[Row]:
     """Return all the rows of ``iter_rows``."""
+    limits.check_table(path)
     return list(iter_rows(path, spaced))
 
 
@@ -228,7 +231,8 @@ def _is_mostly_numbers(row: Row) -> bool:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV in which no text can run as a spreadsheet formula.
 
-    Such text gets a leading apostrophe, which ``Row.text`` removes again.
+    Such text gets a leading apostrophe, which ``Row.text`` removes again. A table with accents
+    gets a byte-order mark, without which Excel on Windows garbles them.
     """
     buffer = io.StringIO()
     plain_writer = csv.writer(buffer, lineterminator="\n")
@@ -237,7 +241,8 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         needs_quotes = any(_holds_other_delimiter(cell) for cell in row)
         writer = quoting_writer if needs_quotes else plain_writer
         writer.writerow([_guard_formula(cell) for cell in row])
-    write_text(path, buffer.getvalue())
+    text = buffer.getvalue()
+    write_text(path, text if text.isascii() else _BYTE_ORDER_MARK + text)
 
 
 def _holds_other_delimiter(cell: object) -> bool:

@@ -42,6 +42,29 @@ def draw_steps(occupied: np.ndarray, count: int, random: np.random.Generator) ->
     return np.array([stretch[merit[stretch].argmax()] for stretch in stretches])
 
 
+def interpolated(features: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    """Fill the holes in ``features [T, N, D]`` of visible actors from their own other steps.
+
+    A feature that an actor never has stays NaN, for which the model takes its mean in training.
+    """
+    is_known = np.isfinite(features)
+    if is_known[visible].all():
+        return features
+
+    count = len(features)
+    steps = np.arange(count)[:, None, None]
+    before = np.maximum.accumulate(np.where(is_known, steps, -1))
+    after = np.minimum.accumulate(np.where(is_known, steps, count)[::-1])[::-1]
+    before = np.where(before < 0, after, before).clip(max=count - 1)
+    after = np.where(after == count, before, after)
+
+    known = np.where(is_known, features, np.nan)
+    start = np.take_along_axis(known, before, axis=0)
+    end = np.take_along_axis(known, after, axis=0)
+    share = (steps - before) / (after - before).clip(min=1)
+    return (start + share * (end - start)).astype(features.dtype)
+
+
 def can_decode_on_device(clips: Sequence[ReadyClip], settings: ActorSettings) -> bool:
     """Say whether the backbone sees whole frames, and every clip's are plain JPEG files."""
     if settings.backbone is None or settings.backbone.mode != "roi" or not has_decoder():
@@ -205,11 +228,9 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
         """Return what the clip itself or the cache holds."""
         clip = ready.clip
         if clip.features is not None:
-            visible = np.isfinite(clip.features).all(-1)
-            return {
-                "visible": visible,
-                "appearance": np.where(visible[..., None], clip.features, 0),
-            }
+            visible = np.isfinite(clip.features).any(-1)
+            features = interpolated(clip.features, visible)
+            return {"visible": visible, "appearance": np.where(visible[..., None], features, 0)}
         if ready.key is None:
             assert clip.tracks is not None
             return sample_of(clip.tracks, clip.aspect)

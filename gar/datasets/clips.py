@@ -37,12 +37,14 @@ class Clip:
         tracks: its annotated boxes. Without them, its actors have to be detected.
         key_frame_only: whether ``tracks`` has boxes on the key frame alone.
         aspect: the image's width over its height.
-        features: ready-made features ``[T, N, D]``, NaN where an actor is missing.
+        features: ready-made features ``[T, N, D]``, NaN where they are not known.
         ball: the ball's centre ``[K, 2]``, in fractions of the image, at the times of
             ``actors.ball``. It is NaN where the ball is out of sight.
         track_source: the kind of file that ``tracks`` was read from, such as ``pickle``.
         ball_footage: the frames at the ball's times, if gar's tracker is to find it in them.
         line: its line in a table of labels, if it is from one.
+        content: a hash of its video or of its features, once ``add_contents`` has run. The clips
+            of a published dataset have none, since its own split is fixed.
 
     Example:
         >>> clip = Clip("final@75.500", video="final", time=75.5, label="goal", split="test")
@@ -64,6 +66,7 @@ class Clip:
     track_source: str | None = None
     ball_footage: FrameFiles | VideoSteps | None = None
     line: int | None = None
+    content: str | None = None
 
     @property
     def shows_ball(self) -> bool:
@@ -89,6 +92,8 @@ class Dataset:
         notes: faults that do not.
         sport: whose labels and rules apply.
         reading: how the files were understood, and what was passed over.
+        label_set: ``original`` or ``corrected`` for a published dataset, and else ``unknown``.
+        has_own_split: whether the files or the config give the split, which gar otherwise makes.
 
     Example:
         >>> dataset = Dataset(Path("clips"), [Clip("goal/1.mp4", "1", 0.0, "goal", "train")])
@@ -104,6 +109,12 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     sport: Sport = GENERIC
     reading: Reading = field(default_factory=Reading)
+    label_set: str = "unknown"
+    has_own_split: bool = True
+
+    @property
+    def is_published(self) -> bool:
+        return self.label_set != "unknown"
 
     def check(self) -> None:
         """Raise the first of ``errors``, if there are any."""

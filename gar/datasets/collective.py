@@ -81,8 +81,9 @@ def sequence_folders(root: Path) -> list[Path]:
 
 def read_collective(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read a clip for every tenth frame, by the protocol that ``data`` names."""
-    dataset = Dataset(root, labels=list(LABELS))
-    dataset.reading.layout = "the Collective Activity dataset"
+    dataset = Dataset(root, labels=list(LABELS), label_set="original")
+    protocol = data.collective_protocol
+    dataset.reading.layout = f"the Collective Activity dataset, by the protocol '{protocol}'"
     dataset.reading.columns = ["frame", "x", "y", "w", "h", "action"]
     for folder in sequence_folders(root):
         with dataset.collecting_errors():

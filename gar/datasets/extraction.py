@@ -3,32 +3,27 @@
 A clip has up to two records in the cache. One holds its tracks. The other holds its tracks and its
 appearance, so that a new backbone does not repeat the detection.
 
-A record's key holds the precision of the networks that made it, but a record in any precision
-serves. So a cache that was filled on one device is used as it is on another.
+A record's key holds the precision of the networks that made it, as rounding changes the result.
 """
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from gar.core.devices import DTYPE_NAMES
 from gar.core.errors import GarError
 from gar.core.hashing import hash_of
 from gar.core.pools import run_ahead
-from gar.core.progress import notice, progress
+from gar.core.progress import progress
 from gar.core.tensors import digest
 from gar.datasets.ball_paths import BallFinder
 from gar.datasets.cache import Cache
 from gar.datasets.clips import Clip
 from gar.datasets.footage import FrameFiles, VideoSteps, has_gaps
 from gar.datasets.settings import DataSettings
-from gar.detection.lazy import LazyHubDetector
 from gar.features.appearance import AppearanceExtractor, Images
 from gar.features.batch import sample_of
 from gar.features.settings import ActorSettings
@@ -38,10 +33,6 @@ from gar.tracking.tracks import Tracks
 
 READ_AHEAD = 2
 """So many clips are decoded in the background while the networks work on one."""
-
-PRECISIONS = (torch.float32, torch.bfloat16, torch.float16, torch.int8)
-"""The order in which records are looked for. It is the same on every device, so that a resumed
-run reads the records that it began with, even where a clip has several."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,15 +120,11 @@ class Extraction:
     def _shows_anyone(self, ready: ReadyClip) -> bool:
         clip = ready.clip
         if clip.features is not None:
-            return bool(np.isfinite(clip.features).all(-1).any())
+            return bool(np.isfinite(clip.features).any())
         if ready.key is None:
             assert clip.tracks is not None
             return bool(clip.tracks.visible.any())
         return bool(self.cache.require(ready.key)["visible"].any())
-
-
-_Precision = torch.dtype | None
-"""What a network computes in, or None where gar runs no such network."""
 
 
 class _Job(NamedTuple):
@@ -157,29 +144,13 @@ def stored_tracks(record: np.ndarray) -> Tracks:
     return Tracks(boxes, visible, actions)
 
 
-def _backbone_identities(appearance: AppearanceExtractor | None) -> dict[_Precision, Any]:
-    """The backbone's identity in each precision."""
-    if appearance is None:
-        return {None: None}
+def _backbone_identity(appearance: AppearanceExtractor) -> list[Any]:
     # The weights' digest covers ``channels``, and the keys of release 0.1 knew no scene.
     backbone = appearance.backbone.settings
     settings = backbone.model_dump(include={"name", "mode", "size", "stage", "grid"})
     if backbone.scene:
         settings["scene"] = True
-    weights = digest(appearance.backbone.state_dict())
-    dtypes = dict.fromkeys([*PRECISIONS, appearance.dtype])
-    return {dtype: [settings, weights, str(dtype)] for dtype in dtypes}
-
-
-def _pipeline_identities(pipeline: TrackingPipeline) -> dict[_Precision, Any]:
-    """The pipeline's identity with its detector in each precision. A user's detector has none."""
-    detector = pipeline.detector
-    if not isinstance(detector, LazyHubDetector):
-        return {None: pipeline.identity}
-    identities: dict[_Precision, Any] = {}
-    for dtype in (*PRECISIONS, detector.dtype):
-        identities[dtype] = replace(pipeline, detector=replace(detector, dtype=dtype)).identity
-    return identities
+    return [settings, digest(appearance.backbone.state_dict()), str(appearance.dtype)]
 
 
 class CacheFiller:
@@ -224,10 +195,7 @@ class CacheFiller:
         self.ball_finder = ball_finder
         self.threads = threads
         self.cache = Cache.temporary() if pipeline.identity is None else Cache(data.cache)
-        self._backbone_dtype = appearance.dtype if appearance else None
-        self._backbone_identities = _backbone_identities(appearance)
-        self._pipeline_identities = _pipeline_identities(pipeline)
-        self._noticed: set[tuple[str, torch.dtype]] = set()
+        self._backbone_identity = _backbone_identity(appearance) if appearance else None
 
     def run(self, clips: Sequence[Clip]) -> Extraction:
         """Make every clip ready. One that cannot be read is listed, and the rest go on."""
@@ -310,68 +278,30 @@ class CacheFiller:
         if clip.footage is None:
             raise GarError("its frames are missing")
 
-        tracks_keys = self._tracks_keys(clip, clip.footage)
-        key = self._find_record(tracks_keys)
-        if key is not None:
-            return ReadyClip(clip, key)
-
-        tracks_key = self._choose_tracks_key(tracks_keys)
-        key = self._record_key(tracks_key, self._backbone_dtype, self.flips)
-        return _Job(clip, clip.footage, tracks_key, key)
+        tracks_key = self._tracks_key(clip, clip.footage)
+        for flips in {self.flips, True}:  # a record with flips serves without too
+            key = self._record_key(tracks_key, flips)
+            if self.cache.get(key) is not None:
+                return ReadyClip(clip, key)
+        return _Job(clip, clip.footage, tracks_key, self._record_key(tracks_key, self.flips))
 
     def _tracks_outward(self, clip: Clip) -> bool:
         return clip.key_frame_only and self.data.boxes == "tracked"
 
-    def _tracks_keys(self, clip: Clip, footage: FrameFiles | VideoSteps) -> dict[_Precision, str]:
-        """Hash all that decides a clip's tracks, for each precision of the detector.
-
-        Existing caches depend on this exact form.
-        """
+    def _tracks_key(self, clip: Clip, footage: FrameFiles | VideoSteps) -> str:
+        """Hash all that decides a clip's tracks. Existing caches depend on this exact form."""
         tracks = clip.tracks
         if tracks is None:
-            sources = self._pipeline_identities
+            source = self.pipeline.identity
         else:
-            annotation = [tracks.boxes, tracks.visible, tracks.actions, self._tracks_outward(clip)]
-            sources = {None: annotation}
-        frames = footage.identity()
+            source = [tracks.boxes, tracks.visible, tracks.actions, self._tracks_outward(clip)]
         window = self.actors.model_dump(include={"count", "frames", "stride", "fps"})
-        return {dtype: hash_of(frames, window, source) for dtype, source in sources.items()}
+        return hash_of(footage.identity(), window, source)
 
-    def _record_key(self, tracks_key: str, backbone_dtype: _Precision, flips: bool) -> str:
+    def _record_key(self, tracks_key: str, flips: bool) -> str:
         if self.appearance is None:
             return tracks_key
-        return hash_of(tracks_key, self._backbone_identities[backbone_dtype], flips)
-
-    def _find_record(self, tracks_keys: dict[_Precision, str]) -> str | None:
-        """The key of a record that has all that is needed, if the cache holds one."""
-        views = [True] if self.flips else [False, True]  # a record with flips serves without too
-        candidates = product(views, tracks_keys, self._backbone_identities)
-        for flips, detector_dtype, backbone_dtype in candidates:
-            key = self._record_key(tracks_keys[detector_dtype], backbone_dtype, flips)
-            if self.cache.get(key) is not None:
-                self._notice_precision("detector", detector_dtype, self.pipeline.detector_dtype)
-                self._notice_precision("backbone", backbone_dtype, self._backbone_dtype)
-                return key
-        return None
-
-    def _choose_tracks_key(self, tracks_keys: dict[_Precision, str]) -> str:
-        """The key of the tracks that are cached, or else of those that this process would find."""
-        own_dtype = None if None in tracks_keys else self.pipeline.detector_dtype
-        for dtype, key in tracks_keys.items():
-            if self.cache.get(key) is not None:
-                self._notice_precision("detector", dtype, own_dtype)
-                return key
-        return tracks_keys[own_dtype]
-
-    def _notice_precision(self, network: str, cached: _Precision, own: _Precision) -> None:
-        """Say, once, that results in another precision than this process's are reused."""
-        if cached is None or cached == own or (network, cached) in self._noticed:
-            return
-        self._noticed.add((network, cached))
-        notice(
-            f"Reusing what the {network} computed in {DTYPE_NAMES[cached]}. "
-            "To compute it again here, set data.cache to a new folder."
-        )
+        return hash_of(tracks_key, self._backbone_identity, flips)
 
     def _extract(self, job: _Job, images: Images) -> None:
         first_image = next(image for image in images if image is not None)

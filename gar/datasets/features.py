@@ -2,7 +2,8 @@
 
 The file holds these arrays, of which only ``features`` is always needed:
 
-- ``features``: ``[clips, T, N, D]``, or ``[clips, T, D]`` for one actor. NaN is a missing actor.
+- ``features``: ``[clips, T, N, D]``, or ``[clips, T, D]`` for one actor. An actor is missing
+  where all of its features are NaN. Single ones that are NaN are filled in.
 - ``visible``: ``[clips, T, N]``, false where an actor is missing.
 - ``label``, ``split``: ``[clips]``.
 - ``video``, ``clip``: ``[clips]``, which together name each clip. Both default to its row number.
@@ -83,6 +84,7 @@ class _Archive:
     path: Path
     arrays: dict[str, np.ndarray]
     used: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def take(self, *names: str) -> np.ndarray | None:
         """The array that has one of these names, or None if the file does not have it."""
@@ -92,7 +94,7 @@ class _Archive:
 
     def reading(self, layout: str) -> Reading:
         """Which arrays have been taken out, and which have not."""
-        reading = Reading(layout, columns=list(self.used))
+        reading = Reading(layout, columns=list(self.used), warnings=self.warnings)
         reading.skip("array(s)", [name for name in self.arrays if name not in self.used])
         return reading
 
@@ -102,7 +104,7 @@ class _Archive:
         if stored is None or not _can_be_features(stored):
             raise bad_input(self.path, "it has no usable 'features' array", LAYOUT)
 
-        features = stored.astype(np.float32)
+        features = stored.astype(np.float32, copy=False)
         if features.ndim == 3:
             features = np.expand_dims(features, axis=2)
         clips, steps, actors, _ = features.shape
@@ -111,7 +113,19 @@ class _Archive:
         visible = self._visible(clips, steps, actors)
         if visible is not None:
             features[~visible] = np.nan
+        self._note_holes(features, visible)
         return features
+
+    def _note_holes(self, features: np.ndarray, visible: np.ndarray | None) -> None:
+        known = np.isfinite(features).sum(-1)
+        partial = np.count_nonzero((known > 0) & (known < features.shape[-1]))
+        if partial:
+            share = f"{partial} of the {np.count_nonzero(known)} actors at a step"
+            self.warnings.append(f"{self.path}: {share} lack some features, which are filled in")
+        blank = 0 if visible is None else np.count_nonzero(visible & (known == 0))
+        if blank:
+            cause = f"'visible' is true for {blank} actors at a step whose features are all NaN"
+            self.warnings.append(f"{self.path}: {cause}, so they count as missing")
 
     def _visible(self, clips: int, steps: int, actors: int) -> np.ndarray | None:
         """The array ``visible`` as ``bool [clips, T, N]``, or None if the file does not have it."""

@@ -87,7 +87,7 @@ def is_nba(root: Path) -> bool:
 
 def read_nba(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read a clip for each annotation. Faults are added to the errors and the notes."""
-    dataset = Dataset(root, labels=list(LABELS), sport=NBA)
+    dataset = Dataset(root, labels=list(LABELS), sport=NBA, label_set="original")
     dataset.reading.layout = "the NBA dataset"
     dataset.reading.columns = ["clip", "label"]
     folders = _game_folders(root)

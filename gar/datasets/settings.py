@@ -71,7 +71,7 @@ class DataSettings(Settings):
     ball_source: Literal["annotated", "tracked"] = "annotated"
     """Where the ball comes from: the Volleyball dataset's annotation, or gar's own tracker, which
     follows it through the frames of that dataset or through your own videos."""
-    collective_protocol: Literal["centred", "din"] = "centred"
+    collective_protocol: Literal["centred", "din"] = "din"
     """How the Collective Activity dataset is cut into clips and labelled. ``din`` is the protocol
     of published results: a clip starts at its annotated frame, and crossing and walking are joined
     after the vote. With ``centred``, that frame is in the middle, and they are joined before."""
@@ -101,7 +101,7 @@ class DataSettings(Settings):
     def _omit_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """These keys each concern few datasets, so models and runs store them only if set."""
         keys: dict[str, Any] = dump(self)
-        if self.collective_protocol == "centred":
+        if "collective_protocol" not in self.model_fields_set:
             keys.pop("collective_protocol", None)
         if self.ball_source == "annotated":
             keys.pop("ball_source", None)

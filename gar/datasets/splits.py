@@ -30,6 +30,7 @@ def assign_splits(dataset: Dataset, settings: SplitSettings) -> None:
 
     if videos_by_split is None:
         videos_by_split = _automatic_split(dataset.clips)
+        dataset.has_own_split = False
     _apply(dataset, videos_by_split)
     _report_overlaps(dataset, videos_by_split)
 

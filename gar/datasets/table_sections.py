@@ -1,6 +1,7 @@
 """Dividing a label table into its headers and the rows of data under each."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from gar.core.progress import notice
 from gar.core.tables import read_rows
 from gar.core.time_units import SPELLINGS, TimeColumn, names_time_unit, split_heading
 from gar.datasets.table_videos import TableVideos
+from gar.video.identity import COPY_NAMES, recording_of
 from gar.video.opening import VIDEO_SUFFIXES
 
 COLUMNS = ("video", "time", "label")
 """The columns that every table needs, in the order of a table that has no header."""
 
-USED_COLUMNS = (*COLUMNS, "split")
+USED_COLUMNS = (*COLUMNS, "split", "original")
 
 UNIT_COLUMN = re.compile(r"(time[ _])?units?|min(ute)?s?|hours?", re.IGNORECASE)
 """A column that names the unit, or holds a larger part of the time. ``h`` may be a height."""
@@ -90,7 +92,26 @@ def read_sections(path: Path) -> tuple[list[Section], list[Row]]:
             sections[-1].rows.append(row)
     for section in sections:
         warn_of_other_units(section, remarks)
+        if "original" in section.positions:
+            _name_originals(section, path.parent)
     return sections, remarks
+
+
+def _name_originals(section: Section, folder: Path) -> None:
+    """Let rows of a results folder's ``events.csv`` name the original, once they have left it."""
+    video = section.positions["video"]
+    original = section.positions["original"]
+    meant = {}
+    for copy in COPY_NAMES:
+        name, content = recording_of(folder / copy)
+        meant[copy] = unicodedata.normalize("NFC", name) if content else None
+
+    for row in section.rows:
+        if max(video, original) >= len(row.cells) or row.cells[video] not in COPY_NAMES:
+            continue
+        copy = row.cells[video]
+        if meant[copy] not in (copy, row.text(original, "original")):
+            row.cells[video] = row.cells[original]
 
 
 def _names_other_unit(title: str) -> bool:

@@ -57,8 +57,12 @@ def run_benchmark(
 ) -> list[dict[str, Any]]:
     """Return a row for each config. ``out`` gets every run, the table and the occlusion plot."""
     check_split(split, f"split '{split}'")
-    seeded = {name: _with_each_seed(name, overrides, seeds) for name in configs}
-    folders = _run_folders(list(seeded), out)
+    if split not in ("val", "test"):
+        cause = "a benchmark trains on these clips, so it cannot be scored on them"
+        raise bad_input(f"split '{split}'", cause, "Choose val or test.")
+    changes = [*overrides, "train.protocol=train"] if split == "val" else overrides
+    seeded = {name: _with_each_seed(name, changes, seeds) for name in configs}
+    folders = _run_folders(list(seeded), out / "val" if split == "val" else out)
     outputs = _table_folder(out, data)
     outputs.check(overwrite)
     for first_seed, *_ in seeded.values():
@@ -158,7 +162,7 @@ def _measure(
     result_file = folder / BENCHMARK_FILE.format(split=split)
     if not trained.fresh and result_file.exists():
         stored = read_json(result_file, FORMAT, VERSION)
-        is_complete = "annotations" in stored
+        is_complete = "unreadable" in stored
         if is_complete and stored.get("inputs") == split_inputs(model, data, split, overrides):
             return stored
         notice(f"{result_file} is not known to be of this model and these clips. Testing again.")
@@ -181,6 +185,6 @@ def _measure(
 def _mca_with_hidden(model: Recogniser, held_out: HeldOutSet, share: float) -> float:
     accuracies = []
     for draw in range(DRAWS):
-        predicted = clip_probabilities(model, held_out, share, draw=draw).argmax(1)
-        accuracies.append(100 * np.mean(predicted == held_out.data.targets))
+        predicted = held_out.answers(clip_probabilities(model, held_out, share, draw=draw))
+        accuracies.append(100 * np.mean(predicted == held_out.targets(model.info.labels)))
     return float(np.mean(accuracies))

@@ -9,6 +9,7 @@ import numpy as np
 from natsort import natsorted
 
 from gar.core.errors import bad_input
+from gar.datasets.clips import Clip
 from gar.datasets.simulated import is_simulated
 from gar.evaluation.held_out import HeldOutSet
 from gar.evaluation.resampling import FEWEST_VIDEOS, paired_difference
@@ -24,7 +25,7 @@ class Answers:
     Attributes:
         held_out: The clips.
         classes: How many labels the model chooses between.
-        is_right: ``[clips]``.
+        is_right: ``[clips]``, in order of name, as two models may fail to read different ones.
 
     Example:
         >>> from gar.evaluation.held_out import read_split
@@ -44,8 +45,10 @@ class Answers:
 
     @classmethod
     def of(cls, model: Recogniser, held_out: HeldOutSet) -> "Answers":
-        predicted = clip_probabilities(model, held_out).argmax(1)
-        return cls(held_out, len(model.info.labels), predicted == held_out.data.targets)
+        predicted = held_out.answers(clip_probabilities(model, held_out))
+        is_right = predicted == held_out.targets(model.info.labels)
+        order = np.argsort([clip.name for clip in held_out.clips])
+        return cls(held_out, len(model.info.labels), is_right[order])
 
 
 def seed_runs(folder: Path) -> list[Path]:
@@ -62,7 +65,7 @@ def compare_answers(first: Sequence[Answers], second: Sequence[Answers]) -> dict
         _check_same_clips(held_out, answers.held_out)
 
     gains = _share_right(first) - _share_right(second)
-    videos = [clip.video for clip in held_out.clips]
+    videos = [clip.video for clip in _by_name(held_out)]
     video_count = len(set(videos))
     units = videos if video_count > 1 else [str(index) for index in range(len(videos))]
     paired = paired_difference(gains, units)
@@ -84,6 +87,10 @@ def compare_answers(first: Sequence[Answers], second: Sequence[Answers]) -> dict
     }
 
 
+def _by_name(held_out: HeldOutSet) -> list[Clip]:
+    return sorted(held_out.clips, key=lambda clip: clip.name)
+
+
 def _check_same_clips(first: HeldOutSet, second: HeldOutSet) -> None:
     if first.label_set != second.label_set:
         cause = (
@@ -92,13 +99,13 @@ def _check_same_clips(first: HeldOutSet, second: HeldOutSet) -> None:
         )
         raise bad_input(first.path, cause, "Choose one with --labels (labels= in Python).")
 
-    if [clip.name for clip in first.clips] != [clip.name for clip in second.clips]:
+    if [clip.name for clip in _by_name(first)] != [clip.name for clip in _by_name(second)]:
         counts = f"{len(first.clips)} and {len(second.clips)}"
         cause = f"the models would be scored on different clips ({counts})"
-        fix = "Set data.split for both, and see with gar inspect whether frames are missing."
+        fix = "Set data.split for both, to videos that neither was trained on."
         raise bad_input(first.path, cause, fix)
 
-    for ours, theirs in zip(first.clips, second.clips, strict=True):
+    for ours, theirs in zip(_by_name(first), _by_name(second), strict=True):
         if ours.label != theirs.label:
             cause = f"the models call clip {ours.name} '{ours.label}' and '{theirs.label}'"
             raise bad_input(first.path, cause, "Compare models that have the same classes.")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from gar.core.config import Settings, merged, override_tree, validate
 from gar.core.errors import bad_input, suggest
 from gar.datasets.box_sources import count_box_sources, mixed_source_warnings
@@ -11,6 +13,7 @@ from gar.datasets.clip_dataset import ClipDataset
 from gar.datasets.clips import Clip, Dataset
 from gar.datasets.extraction import Extraction
 from gar.datasets.opening import open_dataset
+from gar.datasets.reading import examples
 from gar.datasets.settings import DataSettings
 from gar.datasets.splits import check_split, in_split
 from gar.recognition.info import ModelInfo
@@ -18,6 +21,7 @@ from gar.recognition.model import Recogniser
 from gar.tracking.plugins import NO_PLUGINS, Plugins
 from gar.training.annotations import input_annotations
 from gar.training.inputs import Inputs, scoring_inputs
+from gar.training.known_videos import add_contents, keep_split, learned_videos
 from gar.training.preparation import (
     cache_filler,
     check_anyone_is_found,
@@ -42,8 +46,9 @@ class HeldOutSet:
     Attributes:
         path: The dataset.
         split: ``train``, ``val``, ``test`` or ``all``.
-        label_set: Which labels were read, ``original`` or ``corrected``.
-        data: The clips as tensors.
+        label_set: Which labels were read, ``original``, ``corrected`` or ``unknown``.
+        data: The clips that could be read, as tensors.
+        unreadable: The others, which count as wrong.
         warnings: What the reader of the scores should know.
         runtime: The device and the processes that score them.
         box_sources: How many clips have their boxes from each source.
@@ -64,6 +69,7 @@ class HeldOutSet:
     split: str
     label_set: str
     data: ClipDataset
+    unreadable: list[Clip]
     warnings: list[str]
     runtime: Runtime
     box_sources: dict[str, int]
@@ -72,7 +78,15 @@ class HeldOutSet:
 
     @property
     def clips(self) -> list[Clip]:
-        return [ready.clip for ready in self.data.clips]
+        """All the clips, with the unreadable ones last."""
+        return [*(ready.clip for ready in self.data.clips), *self.unreadable]
+
+    def answers(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the class that the probabilities give each clip, and -1 for an unreadable one."""
+        return np.pad(probabilities.argmax(1), (0, len(self.unreadable)), constant_values=-1)
+
+    def targets(self, labels: Sequence[str]) -> np.ndarray:
+        return np.array([labels.index(clip.label) for clip in self.clips])
 
 
 def read_split(
@@ -105,8 +119,19 @@ def read_split(
     data = ClipDataset(extraction.ready, info.actors, info.labels, extraction.cache)
     inputs = scoring_inputs(model, clips, settings.data)
     annotations = input_annotations(info, settings.data, clips)
+    readable = {ready.clip.name for ready in extraction.ready}
+    unreadable = [clip for clip in clips if clip.name not in readable]
     return HeldOutSet(
-        path, split, settings.data.labels, data, warnings, runtime, box_sources, inputs, annotations
+        path=path,
+        split=split,
+        label_set=dataset.label_set,
+        data=data,
+        unreadable=unreadable,
+        warnings=warnings,
+        runtime=runtime,
+        box_sources=box_sources,
+        inputs=inputs,
+        annotations=annotations,
     )
 
 
@@ -137,7 +162,11 @@ def _clips_of_split(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]
         cause = "its features are not of the kind that the model was trained on"
         raise bad_input(path, cause, "Test another model.")
 
+    add_contents(dataset)
+    keep_split(dataset, info, trains=False)
     clips = [clip for clip in dataset.clips if in_split(clip, split)]
+    if split == "test":
+        clips = _without_learned(info, dataset, clips)
     unknown = sorted({clip.label for clip in clips} - set(info.labels))
     if unknown:
         cause = f"the model does not know the label '{unknown[0]}'"
@@ -145,16 +174,33 @@ def _clips_of_split(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]
     return clips
 
 
+def _without_learned(info: ModelInfo, dataset: Dataset, clips: list[Clip]) -> list[Clip]:
+    """Leave out what the model was trained on. A name alone does not overrule the user's split."""
+    learned = learned_videos(info, clips, by_name=not dataset.has_own_split)
+    unseen = [clip for clip in clips if clip.video not in learned]
+    if learned and not unseen:
+        cause = f"the model was trained on all its test videos ({examples(sorted(learned))})"
+        raise bad_input(dataset.path, cause, "Test on other videos, or pass --split all.")
+    dataset.reading.skip("test video(s) that the model was trained on", sorted(learned))
+    return unseen
+
+
 def _warnings(info: ModelInfo, extraction: Extraction) -> list[str]:
     warnings = [f"in training, {warning}" for warning in info.warnings]
-    warnings += extraction.warnings
+    failed = len(extraction.failures)
+    if failed:
+        share = f"{failed} of {failed + len(extraction.ready)} clips"
+        warnings.append(f"{share} could not be read, and count as wrong")
+    warnings += extraction.gap_warnings
     if extraction.empty:
         warnings.append(_empty_clips_warning(extraction))
 
-    videos = {ready.clip.video for ready in extraction.ready}
-    seen = len(videos.intersection(info.trained_on))
+    clips = [ready.clip for ready in extraction.ready]
+    seen = learned_videos(info, clips, by_name=True)
     if seen:
-        warnings.append(f"the model was trained on {seen} of these videos, going by their names")
+        is_certain = seen == learned_videos(info, clips, by_name=False)
+        doubt = "" if is_certain else ", going by their names"
+        warnings.append(f"the model was trained on {len(seen)} of these videos{doubt}")
     return warnings
 
 

@@ -66,7 +66,7 @@ def accuracy(
 
     Arguments:
         truth: Each clip's true class, ``[S]``.
-        predicted: Each clip's predicted class, ``[S]``.
+        predicted: Each clip's predicted class, ``[S]``, or -1 where there is no answer.
         labels: The names of the C classes.
         merged_classes: The coarser class of each label that merged MCA joins with another.
         videos: Each clip's video. Without two or more, the clips are taken to be independent.
@@ -74,9 +74,9 @@ def accuracy(
     is_right = truth == predicted
 
     coarse_labels = np.array([merged_classes.get(label, label) for label in labels])
-    is_right_merged = coarse_labels[truth] == coarse_labels[predicted]
+    is_right_merged = (coarse_labels[truth] == coarse_labels[predicted]) & (predicted >= 0)
 
-    mpca, mpca_interval = _mean_recall(confusion(truth, predicted, len(labels)))
+    mpca, mpca_interval = _mean_recall(truth, is_right)
     intervals = {
         "mca": _wilson_interval(is_right),
         "mpca": mpca_interval,
@@ -130,15 +130,14 @@ def calibration_error(truth: np.ndarray, probabilities: np.ndarray) -> float:
     return _percent(np.abs(summed_gaps).sum() / len(truth))
 
 
-def _mean_recall(counts: np.ndarray) -> tuple[float, Interval]:
-    """Return MPCA and its interval, from a confusion matrix ``[C, C]``.
+def _mean_recall(truth: np.ndarray, is_right: np.ndarray) -> tuple[float, Interval]:
+    """Return MPCA and its interval.
 
     Each class's recall has a beta posterior under Jeffreys's prior. The interval is that of the
     mean of those recalls.
     """
-    present = counts.any(axis=1)
-    totals = counts.sum(axis=1)[present]
-    hits = counts.diagonal()[present]
+    _, classes, totals = np.unique(truth, return_inverse=True, return_counts=True)
+    hits = np.bincount(classes, weights=is_right)
     misses = totals - hits
     mpca = _percent((hits / totals).mean())
 

@@ -51,10 +51,14 @@ def write_report(
     predicted = probabilities.argmax(1)
     rounded = probabilities.astype(float).round(DECIMALS).tolist()
     rows = []
-    for clip, best, values in zip(held_out.clips, predicted, rounded, strict=True):
-        rows.append([clip.name, clip.label, labels[best], *values])
+    for ready, best, values in zip(held_out.data.clips, predicted, rounded, strict=True):
+        rows.append([ready.clip.name, ready.clip.label, labels[best], *values])
+    no_answer = [""] * (1 + len(labels))
+    rows += [[clip.name, clip.label, *no_answer] for clip in held_out.unreadable]
 
     title = f"{held_out.split}: MCA {result['mca']:.1f}% of {len(rows)} clips"
+    if held_out.unreadable:
+        title += f", {len(held_out.unreadable)} unreadable"
     if result["simulated"]:
         title = f"simulated {title}"
     matrix = confusion(held_out.data.targets, predicted, len(labels))

@@ -56,7 +56,7 @@ def clip_probabilities(
 def _in_context(info: ModelInfo, held_out: HeldOutSet, probabilities: np.ndarray) -> np.ndarray:
     """Return the probabilities once the clips before and after each are taken into account."""
     order = info.order or info.context_order
-    moments = [(clip.video, clip.time) for clip in held_out.clips]
+    moments = [(ready.clip.video, ready.clip.time) for ready in held_out.data.clips]
     if order is None or not all(math.isfinite(time) for _, time in moments):
         cause = "context needs clips that follow each other in a video, both in training and here"
         raise bad_input(held_out.path, cause, "Test without --context (context=True in Python).")
@@ -64,11 +64,12 @@ def _in_context(info: ModelInfo, held_out: HeldOutSet, probabilities: np.ndarray
 
 
 def _metrics(info: ModelInfo, held_out: HeldOutSet, probabilities: np.ndarray) -> dict[str, Any]:
-    targets = held_out.data.targets
+    targets = held_out.targets(info.labels)
     videos = [clip.video for clip in held_out.clips]
     merged_classes = SPORTS[info.sport].merged_classes
-    scores = accuracy(targets, probabilities.argmax(1), info.labels, merged_classes, videos)
-    return {**asdict(scores), "calibration_error": calibration_error(targets, probabilities)}
+    scores = accuracy(targets, held_out.answers(probabilities), info.labels, merged_classes, videos)
+    calibration = calibration_error(held_out.data.targets, probabilities)
+    return {**asdict(scores), "calibration_error": calibration}
 
 
 def score_model(
@@ -91,6 +92,7 @@ def score_model(
     probabilities = clip_probabilities(model, held_out, box_noise=box_noise)
     result = {
         **_metrics(info, held_out, probabilities),
+        "unreadable": len(held_out.unreadable),
         "videos": len({clip.video for clip in held_out.clips}),
         "split": held_out.split,
         "labels": held_out.label_set,

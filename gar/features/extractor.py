@@ -80,6 +80,7 @@ def _standardise(samples: list[Tensor], centre: Tensor, scale: Tensor) -> None:
     features = torch.cat(samples).float()
     if len(features) < 2:
         return
+    features = torch.where(features.isnan(), features.nanmean(0).nan_to_num(), features)
     std = features.std(0)
     std = std + STD_FLOOR * std.mean()
     variance_each = min(1, APPEARANCE_VARIANCE / len(scale))
@@ -188,6 +189,8 @@ class FeatureExtractor(nn.Module):
             parts.append(describe_motion(batch["boxes"], visible, batch["aspect"], times))
         if self.appearance_size:
             appearance = batch["appearance"].to(self.centre.dtype)
+            if self.settings.precomputed:
+                appearance = torch.where(appearance.isnan(), self.centre, appearance)
             parts.append((appearance - self.centre) * self.scale)
 
         position = _mean_position(batch["boxes"], visible) if "boxes" in batch else None

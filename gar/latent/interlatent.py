@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gar.core.noise import Noise
 from gar.latent.encoder import GaussianEncoder
 from gar.latent.flow_encoder import FlowEncoder
-from gar.latent.loss import DEFAULT_WEIGHTS, INFERRING_WEIGHTS, Loss, LossWeights
+from gar.latent.loss import Loss, LossWeights
 from gar.latent.networks import mlp
 from gar.latent.observed import Observed, zero_missing
 from gar.latent.penalties import outputs_and_column_norms
@@ -74,8 +74,8 @@ class InterLatent(nn.Module):
         kinds: How many kinds of actor ``kind`` can name, such as players, a ball and a scene.
         isotropic: Whether the posterior has one scale for all the components of an actor.
         leaky_outputs: Whether the encoder and the decoder end in LeakyReLU, or else are linear.
-        weights: The weights of the terms of the loss. The default has all three penalties on, but
-            in a ``LossWeights`` of your own, a penalty that you do not name is off.
+        weights: The weights of the terms of the loss. Those that you do not name keep their
+            defaults, and with ``infer_support`` that of ``beta`` is 1.
         encoder: Replaces the MLP from ``[..., D * (past + 1)]`` to means and scales ``[..., 2L]``.
         prior: A ``Prior`` that replaces the ``TransitionPrior`` and its two penalties.
         decoder: Replaces the MLP from ``[..., L]`` to ``[..., D]``. Networks of your own are not
@@ -114,7 +114,7 @@ class InterLatent(nn.Module):
         _check_at_least(1, input_dim=input_dim, latent_dim=latent_dim, kinds=kinds)
         _check_at_least(0, bends=bends, past=past)
         if weights is None:
-            weights = INFERRING_WEIGHTS if infer_support else DEFAULT_WEIGHTS
+            weights = LossWeights()
         if not isinstance(weights, LossWeights):
             raise TypeError("weights must be a gar.LossWeights, such as LossWeights(beta=0.1).")
         if prior is not None and not isinstance(prior, Prior):
@@ -122,6 +122,8 @@ class InterLatent(nn.Module):
         if infer_support:
             changes_encoder = past > 0 or isotropic or encoder is not None
             _check_invertible(input_dim, latent_dim, changes_encoder)
+            if "beta" not in weights.model_fields_set:  # The encoder loses nothing.
+                weights = weights.model_copy(update={"beta": 1.0})
 
         self.input_dim = input_dim
         self.latent_dim = latent_dim

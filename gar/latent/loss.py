@@ -16,19 +16,19 @@ class LossWeights(Settings):
     """The weights of the terms of Eq. 10. With the three penalties at zero, the loss is TDRL's.
 
     Example:
-        >>> LossWeights(beta=0.1, decoder=0.001).transition_rows
-        0.0
+        >>> LossWeights(beta=0.1).decoder  # a weight that is not named keeps its default
+        0.001
     """
 
     beta: NonNegativeFloat = 0.02
     """The weight of the KL divergence from the posterior to the prior."""
-    decoder: NonNegativeFloat = 0.0
+    decoder: NonNegativeFloat = 1e-3
     """The weight of the L2,1 norm of the decoder's Jacobian, which lets a latent drop out of the
     observation."""
-    transition_rows: NonNegativeFloat = 0.0
+    transition_rows: NonNegativeFloat = 1e-4
     """The weight of the L1,1 norm of the transition's Jacobian, which makes each latent depend on
     few earlier ones."""
-    transition_columns: NonNegativeFloat = 0.0
+    transition_columns: NonNegativeFloat = 1e-4
     """The weight of the L2,1 norm of the transition's Jacobian, which lets a latent have no effect
     on the next step."""
     exact: bool = False
@@ -40,13 +40,6 @@ class LossWeights(Settings):
     mean_error: bool = False
     """Average the squared error over an actor's features, as the paper does. Otherwise it is summed
     over them, which is a Gaussian log-likelihood."""
-
-
-DEFAULT_WEIGHTS = LossWeights(decoder=1e-3, transition_rows=1e-4, transition_columns=1e-4)
-"""All three penalties are on, as in the recipes for video."""
-
-INFERRING_WEIGHTS = DEFAULT_WEIGHTS.model_copy(update={"beta": 1.0})
-"""For a model that infers the support. Its encoder loses nothing, so the KL term counts fully."""
 
 
 class Loss(NamedTuple):

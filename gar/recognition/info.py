@@ -11,6 +11,17 @@ from gar.recognition.settings import ModelSettings
 from gar.sport import GENERIC
 
 
+class KnownVideo(Settings):
+    """A video of a dataset that a model was made from, or one row of ready-made features."""
+
+    name: str
+    """What that dataset called it."""
+    split: str | None = None
+    """The split that it was in."""
+    learned: list[float] = Field(default_factory=list)
+    """The times of the clips that the weights have seen. An unknown time counts as 0."""
+
+
 class ModelInfo(Settings):
     """Everything about a model except its weights.
 
@@ -39,7 +50,9 @@ class ModelInfo(Settings):
     data: dict[str, Any] = Field(default_factory=dict)
     """The config's ``data`` section, so that testing needs no config."""
     trained_on: list[str] = Field(default_factory=list)
-    """The videos that the weights have seen."""
+    """The names of the videos that the weights have seen."""
+    videos: dict[str, KnownVideo] = Field(default_factory=dict)
+    """The videos of every split by the hash of their content, but not a published dataset's."""
     annotations: list[str] | None = None
     """The kinds of annotation that the weights have learned from, if that was recorded."""
     warnings: list[str] = Field(default_factory=list)
@@ -48,6 +61,11 @@ class ModelInfo(Settings):
     """The names of the user's own ``detector`` and ``tracker``, if training used them."""
     simulated: bool = False
     """Whether the training data was simulated."""
+
+    @property
+    def trained_on_by_name(self) -> set[str]:
+        """Those of ``trained_on`` of which only the name is known."""
+        return set(self.trained_on) - {each.name for each in self.videos.values() if each.learned}
 
     @model_validator(mode="after")
     def _check_mirror(self) -> "ModelInfo":

@@ -34,5 +34,5 @@ def describe_model(model: ModelPath) -> dict[str, Any]:
         "version": header["version"],
         "weights": sum(tensor.numel() for tensor in weights.values()),
         "has_rally_order": info.order is not None,
-        **info.model_dump(mode="json", exclude={"order", "context_order"}),
+        **info.model_dump(mode="json", exclude={"order", "context_order", "videos"}),
     }

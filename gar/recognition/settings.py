@@ -3,7 +3,7 @@
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from gar.core.config import Settings
-from gar.latent.loss import DEFAULT_WEIGHTS, LossWeights
+from gar.latent.loss import LossWeights
 
 
 class LatentSettings(Settings):
@@ -34,7 +34,7 @@ class LatentSettings(Settings):
     carry: bool = False
     """Show the classifier an actor who has gone missing as the prior predicts them. By the paper's
     rule, the classifier does not see them."""
-    weights: LossWeights = DEFAULT_WEIGHTS
+    weights: LossWeights = LossWeights()
     """The weights of the terms of the loss."""
 
 

@@ -3,25 +3,33 @@
 import os
 from difflib import get_close_matches
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
 
-from gar.core.config import validate
+from gar.core.config import Tree, validate
+from gar.core.contents import ANY_VERSION, has_format
 from gar.core.devices import keeping_random_state
 from gar.core.errors import as_path, bad_input, suggest
+from gar.core.files import read_json
 from gar.core.tensors import HOW_TO_RESTORE, load_tensors, load_weights, save_tensors
 from gar.recognition.info import ModelInfo
 from gar.recognition.model import Recogniser
 from gar.registry import HEADS, MODELS, SPORTS
 
 FORMAT = "gar-model"
-VERSION = 2
+VERSION = 3
 MODEL_FILE = "model.safetensors"
+
+RUN_FORMAT = "gar-run"
+RUN_FILE = "run.json"
 
 SPORT_OF_VERSION_1 = "volleyball"
 """Version 1 of models and of runs names no sport, and this one's rules applied to them all."""
+
+PROTOCOL_BEFORE_VERSION_3 = {"collective_protocol": "centred"}
+"""It was the default then, so models and runs left it out."""
 
 DEFAULT_MODEL = "bundled"
 
@@ -33,8 +41,41 @@ ModelPath = str | PathLike[str] | None
 
 
 def save_model(model: Recogniser, path: Path) -> None:
-    header = {"info": model.info.model_dump(mode="json")}
-    save_tensors(path, FORMAT, VERSION, model.state_dict(), header)
+    """Write a model for others to use, so of each path on this machine only the name is kept."""
+    info = model.info.model_dump(mode="json")
+    paths = private_paths(model.info)
+    for key, section in _sections_with_paths(info).items():
+        if key in paths:
+            section[key] = PureWindowsPath(paths[key]).name
+    save_tensors(path, FORMAT, VERSION, model.state_dict(), {"info": info})
+
+
+def private_paths(info: ModelInfo) -> dict[str, str]:
+    """Return the paths that lead out of the working folder. A run keeps them for its model."""
+    sections = _sections_with_paths(info.model_dump(include={"actors", "data"}))
+    paths = {key: section[key] for key, section in sections.items() if section.get(key)}
+    return {
+        key: path
+        for key, path in paths.items()
+        if PureWindowsPath(path).anchor or path.startswith(("~", ".."))
+    }
+
+
+def _sections_with_paths(info: Tree) -> dict[str, Tree]:
+    actors = info["actors"]
+    return {"name": actors["detector"], "weights": actors["backbone"] or {}, "tracks": info["data"]}
+
+
+def _with_paths_of_run(info: ModelInfo, folder: Path) -> ModelInfo:
+    """Give a model that lies in its run's folder its whole paths again."""
+    if not has_format(folder / RUN_FILE, RUN_FORMAT):
+        return info
+    paths = read_json(folder / RUN_FILE, RUN_FORMAT, ANY_VERSION).get("paths", {})
+    tree = info.model_dump(mode="json")
+    for key, section in _sections_with_paths(tree).items():
+        if key in paths and PureWindowsPath(paths[key]).name == section.get(key):
+            section[key] = paths[key]
+    return ModelInfo.model_validate(tree) if paths else info
 
 
 def resembles_own_model(path: Path) -> bool:
@@ -68,7 +109,9 @@ def info_of(header: dict[str, Any], file: Path) -> ModelInfo:
     """Return the ``ModelInfo`` in the header of a model file of any version."""
     info = validate(ModelInfo, header.get("info"), file, "Copy the model again, or upgrade gar.")
     if header["version"] == 1:
-        return info.model_copy(update={"sport": SPORT_OF_VERSION_1})
+        info = info.model_copy(update={"sport": SPORT_OF_VERSION_1})
+    if header["version"] < 3:
+        info = info.model_copy(update={"data": PROTOCOL_BEFORE_VERSION_3 | info.data})
     return info
 
 
@@ -76,7 +119,7 @@ def load_model(model: ModelPath = None) -> Recogniser:
     """Return a model on the CPU, in evaluation mode. The file holds its backbone too."""
     file = model_file(model)
     weights, header = load_tensors(file, FORMAT, VERSION)
-    info = info_of(header, file)
+    info = _with_paths_of_run(info_of(header, file), file.parent)
     HEADS.check(info.model.head.kind, file, "model.head.kind")
     SPORTS.check(info.sport, file, "sport")
     # Weights made under inference_mode could not be used to find each actor's influence.

@@ -38,27 +38,27 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 def write_events_csv(path: Path, match: Match) -> None:
     """Write a row for each event. The first three columns are those that ``gar train`` reads."""
-    video = match.prediction.input
+    video = Path(match.prediction.input).name
     rows = []
     for event in match.events:
         rally = match.rally_at(event.time)
         number = None if rally is None else rally + 1
         row = [video, event.time, event.label, event.start, event.end, event.confidence]
-        rows.append([*row, match.team_name(event), number])
-    write_csv(path, CSV_COLUMNS, rows)
+        rows.append([*row, match.team_name(event), number, match.prediction.name])
+    write_csv(path, (*CSV_COLUMNS, "original"), rows)
 
 
 def write_rallies_csv(path: Path, match: Match) -> None:
     """Write a row for each rally, with the score after it. What is not known is left empty."""
-    video = match.prediction.input
+    video = Path(match.prediction.input).name
     rows = []
     for index, rally in enumerate(match.rallies):
         serve_time = rally.serve.time if rally.serve else None
         serve_side = rally.serve.side if rally.serve else None
         row = [video, rally.start, rally.end, serve_time, serve_side, rally.winner, index + 1]
         score = _score_cells(match, index)
-        rows.append([*row, *(score.get(column) for column in SCORE_COLUMNS)])
-    write_csv(path, (*RALLY_COLUMNS, *SCORE_COLUMNS), rows)
+        rows.append([*row, *(score.get(column) for column in SCORE_COLUMNS), match.prediction.name])
+    write_csv(path, (*RALLY_COLUMNS, *SCORE_COLUMNS, "original"), rows)
 
 
 def write_ball_csv(path: Path, match: Match) -> None:

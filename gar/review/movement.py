@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gar.core import limits
 from gar.core.errors import bad_input
 from gar.core.files import atomic_write, check_format, read_text
 from gar.timeline.results import TIME_DECIMALS, Prediction
@@ -47,7 +48,7 @@ class Movement(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Movement":
-        first_line, *stretches = read_text(path).splitlines() or [""]
+        first_line, *stretches = read_text(path, limits.JSON_BYTES).splitlines() or [""]
         try:
             header = json.loads(first_line)
         except ValueError as error:

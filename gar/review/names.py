@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from gar.core.outputs import is_same_place
+from gar.core.outputs import OutputFolder
 from gar.timeline.results import Prediction
+from gar.video.identity import COPY_NAMES
 
 COMMAND = "predict"
 """The command under which all of them are recorded, also when a review rewrites some."""
@@ -18,9 +19,8 @@ TRACKS = "tracks.txt"
 MOVEMENT = "movement.jsonl"
 REPORT = "report.html"
 ANNOTATED = "annotated.mp4"
-VIDEO = "video.mp4"
-VIDEO_COPY = "video-copy.mp4"
-"""The page's video has this name in a folder whose ``video.mp4`` is the user's own footage."""
+VIDEO, VIDEO_COPY = COPY_NAMES
+"""The page's video has the second name where ``video.mp4`` is the user's own footage."""
 
 REELS = "highlights-*.mp4"
 LISTED_REELS = "highlights-list-*.mp4"
@@ -39,5 +39,13 @@ def names_beside(folder: Path, earlier: Prediction) -> list[str]:
     names = [*OF_VERSION_1, *(path.name for path in folder.glob(REELS))]
     is_version_1 = "rallies" not in earlier.model_fields_set
     if not is_version_1:
-        names += [RALLIES, BALL, MOVEMENT, *(path.name for path in folder.glob("events.*"))]
-    return [name for name in names if not is_same_place(folder / name, Path(earlier.input))]
+        names += [RALLIES, BALL, MOVEMENT, VIDEO_COPY]
+        names += [path.name for path in folder.glob("events.*")]
+    return [name for name in names if name != earlier.name]
+
+
+def copy_name(outputs: OutputFolder, earlier: Prediction | None) -> str:
+    """Return the name for the folder's copy of the video, which never takes the user's footage."""
+    is_original = earlier is not None and earlier.name == VIDEO
+    is_footage = outputs.was_input(VIDEO) or (is_original and VIDEO not in outputs.written_names())
+    return VIDEO_COPY if is_footage and (outputs.path / VIDEO).exists() else VIDEO

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gar.core.contents import content_hash, has_format
+from gar.core.contents import has_format
 from gar.core.errors import OTHER_OUT, GarError, bad_input
 from gar.core.outputs import Origin, OutputFolder, is_same_place
 from gar.core.progress import notice
 from gar.review.corrections import CORRECTIONS_FILE, Corrections
 from gar.review.corrections import FORMAT as CORRECTIONS_FORMAT
 from gar.review.exports import write_ball_csv
-from gar.review.identity import could_be_of, source_hash
+from gar.review.identity import could_be_of
 from gar.review.movement import Movement, write_movement
 from gar.review.names import (
     ANNOTATED,
@@ -21,10 +21,12 @@ from gar.review.names import (
     MOVEMENT,
     OF_THE_MATCH,
     OF_THE_MODEL,
+    REELS,
     TIMELINE,
     TRACKS,
     VIDEO,
     VIDEO_COPY,
+    copy_name,
     names_beside,
 )
 from gar.review.overlay import cut_highlights, highlight_spans, render
@@ -34,6 +36,7 @@ from gar.review.review import Review
 from gar.timeline.results import FORMAT, Prediction
 from gar.timeline.tracked_video import TrackedVideo
 from gar.tracking.mot import write_mot
+from gar.video.identity import recording_of
 from gar.video.source import Source
 
 KEPT_EARLIER = "the folder still shows the earlier results, because those are complete"
@@ -97,73 +100,103 @@ class ResultsFolder:
             prediction.warnings.append(KEPT_EARLIER)
             return
 
-        outputs = self._outputs(video.source)
-        is_damaged = earlier is None and outputs.earlier_origin() is not None
-        is_other_video = self._other_video(outputs, video.source) is not None
+        source = video.source
+        outputs = self._outputs(source)
+        is_other_video = self._other_video(outputs, source) is not None
         has_own_corrections = has_format(self.path / CORRECTIONS_FILE, CORRECTIONS_FORMAT)
         is_corrected = has_own_corrections and not is_other_video
-        review = Review.of(prediction, self.path if is_corrected else None)
+        copy = VIDEO_COPY if VIDEO_COPY in outputs.names else VIDEO
+        stored = prediction.model_copy(update={"input": copy})
+        review = Review.of(stored, self.path if is_corrected else None)
         corrected = review.match.as_prediction()
         if is_corrected:
             shown = f"The exports and the page show the corrections in {CORRECTIONS_FILE}"
             notice(f"{shown}. The result that is printed is the model's own.")
 
+        spared = [] if is_other_video else self._videos_that_hold(outputs, earlier, stored)
+        is_clean_copy = self._is(copy, source.path) and bool(earlier and earlier.original)
+        videos = [name for name in outputs.written_names() if _shows_events(name)]
         replacing = outputs.replacing(
-            whole=is_other_video or is_damaged,
-            keep_earlier=is_other_video and self._is_irreplaceable(outputs),
+            keep_earlier=is_other_video and self._is_irreplaceable(outputs, source),
             also_aside=[] if is_corrected else [CORRECTIONS_FILE],
+            spared=[*spared, copy] if is_clean_copy else spared,
         )
         with replacing as staging:
-            prediction.save(staging / TIMELINE)
+            stored.save(staging / TIMELINE)
             write_ball_csv(staging / BALL, review.match)
-            write_movement(staging / MOVEMENT, video.players, prediction, video.source.fps)
+            write_movement(staging / MOVEMENT, video.players, prediction, source.fps)
             if TRACKS in outputs.names:
                 states = map(video.players.at, video.tracks.times)
-                write_mot(staging / TRACKS, states, video.source.width, video.source.height)
+                write_mot(staging / TRACKS, states, source.width, source.height)
 
-            name = VIDEO_COPY if VIDEO_COPY in outputs.names else VIDEO
-            write_match_files(staging, review, Footage(name, Movement.read(staging / MOVEMENT)))
-            if name in outputs.names:
-                provide_video(staging / name, video.source, prediction)
+            write_match_files(staging, review, Footage(copy, Movement.read(staging / MOVEMENT)))
+            if not is_clean_copy:
+                provide_video(staging / copy, source, prediction)
             if self.render and prediction.complete:
-                render(staging / ANNOTATED, video.source, video.players, corrected, caption)
+                render(staging / ANNOTATED, source, video.players, corrected, caption)
             if prediction.complete:
                 self._cut_reels(staging, video, corrected)
 
-    def _is_irreplaceable(self, outputs: OutputFolder) -> bool:
-        """Say whether the folder holds an analyst's work, or the last copy of its video."""
+        gone = ", ".join(name for name in videos if not (self.path / name).exists())
+        if gone and not is_other_video:
+            notice(f"Removed as out of date: {gone}. --render and --clips make such videos anew.")
+
+    def _videos_that_hold(
+        self, outputs: OutputFolder, earlier: Prediction | None, prediction: Prediction
+    ) -> list[str]:
+        """Name the analyst's own reels, and the videos that already show this very match."""
+        names = [path.name for path in self.path.glob(LISTED_REELS)]
+        unseen = {"input", "original", "warnings"}
+        before = earlier.model_dump(exclude=unseen) if earlier else None
+        if before != prediction.model_dump(exclude=unseen):
+            return names
+
+        corrections = self.path / CORRECTIONS_FILE
+        corrected_at = corrections.stat().st_mtime if corrections.exists() else 0
+        for name in filter(_shows_events, outputs.written_names()):
+            if (self.path / name).stat().st_mtime >= corrected_at:
+                names.append(name)
+        return names
+
+    def _is_irreplaceable(self, outputs: OutputFolder, source: Source) -> bool:
+        """Say whether the folder holds an analyst's work, or perhaps the last copy of its video.
+
+        gar keeps no path to that video, so it can only look for it beside the new one.
+        """
         if (self.path / CORRECTIONS_FILE).exists() or any(self.path.glob(LISTED_REELS)):
             return True
         earlier = outputs.earlier_origin()
         if earlier is None:
             return False
-        original = Path(earlier.input)
-        return not original.is_dir() and content_hash(original) != earlier.content
+        neighbour = source.path.resolve().parent / earlier.input
+        return not earlier.content or recording_of(neighbour)[1] != earlier.content
 
     @property
     def _table_names(self) -> list[str]:
         return [*OF_THE_MODEL, *OF_THE_MATCH, *self.scout_files]
 
     def _outputs(self, source: Source) -> OutputFolder:
-        """Name the results. A video or tracks that already stand where they belong are left out."""
-        origin = Origin(
-            command=COMMAND, input=str(source.path.resolve()), content=source_hash(source)
-        )
-        inputs = [source.path] if self.track_file is None else [source.path, self.track_file]
+        """Name the results. Tracks that already stand where they belong are left out."""
+        name, content = recording_of(source.path)
+        origin = Origin(command=COMMAND, input=name, content=content)
         earlier = self._earlier_prediction()
         unrecorded = [] if earlier is None else names_beside(self.path, earlier)
-        outputs = OutputFolder(self.path, origin, [], inputs, unrecorded)
+        outputs = OutputFolder(self.path, origin, [], [], unrecorded)
 
-        names = [*self._table_names, *(reel.file_name for reel in self.reels)]
+        copy = copy_name(outputs, earlier)
+        is_own_copy = self._is(copy, source.path) and outputs.origin_of(copy) is not None
+        if self._is(VIDEO, source.path) and not is_own_copy:
+            copy = VIDEO_COPY
+        inputs = [] if is_own_copy else [source.path]
+        if self.track_file is not None:
+            inputs.append(self.track_file)
+
+        names = [*self._table_names, copy, *(reel.file_name for reel in self.reels)]
         if self.render:
             names.append(ANNOTATED)
         if self._is(TRACKS, self.track_file):
             names.remove(TRACKS)
-        if not self._is(VIDEO, source.path):
-            was_input = earlier is not None and self._is(VIDEO, Path(earlier.input))
-            is_footage = (self.path / VIDEO).exists() and (was_input or outputs.was_input(VIDEO))
-            names.append(VIDEO_COPY if is_footage else VIDEO)
-        return replace(outputs, names=names)
+        return replace(outputs, names=names, inputs=inputs)
 
     def _earlier_prediction(self) -> Prediction | None:
         try:
@@ -173,23 +206,27 @@ class ResultsFolder:
 
     def _other_video(self, outputs: OutputFolder, source: Source) -> str | None:
         """Name the video whose results the folder holds, unless that is ``source``."""
-        recorded = outputs.earlier_origin()
-        if recorded is not None and recorded.content:
-            is_same = recorded.content == outputs.origin.content
-            earlier_path = recorded.input
+        known = outputs.earlier_origin()
+        earlier = self._earlier_prediction()
+        if earlier is not None and earlier.original is not None:
+            name = earlier.name
+            content = earlier.original.hash
+        elif known is not None and known.content:
+            name = known.input
+            content = known.content
         elif has_format(self.path / TIMELINE, FORMAT):
             earlier = Prediction.load(self.path / TIMELINE)
-            has_same_path = earlier.input == outputs.origin.input
-            is_same = has_same_path and could_be_of(self.path, earlier, source)
-            earlier_path = earlier.input
+            name = earlier.name
+            content = ""
         else:
             return None
 
+        is_same = content == outputs.origin.content
+        if earlier is not None and not content:
+            is_same = name == outputs.origin.input and could_be_of(self.path, earlier, source)
         if is_same:
             return None
-        if earlier_path == outputs.origin.input:
-            return f"another video that had the path {earlier_path}"
-        return earlier_path
+        return f"another video called {name}" if name == outputs.origin.input else name
 
     def _is(self, name: str, path: Path | None) -> bool:
         """Say whether the result called ``name`` would be the file at ``path``."""
@@ -201,6 +238,10 @@ class ResultsFolder:
             if events:
                 spans = highlight_spans(events, prediction.duration)
                 cut_highlights(folder / reel.file_name, video.source, spans)
+
+
+def _shows_events(name: str) -> bool:
+    return name == ANNOTATED or Path(name).match(REELS)
 
 
 def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[Path | None]:

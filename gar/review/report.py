@@ -6,14 +6,13 @@ page that is opened from disk may not load modules from files, so an import map 
 
 import json
 import re
-import shutil
 from base64 import b64encode
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gar.core.files import atomic_write, write_text
+from gar.core.files import write_text
 from gar.review.exports import write_events_csv, write_rallies_csv, write_sportscode, write_webvtt
 from gar.review.movement import SAMPLE_SECONDS, STRETCH_SECONDS, UNITS, Movement
 from gar.review.names import ANNOTATED, EVENTS, OF_THE_MATCH, RALLIES, REPORT, SPORTSCODE, SUBTITLES
@@ -22,6 +21,7 @@ from gar.review.review import Review
 from gar.timeline.results import Prediction
 from gar.video.pyav import PyAVSource
 from gar.video.source import Source
+from gar.video.writer import copy_video
 
 # JSON's own escapes for the characters of markup, so that no name can close the data's script tag.
 MARKUP_ESCAPES = {"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"}
@@ -73,21 +73,19 @@ def write_match_files(folder: Path, review: Review, footage: Footage) -> None:
 
 
 def provide_video(path: Path, source: Source, prediction: Prediction) -> None:
-    """Put a video that browsers play at ``path``: the input if it will do, else a conversion."""
-    if isinstance(source, PyAVSource) and source.plays_in_browsers:
-        # A link would save space, but whoever edited it would edit the original.
-        with atomic_write(path, flush=False) as partial:
-            shutil.copyfile(source.path, partial)
+    """Put a video that browsers play at ``path``, with nothing that tells where it was filmed."""
+    if isinstance(source, PyAVSource) and source.can_be_copied:
+        copy_video(path, source)
     elif prediction.complete:  # After Ctrl-C nobody wants to wait for a conversion.
         render(path, source, None, prediction)
 
 
 def _facts(prediction: Prediction, footage: Footage, token: str | None) -> dict[str, Any]:
     """Return what ``page/types.js`` calls a ``Report``."""
-    shown = {"input", "duration", "width", "height", "view", "warnings"}
+    shown = {"duration", "width", "height", "view", "warnings"}
     return {
         **prediction.model_dump(mode="json", include=shown),
-        "name": Path(prediction.input).name,
+        "name": prediction.name,
         "video": footage.video,
         "fps": footage.movement.fps,
         "token": token,

@@ -1,36 +1,40 @@
 """A results folder under review: its corrections, and the outputs that follow them."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
-
 from gar.core.errors import GarError, bad_input
-from gar.core.files import atomic_write, fingerprint, make_folder
-from gar.core.outputs import PRIVATE_FOLDER, Origin, OutputFolder, is_same_place, set_aside
+from gar.core.files import fingerprint, make_folder
+from gar.core.outputs import Origin, OutputFolder, is_same_place, next_aside
 from gar.core.progress import notice
 from gar.review import names
 from gar.review.corrections import CORRECTIONS_FILE, Corrections
-from gar.review.identity import could_be_of, source_hash
+from gar.review.identity import could_be_of
 from gar.review.match import Match
 from gar.review.movement import Movement, write_movement
 from gar.review.overlay import cut_highlights, highlight_spans, render
 from gar.review.reels import possible_reels
-from gar.review.report import Footage, match_file_names, write_match_files
+from gar.review.report import Footage, match_file_names, provide_video, write_match_files
 from gar.review.review import Review
-from gar.timeline.results import Prediction
+from gar.timeline.results import Original, Prediction
 from gar.timeline.tracked_video import TrackedVideo
 from gar.tracking.trajectories import Trajectories
+from gar.video.identity import recording_of
 from gar.video.opening import open_source
 from gar.video.sound import Span
 from gar.video.source import Source
 
 USUAL_FPS = 25.0
 """The page steps by this where it has no video to ask."""
+
+CORRECTIONS_LOCK = "corrections.lock"
+
+Change = Callable[[Review], Corrections]
 
 
 class ReviewedFolder:
@@ -70,39 +74,58 @@ class ReviewedFolder:
     def corrections(self) -> Corrections:
         return self.review().corrections
 
-    def correct(self, change: Callable[[Review], Corrections], keep_copy: bool = False) -> Review:
-        """Save what ``change`` makes of the latest corrections. Other processes wait meanwhile.
+    @property
+    def is_read_only(self) -> bool:
+        return not os.access(self.path, os.W_OK)
 
-        With ``keep_copy``, those that it replaces are set aside.
-        """
-        with self._locked():
-            review = self.review()
-            corrections = change(review)
-            if keep_copy and corrections != review.corrections:
-                set_aside(self.path, [CORRECTIONS_FILE])
-            corrections = corrections.with_changes(revision=review.corrections.revision + 1)
-            corrections.save(self.path / CORRECTIONS_FILE)
-            review = replace(review, corrections=corrections)
+    def correct(self, change: Change) -> Review:
+        """Save what ``change`` makes of the latest corrections. Other processes wait meanwhile."""
+        with self._outputs([]).locked(CORRECTIONS_LOCK):
+            review = self._changed(change)
+            review.corrections.save(self.path / CORRECTIONS_FILE)
             self._loaded = (self._fingerprints(), review)
         return review
 
     def check(self, overwrite: bool, annotate: bool = False) -> None:
-        """Refuse to replace files that are not gar's. ``annotate`` is as in ``write_videos``."""
+        """Refuse to replace files that are not gar's. ``annotate`` is as in ``update``."""
         videos = [names.ANNOTATED] if annotate else []
         self._outputs([*self._match_names(), *videos]).check(overwrite)
 
     def write_outputs(self) -> None:
         """Write the page and the exports again."""
-        self._separate_video()
-        self._add_movement()
-        wanted = self._match_names()
-        for name in set(match_file_names(self.review())).difference(wanted):
-            notice(f"{name} is the imported file, so it is left as it is.")
-        with self._outputs(wanted).replacing(whole=False) as staging:
-            write_match_files(staging, self.review(), self.footage())
-            for path in list(staging.iterdir()):
-                if path.name not in wanted:
-                    path.unlink()
+        self._upgrade()
+        with self._outputs([]).replacing(whole=False) as staging:
+            self._write_match(staging, self.review())
+
+    def update(self, change: Change | None = None, annotate: bool = False) -> None:
+        """Make a change, and write all that shows the match. If anything fails, nothing changes.
+
+        The corrections that it replaces are set aside. The folder's videos are made again, which
+        takes about as long as playing them, and ``annotate`` adds the annotated video to them.
+        """
+        with self._outputs([]).locked(CORRECTIONS_LOCK):
+            self._upgrade()
+            before = self.review()
+            review = before if change is None else self._changed(change)
+            users = [] if change is None else [CORRECTIONS_FILE]
+            same_revision = before.corrections.with_changes(revision=review.corrections.revision)
+            kept_copy = f"{next_aside(self.path)}/{CORRECTIONS_FILE}"
+            if review.corrections != same_revision and (self.path / CORRECTIONS_FILE).exists():
+                users.insert(0, kept_copy)
+
+            outputs = self._outputs([])
+            videos = self.rendered_videos()
+            spared = [name for name in outputs.written_names() if name not in videos]
+            with outputs.replacing(spared=spared, users=users) as staging:
+                if kept_copy in users:
+                    make_folder((staging / kept_copy).parent)
+                    shutil.copyfile(self.path / CORRECTIONS_FILE, staging / kept_copy)
+                if users:
+                    review.corrections.save(staging / CORRECTIONS_FILE)
+                self._write_match(staging, review)
+                self._write_videos(staging, review, videos, annotate)
+        if kept_copy in users:
+            notice(f"The corrections that this replaced are in {self.path / kept_copy}")
 
     def rendered_videos(self) -> list[str]:
         """Return the names of the annotated video and the reels of labels that the folder holds."""
@@ -111,43 +134,22 @@ class ReviewedFolder:
         written = self._outputs([]).written_names()
         return [name for name in (names.ANNOTATED, *reels) if name in written]
 
-    def write_videos(self, annotate: bool = False) -> None:
-        """Make those videos again, which takes about as long as playing them.
-
-        With ``annotate``, the annotated video is made even if the folder has none yet.
-        """
-        wanted = self.rendered_videos()
-        if annotate and names.ANNOTATED not in wanted:
-            wanted.append(names.ANNOTATED)
-        if names.ANNOTATED in wanted and not (self.path / names.MOVEMENT).exists():
-            fix = "Run gar predict --render again."
-            notice(f"Warning: without the players' tracks, {names.ANNOTATED} is not made. {fix}")
-            wanted.remove(names.ANNOTATED)
-        if not wanted:
-            return
-
-        review = self.review()
-        corrected = review.match.as_prediction()
-        source = self.source()
-        outputs = self._outputs(wanted)
-        emptied = []
-        with outputs.replacing(whole=False) as staging:
-            if names.ANNOTATED in wanted:
-                render(staging / names.ANNOTATED, source, self.players(), corrected)
-            for reel in possible_reels(review.allowed_labels):
-                spans = highlight_spans(reel.select(corrected.events), corrected.duration)
-                if reel.file_name in wanted and spans:
-                    cut_highlights(staging / reel.file_name, source, spans)
-                elif reel.file_name in wanted:
-                    emptied.append(reel.file_name)
-        set_aside(self.path, emptied)
-
     def cut_reel(self, spans: Sequence[Span]) -> str:
         """Write these parts of the video as a new reel, and return its name."""
+        duration = self.review().prediction.duration
+        last_end = 0.0
+        for start, end in spans:
+            if not last_end <= start < min(end, duration):
+                cause = f"its part from {start:g} s to {end:g} s is reversed, repeated or too late"
+                fix = f"Give parts in order of time, within the video's {duration:g} s."
+                raise bad_input("the reel", cause, fix)
+            last_end = end
+
         numbered = (names.LISTED_REELS.replace("*", str(number)) for number in count(1))
         name = next(name for name in numbered if not (self.path / name).exists())
+        within = [(start, min(end, duration)) for start, end in spans]
         with self._outputs([name]).replacing(whole=False) as staging:
-            cut_highlights(staging / name, self.source(), spans)
+            cut_highlights(staging / name, self.source(), within)
         return name
 
     def footage(self) -> Footage:
@@ -163,31 +165,78 @@ class ReviewedFolder:
         return next((name for name in choices if (self.path / name).exists()), names.VIDEO)
 
     def players(self) -> Trajectories:
-        self._add_movement()
+        if not (self.path / names.MOVEMENT).exists() and not self.is_read_only:
+            self._upgrade()
         return self.footage().movement.players()
 
     def source(self) -> Source:
-        """Open the input if it is still where it was, and else the folder's copy of it."""
-        original = Path(self.review().prediction.input)
-        if original.is_file():
-            source = open_source(original)
-            if self._origin().content == source_hash(source):
-                return source
-
+        """Open the folder's copy of the video."""
         name = self.video_name()
         if name == names.ANNOTATED or not (self.path / name).exists():
-            cause = "this video is gone or has changed, and the folder has no clean copy of it"
-            raise bad_input(original, cause, "Put it back, and run gar review --render.")
+            cause = f"it has no clean copy of the video {self.review().prediction.name}"
+            raise bad_input(self.path, cause, "Predict that video into this folder again.")
         return open_source(self.path / name)
 
-    def _separate_video(self) -> None:
-        """Replace the hard link that release 0.1 made to the input by a copy."""
-        link = self.path / names.VIDEO
-        original = Path(self.review().prediction.input)
-        is_linked = link.exists() and original.exists() and link.samefile(original)
-        if is_linked and not is_same_place(link, original):
-            with atomic_write(link, flush=False) as partial:
-                shutil.copyfile(original, partial)
+    def _changed(self, change: Change) -> Review:
+        review = self.review()
+        corrections = change(review).with_changes(revision=review.corrections.revision + 1)
+        return replace(review, corrections=corrections)
+
+    def _write_match(self, staging: Path, review: Review) -> None:
+        write_match_files(staging, review, self.footage())
+        for name in filter(self._is_input, match_file_names(review)):
+            notice(f"{name} is the imported file, so it is left as it is.")
+            (staging / name).unlink()
+
+    def _write_videos(
+        self, staging: Path, review: Review, wanted: Sequence[str], annotate: bool
+    ) -> None:
+        corrected = review.match.as_prediction()
+        if annotate or names.ANNOTATED in wanted:
+            players = self.footage().movement.players()
+            render(staging / names.ANNOTATED, self.source(), players, corrected)
+        for reel in possible_reels(review.allowed_labels):
+            if reel.file_name not in wanted:
+                continue
+            spans = highlight_spans(reel.select(corrected.events), corrected.duration)
+            if spans:
+                cut_highlights(staging / reel.file_name, self.source(), spans)
+
+    def _upgrade(self) -> None:
+        """Give a folder of an earlier release today's form, which has no path and no GPS tag."""
+        stored = Prediction.load(self.path / names.TIMELINE)
+        if stored.original is None:
+            self._clean(stored)
+        self._add_movement()
+
+    def _clean(self, stored: Prediction) -> None:
+        """Write the timeline and the video again. This is the last time that the path is known."""
+        origin = self.origin()
+        footage = None
+        with suppress(GarError):  # The original is gone.
+            original = open_source(Path(stored.input), fps=self.footage().movement.fps)
+            _, content = recording_of(original.path)
+            fits = not origin.content and could_be_of(self.path, stored, original)
+            if fits or content == origin.content:
+                footage = original
+                origin = Origin(command=names.COMMAND, input=stored.name, content=content)
+
+        # What loses nothing but its private parts need not be set aside.
+        outputs = replace(self._outputs([]), origin=origin)
+        copy = names.copy_name(outputs, stored)
+        renewed = {names.TIMELINE: self.path / names.TIMELINE}
+        with suppress(GarError):  # The folder has no video that plays.
+            footage = self.source()
+            if footage.path.name == copy:
+                renewed[copy] = footage.path
+        outputs.take(renewed)
+
+        with outputs.replacing(whole=False) as staging:
+            if footage is not None:
+                provide_video(staging / copy, footage, stored)
+            known = Original(name=stored.name, hash=origin.content)
+            cleaned = stored.model_copy(update={"input": copy, "original": known})
+            cleaned.save(staging / names.TIMELINE)
 
     def _add_movement(self) -> None:
         """Make the players' movement from the track file, which is all that release 0.1 wrote."""
@@ -198,24 +247,23 @@ class ReviewedFolder:
             source = self.source()
             players = TrackedVideo.from_file(source, tracks, court=None).players
         except GarError as error:
-            notice(f"Warning: the players are not drawn. {error}")
+            notice(f"Warning: the players are drawn only at the events. {error}")
             return
         with self._outputs([names.MOVEMENT]).replacing(whole=False) as staging:
             write_movement(staging / names.MOVEMENT, players, self.review().prediction, source.fps)
 
     def _load(self) -> tuple[list[object], Review]:
+        """Read the folder. The prediction's ``input`` becomes the path of the folder's video."""
         fingerprints = self._fingerprints()
-        return fingerprints, Review.of(Prediction.load(self.path / names.TIMELINE), self.path)
+        stored = Prediction.load(self.path / names.TIMELINE)
+        original = stored.original or Original(name=stored.name, hash="")
+        video = str(self.path / self.video_name())
+        prediction = stored.model_copy(update={"input": video, "original": original})
+        return fingerprints, Review.of(prediction, self.path)
 
     def _fingerprints(self) -> list[object]:
         paths = [self.path / names.TIMELINE, self.path / CORRECTIONS_FILE]
         return [(fingerprint(path), path.stat().st_ino) for path in paths if path.exists()]
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        make_folder(self.path / PRIVATE_FOLDER)
-        with FileLock(self.path / PRIVATE_FOLDER / "corrections.lock"):
-            yield
 
     def _match_names(self) -> list[str]:
         every = match_file_names(self.review())
@@ -224,19 +272,15 @@ class ReviewedFolder:
     def _is_input(self, name: str) -> bool:
         return any(is_same_place(self.path / name, path) for path in self.inputs)
 
-    def _origin(self) -> Origin:
-        """Return the recorded video. In a folder of release 0.1, that is its input if it fits."""
-        unknown = Origin(command=names.COMMAND)
-        recorded = OutputFolder(self.path, unknown, []).earlier_origin() or unknown
-        prediction = self.review().prediction
-        if recorded.content or not Path(prediction.input).is_file():
-            return recorded
-
-        source = open_source(Path(prediction.input))
-        if not could_be_of(self.path, prediction, source):
-            return recorded
-        return Origin(command=names.COMMAND, input=prediction.input, content=source_hash(source))
+    def origin(self) -> Origin:
+        """Return the video that the timeline names, or else the one in the folder's record."""
+        original = self.review().prediction.original
+        assert original is not None
+        origin = Origin(command=names.COMMAND, input=original.name, content=original.hash)
+        if original.hash:
+            return origin
+        return OutputFolder(self.path, origin, []).earlier_origin() or origin
 
     def _outputs(self, written: Sequence[str]) -> OutputFolder:
         unrecorded = names.names_beside(self.path, self.review().prediction)
-        return OutputFolder(self.path, self._origin(), written, (), unrecorded)
+        return OutputFolder(self.path, self.origin(), written, (), unrecorded)

@@ -33,6 +33,7 @@ from starlette.routing import Route
 
 from gar.core.config import Settings
 from gar.core.errors import GarError, bad_input, first_line
+from gar.core.limits import MIB
 from gar.core.progress import notice
 from gar.review import names
 from gar.review.corrections import Corrections
@@ -51,6 +52,9 @@ QUIET_SECONDS = 1.0
 
 SHUTDOWN_SECONDS = 1
 """A browser holds its connection to the video open, so the server does not wait for it."""
+
+LARGEST_REQUEST = 2 * MIB
+"""Removing a match's two thousand events at once takes a tenth of this."""
 
 PREDICTED_AGAIN = "The video was predicted again, so your change was not made. Reload the page."
 
@@ -105,7 +109,8 @@ class ReviewApp:
         await run_in_threadpool(self._write_outputs)
 
     def _page(self, request: Request) -> Response:
-        page = report_page(self.folder.review(), self.folder.footage(), self.token)
+        token = None if self.folder.is_read_only else self.token
+        page = report_page(self.folder.review(), self.folder.footage(), token)
         return HTMLResponse(page, headers=PAGE_HEADERS)
 
     def _match(self, request: Request) -> Response:
@@ -133,8 +138,15 @@ class ReviewApp:
             if not secrets.compare_digest(token.encode(), self.token.encode()):
                 message = "This page is not from the running gar review. Reload it."
                 return JSONResponse({"error": message}, 403)
+
+            received = bytearray()
+            async for chunk in request.stream():
+                received += chunk
+                if len(received) > LARGEST_REQUEST:
+                    message = f"A change may have {LARGEST_REQUEST // MIB} MiB. Make it in parts."
+                    return JSONResponse({"error": message}, 413)
             try:
-                body = schema.model_validate_json(await request.body())
+                body = schema.model_validate_json(received)
             except ValidationError as error:
                 raise GarError(f"The change was refused: {error.errors()[0]['msg']}.") from error
             return JSONResponse(await run_in_threadpool(handle, body))
@@ -159,7 +171,7 @@ class ReviewApp:
         try:
             self.folder.write_outputs()
         except GarError as error:
-            notice(f"Warning: the corrections are saved, but not the exports. {error}")
+            notice(f"Warning: the corrections are saved, but not every export. {error}")
         else:
             self._written_revision = revision
 

@@ -58,7 +58,7 @@ def build_model(method: MethodSettings, input_dim: int, latent_dim: int) -> Late
         decoder_depth=decoder_depth,
         past=method.past,
         kinds=1,
-        weights=method.weights,
+        weights=method.weights.model_copy(update={"beta": method.weights.beta}),  # as it is shown
         encoder=ImageEncoder(2 * latent_dim) if has_images else None,
         prior=prior,
         decoder=ImageDecoder(latent_dim) if has_images else None,

@@ -18,10 +18,11 @@ from gar.registry import SPORTS
 from gar.sport import Decoded, RallyDecoder, allowed_events
 from gar.timeline.events import Scores, decode_events
 from gar.timeline.influence import with_players
-from gar.timeline.results import TIME_DECIMALS, Event, Prediction, View
+from gar.timeline.results import TIME_DECIMALS, Event, Original, Prediction, View
 from gar.timeline.sliding import score_windows
 from gar.timeline.tracked_video import TrackedVideo
 from gar.timeline.windows import WINDOWS_AT_ONCE, Windows
+from gar.video.identity import recording_of
 
 MIDDLE_TOLERANCE = 1e-3
 """Seconds. A container may round a frame's time to the millisecond."""
@@ -197,8 +198,10 @@ def _prediction(video: TrackedVideo, warning: str | None, **found: Any) -> Predi
 
     ball_times = video.ball[:, :1].round(TIME_DECIMALS)
     ball_places = video.ball[:, 1:].round(BALL_DECIMALS)
+    name, content = recording_of(video.source.path)
     return Prediction(
         input=str(video.source.path.resolve()),
+        original=Original(name=name, hash=content),
         warnings=warnings,
         duration=round(video.duration, TIME_DECIMALS),
         width=video.source.width,

@@ -19,7 +19,7 @@ from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.schedule import times_around_touches
 from gar.tracking.state import TrackerState
 from gar.video.images import one_opencv_thread
-from gar.video.opening import fingerprints
+from gar.video.opening import pixels_identity
 from gar.video.source import Frame, FrameCursor, Source
 
 LONGEST_GAP = 1.5
@@ -107,8 +107,7 @@ class BallSearch:
         is_unidentified = self.pipeline is not None and people is None
         if folder is None or is_unidentified:
             return None
-        video = [fingerprints(source.path, source.fps), source.fps]
-        identity = hash_of(video, self.check.identity, people, self.longest_gap)
+        identity = hash_of(pixels_identity(source), self.check.identity, people, self.longest_gap)
         return PassageLog(folder / PASSAGE_LOG_FILE, identity)
 
     def _remainder(self, source: Source, findings: Findings) -> Generator[PassageEntry, None, None]:

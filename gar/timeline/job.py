@@ -12,9 +12,10 @@ from gar.registry import SPORTS
 from gar.sport import RallyDecoder
 from gar.timeline.analysis import LONGEST_CLIP, analyse, analyse_rallies
 from gar.timeline.ball_search import LONGEST_GAP, BallSearch
+from gar.timeline.passage_log import PASSAGE_LOG_FILE, PassageLog
 from gar.timeline.results import Prediction, View
+from gar.timeline.track_log import LOG_FILE, TrackLog
 from gar.timeline.tracked_video import TrackedVideo
-from gar.timeline.video_tracks import has_track_log
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.trajectories import Trajectories
 from gar.video.source import Source
@@ -60,25 +61,20 @@ class VideoJob:
     view: View | None = None
     longest_gap: float = LONGEST_GAP
 
-    def __post_init__(self) -> None:
-        """Check the court against the image, before any work is done or replaced."""
-        court = self.pipeline.court
-        if court is None:
-            return
-        warning = court.check(self.source.width, self.source.height)
-        if warning is not None:
-            self.source.warn(warning)
-
     def run(self) -> tuple[TrackedVideo, Prediction]:
         """Return the tracks and the timeline. After Ctrl-C, they are not ``complete``."""
+        if self.folder is not None:
+            TrackLog.put_away(self.folder / LOG_FILE)
+            PassageLog.put_away(self.folder / PASSAGE_LOG_FILE)
+
         check = self._ball_check()
         decoder = SPORTS[self.model.info.sport].rally_decoder(self.model.info.labels)
         if check is None or decoder is None:
             video = self.track_everywhere()
             return video, analyse(self.model, video, self.dtype, self.view)
 
-        if self._has_people_everywhere():
-            return self._run_on_known_people(decoder)
+        if self.track_file is not None:
+            return self._run_on_given_tracks(decoder)
 
         video = self._track_near_ball(check)
         prediction = analyse_rallies(self.model, video, self.dtype, decoder, self.view)
@@ -99,26 +95,16 @@ class VideoJob:
         tracks = replace(video.tracks, complete=findings.tracks.complete)
         return replace(video, tracks=tracks, passages=findings.passages)
 
-    def _has_people_everywhere(self) -> bool:
-        """Say whether the user has given tracks, or a model without a ball has logged its own.
-
-        Such a log can be hours of work, so it is used and not thrown away.
-        """
-        if self.track_file is not None:
-            return True
-        return has_track_log(self.source, self.pipeline, self.folder)
-
-    def _run_on_known_people(self, decoder: RallyDecoder) -> tuple[TrackedVideo, Prediction]:
-        video = _without_views(self.track_everywhere())
+    def _run_on_given_tracks(self, decoder: RallyDecoder) -> tuple[TrackedVideo, Prediction]:
+        video = self.track_everywhere()
         prediction = analyse_rallies(self.model, video, self.dtype, decoder, self.view)
         if prediction.rallies:
             return video, prediction
         return video, analyse(self.model, video, self.dtype, self._view_of_players(video))
 
     def _view_of_players(self, video: TrackedVideo) -> View | None:
-        """Return the user's view, or else the one that the players show, if they are known."""
-        knows_players = self.track_file is not None or self.pipeline.classifier is not None
-        if self.view is not None or not knows_players:
+        """Return the user's view, or else the one that the players show."""
+        if self.view is not None:
             return self.view
         states = video.players.states
         stride = max(1, math.ceil(len(states) / VIEW_STATES))
@@ -140,9 +126,9 @@ class VideoJob:
         return TrackedVideo.detect(self.source, pipeline, count, self.folder, self.view)
 
     def _track_near_ball(self, check: BallCheck) -> TrackedVideo:
-        search = BallSearch(check, self._any_view_pipeline(), self.longest_gap)
-        findings = search.run(self.source, self.folder)
-        return TrackedVideo.near_ball(self.source, findings, self.model.info.actors.count)
+        pipeline = self._any_view_pipeline()
+        findings = BallSearch(check, pipeline, self.longest_gap).run(self.source, self.folder)
+        return TrackedVideo.near_ball(self.source, findings, pipeline, self.model.info.actors.count)
 
     def _may_hide_play(self, video: TrackedVideo) -> bool:
         """Say whether a video with no rally is worth asking the players about.
@@ -154,11 +140,3 @@ class VideoJob:
         has_own_detector = self.pipeline.detector_dtype is None  # gar sets only its own one's type
         is_blank_but_detected = has_own_detector and not video.passages
         return video.tracks.complete and (is_clip or is_blank_but_detected)
-
-
-def _without_views(video: TrackedVideo) -> TrackedVideo:
-    """Forget what a filter that knows only the side view has said of the view."""
-    if not any(state.view for state in video.players.states):
-        return video
-    states = [replace(state, view=()) for state in video.players.states]
-    return replace(video, players=Trajectories(states, video.players.margin))

@@ -4,7 +4,7 @@ Times are seconds from the first frame shown. The names of the fields are the ke
 ``timeline.json``, so they never change.
 """
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from pydantic import Field
@@ -13,8 +13,9 @@ from gar.core.config import Settings, validate
 from gar.core.files import read_json, write_json
 
 FORMAT = "gar-timeline"
-VERSION = 2
-"""Version 2 added the view, the rallies, the ball and an event's player, each with a default."""
+VERSION = 3
+"""Version 2 added the view, the rallies, the ball and an event's player, and version 3 the
+original. Each has a default."""
 
 TIME_DECIMALS = 3
 """Times are given to the millisecond, which is finer than any frame."""
@@ -141,6 +142,16 @@ class Rally(Settings):
         return self.start <= time <= self.end
 
 
+class Original(Settings):
+    """The recording that was predicted, wherever it is now."""
+
+    name: str
+    """Its file's name, without any folder."""
+
+    hash: str
+    """A hash of its content. It is empty if the recording was gone before any was taken."""
+
+
 class Prediction(Settings):
     """The timeline of one video or folder of frames.
 
@@ -163,7 +174,8 @@ class Prediction(Settings):
     """
 
     input: str
-    """The path of the video or of the folder."""
+    """The path of the video or of the folder. In a results folder's ``timeline.json``, it is the
+    name of that folder's own copy."""
 
     label: str | None
     """The activity at the middle of the input, or None if there is no play there."""
@@ -198,6 +210,14 @@ class Prediction(Settings):
     ball: list[tuple[float, float, float]] = Field(default_factory=list)
     """The ball's centre as ``(time, x, y)`` at each frame in which it is followed, in order of
     time. ``x`` and ``y`` are fractions of the frame's width and height."""
+
+    original: Original | None = None
+    """The recording's name and hash. A timeline of version 1 or 2 has none."""
+
+    @property
+    def name(self) -> str:
+        """The recording's name, as people know it."""
+        return self.original.name if self.original else PureWindowsPath(self.input).name
 
     def save(self, path: Path | str) -> None:
         """Write the prediction in the format of ``timeline.json``."""

@@ -24,6 +24,10 @@ Entry = TypeVar("Entry", bound=_Storable)
 LONGEST_HEADER = 1000  # bytes
 
 
+def _hidden_path(path: Path, identity: str) -> Path:
+    return path.parent / PRIVATE_FOLDER / f"{hash_of(identity)}-{path.name}"
+
+
 class ResumeLog(Generic[Entry]):
     """One log file. ``append`` carries on after what ``read`` has found.
 
@@ -48,29 +52,37 @@ class ResumeLog(Generic[Entry]):
         self.path = path
         self.identity = identity
         self.good_bytes = 0
-        is_users_file = path.exists() and not self._is_log()
-        if is_users_file or self._hidden_path(identity).exists():
-            self.path = self._hidden_path(identity)
-            make_folder(self.path.parent)
+        if self.put_away(path, unless=identity):
+            return
+        hidden = _hidden_path(path, identity)
+        if path.exists():  # a file of the user's has this name
+            make_folder(hidden.parent)
+            self.path = hidden
+        elif hidden.exists():
+            hidden.replace(path)
 
-    def _hidden_path(self, identity: str) -> Path:
-        return self.path.parent / PRIVATE_FOLDER / f"{hash_of(identity)}-{self.path.name}"
+    @classmethod
+    def put_away(cls, path: Path, unless: str | None = None) -> bool:
+        """Move a log to the hidden folder, unless it has this identity. Say whether it has."""
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            first_line = file.readline(LONGEST_HEADER)
+        opening = json.dumps({"format": cls.format}).encode().removesuffix(b"}")
+        if not opening.startswith(first_line[: len(opening)]):
+            return False
 
-    def _first_line(self) -> bytes:
-        with self.path.open("rb") as file:
-            return file.readline(LONGEST_HEADER)
-
-    def _is_log(self) -> bool:
-        """Say whether the file starts as a log does, even if a kill has torn its header."""
-        opening = json.dumps({"format": self.format}).encode().removesuffix(b"}")
-        return self.path.is_file() and opening.startswith(self._first_line()[: len(opening)])
-
-    def _hide_other_work(self) -> None:
-        with suppress(FileNotFoundError, ValueError, KeyError):
-            identity = json.loads(self._first_line())["identity"]
-            if identity != self.identity:
-                make_folder(self._hidden_path(identity).parent)
-                self.path.replace(self._hidden_path(identity))
+        try:
+            header = json.loads(first_line)
+        except ValueError:  # A kill has torn the header, so there are no entries.
+            path.unlink()
+            return False
+        check_format(path, header, cls.format, cls.version)
+        identity = str(header.get("identity"))
+        if identity != unless:
+            make_folder(path.parent / PRIVATE_FOLDER)
+            path.replace(_hidden_path(path, identity))
+        return identity == unless
 
     def parse(self, stored: dict[str, Any]) -> Entry:
         raise NotImplementedError
@@ -106,7 +118,6 @@ class ResumeLog(Generic[Entry]):
     def append(self, entry: Entry) -> None:
         """Write an entry at once, so that a kill does not lose it."""
         if self.good_bytes == 0:
-            self._hide_other_work()
             header = {"format": self.format, "version": self.version, "identity": self.identity}
             self._write_line(header)
         self._write_line(entry.to_json())

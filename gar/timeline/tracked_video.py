@@ -19,7 +19,6 @@ from gar.tracking.mot import stream_mot
 from gar.tracking.packed import PackedStates, without_the_departed
 from gar.tracking.passages import Passage, ball_at
 from gar.tracking.pipeline import TrackingPipeline
-from gar.tracking.players import keep_players
 from gar.tracking.trajectories import Trajectories
 from gar.video.source import Source
 
@@ -85,7 +84,7 @@ class TrackedVideo:
     ) -> "TrackedVideo":
         """Find up to ``count`` players at a time. The work is logged in ``folder``, if any."""
         tracks = track_video(source, pipeline, folder)
-        states = keep_players(tracks.states, count)
+        states = pipeline.players(tracks.states, count)
         sport = pipeline.settings.players_sport()
         aspect = source.width / source.height
         play = sport.find_play(states, aspect, pipeline.court is not None, view)
@@ -93,9 +92,11 @@ class TrackedVideo:
         return cls(source, tracks, Trajectories(states, margin=one_detection), play)
 
     @classmethod
-    def near_ball(cls, source: Source, findings: Findings, count: int) -> "TrackedVideo":
+    def near_ball(
+        cls, source: Source, findings: Findings, pipeline: TrackingPipeline, count: int
+    ) -> "TrackedVideo":
         """Take up to ``count`` players at a time from the people who were found near the ball."""
-        players = Trajectories(keep_players(findings.tracks.states, count), PASSAGE_MARGIN)
+        players = Trajectories(pipeline.players(findings.tracks.states, count), PASSAGE_MARGIN)
         return cls(source, findings.tracks, players, passages=findings.passages)
 
     @cached_property

@@ -14,7 +14,7 @@ from gar.core.progress import notice, progress
 from gar.timeline.track_log import LOG_FILE, LogEntry, TrackLog
 from gar.tracking.pipeline import TrackingPipeline
 from gar.tracking.state import TrackerState
-from gar.video.opening import fingerprints
+from gar.video.opening import pixels_identity
 from gar.video.source import EPSILON, Frame, Source
 
 
@@ -84,16 +84,10 @@ def track_video(source: Source, pipeline: TrackingPipeline, folder: Path | None)
     return tracks
 
 
-def has_track_log(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> bool:
-    """Say whether ``track_video`` would find earlier work in ``folder``."""
-    log = _find_log(source, pipeline, folder)
-    return log is not None and bool(log.read())
-
-
 def _find_log(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> TrackLog | None:
     if folder is None or pipeline.identity is None:
         return None
-    identity = hash_of(fingerprints(source.path, source.fps), source.fps, pipeline.identity)
+    identity = hash_of(*pixels_identity(source), pipeline.identity)
     return TrackLog(folder / LOG_FILE, identity)
 
 

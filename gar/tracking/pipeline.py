@@ -16,7 +16,7 @@ from gar.sport import PlayerClassifier
 from gar.tracking.court import Court
 from gar.tracking.lost import LostTracks
 from gar.tracking.motion import flow_image, propagate_boxes
-from gar.tracking.players import PlayerEvidence, keep_players
+from gar.tracking.players import PlayerEvidence, keep_players, on_full_scale
 from gar.tracking.read_ahead import with_detections
 from gar.tracking.schedule import ScheduledFrame, schedule_clip, schedule_times, schedule_video
 from gar.tracking.state import TrackerState
@@ -63,7 +63,7 @@ class TrackingPipeline:
     @cached_property
     def evidence(self) -> PlayerEvidence:
         classifier = self.classifier or self.settings.players_sport().player_classifier()
-        return PlayerEvidence(classifier, self.court)
+        return PlayerEvidence(classifier, self.court, rescales=self.detector_dtype is None)
 
     @cached_property
     def identity(self) -> list[Any] | None:
@@ -78,7 +78,7 @@ class TrackingPipeline:
             weights = self.detector.local_files()
             dtype = str(self.detector.dtype)
         elif weights is not None:
-            weights = str(weights)
+            weights = [str(weights), "rescaled"]
         if weights is None or tracker is None:
             return None
 
@@ -128,10 +128,17 @@ class TrackingPipeline:
         step = offsets[1] - offsets[0] if len(offsets) > 1 else 1.0
 
         states = list(self._track(schedule_clip(frames, self.settings.rate, step)))
-        players = Trajectories(keep_players(states, count), margin=SAME_TIME)
+        players = Trajectories(self.players(states, count), margin=SAME_TIME)
         tracks, _ = players.window(offsets, count)
         tracks.visible[[image is None for image in images]] = False
         return tracks
+
+    def players(self, states: Sequence[TrackerState], count: int) -> list[TrackerState]:
+        """Each of a video's or a clip's states with only its ``count`` likeliest players."""
+        goes_by_scores = self.evidence.classifier is None or self.court is not None
+        if self.evidence.rescales and goes_by_scores:
+            states = on_full_scale(states)
+        return keep_players(states, count)
 
     def _track(
         self, scheduled: Iterable[ScheduledFrame], state: TrackerState | None = None

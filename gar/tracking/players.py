@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class PlayerEvidence:
     """What one frame says about who plays.
 
     A ``court`` that the user has outlined decides. Otherwise the sport's ``classifier`` does, and
-    without one everybody plays whose score is above one half.
+    without one everybody plays whose score is above one half. A user's detector may score on any
+    scale, so with ``rescales`` its scores count as shares of its best one.
 
     Example:
         >>> boxes = np.array([[0.1, 0.2, 0.2, 0.6], [0.5, 0.2, 0.6, 0.6]])
@@ -40,6 +41,7 @@ class PlayerEvidence:
 
     classifier: PlayerClassifier | None = None
     court: Court | None = None
+    rescales: bool = False
 
     def of_frame(
         self, image: np.ndarray, detections: Detections
@@ -49,12 +51,19 @@ class PlayerEvidence:
         playing = by_score
         view: tuple[float, ...] = ()
         if self.classifier is not None:
-            playing, view = self.classifier.classify(image, detections)
+            playing, view = self.classifier.classify(image, self._as_classified(detections))
         if self.court is not None:
             height, width = image.shape[:2]
             on_court = self.court.holds(detections.boxes, width, height)
             playing = np.where(on_court, by_score, -np.inf)
         return playing, view
+
+    def _as_classified(self, detections: Detections) -> Detections:
+        """A classifier weighs the scores as those of gar's own detector, whose best are near 1."""
+        best = detections.scores.max(initial=0)
+        if not self.rescales or best == 0:
+            return detections
+        return Detections(detections.boxes, detections.scores / best)
 
     def of_movement(self, speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
         """The log-odds ``[P]`` to add for ``speeds [P]``, which are in body heights a second."""
@@ -93,6 +102,16 @@ def _histories(states: Sequence[TrackerState]) -> dict[tuple[int, int], _TrackHi
         for track_id, log_odds in zip(ids.tolist(), evidence.tolist(), strict=True):
             histories[state.shot, track_id].add(state.time, log_odds)
     return histories
+
+
+def on_full_scale(states: Sequence[TrackerState]) -> list[TrackerState]:
+    """The states as if the detector's best score had been 1, where scores are the only evidence."""
+    best = max((state.playing.max(initial=-np.inf) for state in states), default=-np.inf)
+    if best <= -SURE_DETECTION:
+        return list(states)
+    gain = 2 * SURE_DETECTION / (best + SURE_DETECTION)
+    scaled = (gain * (state.playing + SURE_DETECTION) - SURE_DETECTION for state in states)
+    return [replace(state, playing=playing) for state, playing in zip(states, scaled, strict=True)]
 
 
 def keep_players(states: Sequence[TrackerState], count: int) -> list[TrackerState]:

@@ -9,8 +9,9 @@ from gar.tracking.tracks import NO_ACTION
 from gar.training.config import TrainConfig
 from gar.training.preparation import needs_detector
 
-KINDS = ("labels", "boxes", "actions", "ball", "player_filter")
-"""They are JSON values. The filter counts because it has learned from annotated boxes."""
+KINDS = ("labels", "boxes", "actions", "ball", "player_filter", "unknown")
+"""They are JSON values. The filter counts because it has learned from annotated boxes. What went
+into ready-made features is unknown."""
 
 
 def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]) -> list[str]:
@@ -23,6 +24,8 @@ def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]
     has_filter = info.actors.detector.players_sport().player_classifier() is not None
     if has_filter and needs_detector(clips):
         used.append("player_filter")
+    if info.actors.precomputed:
+        used.append("unknown")
     return used
 
 

@@ -6,12 +6,14 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from gar.core.config import Settings, Tree, load_config
+from gar.core.config import Settings, Tree, flattened, load_config, override_tree, read_config
+from gar.core.errors import bad_input
 from gar.datasets.settings import DataSettings
 from gar.features.augmentation import BoxNoise, CameraNoise
 from gar.features.ball_augmentation import BallNoise
 from gar.features.settings import ActorSettings
 from gar.recognition.settings import ModelSettings
+from gar.recognition.store import load_model
 from gar.registry import HEADS, SPORTS
 from gar.training.runtime import RuntimeSettings
 from gar.training.schedule import Schedule
@@ -73,12 +75,13 @@ class TrainSettings(Settings):
 
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the first weights, of the order of the clips and of the augmentation."""
-    protocol: Literal["select+final", "select", "final"] = "select+final"
+    protocol: Literal["select+final", "select", "final", "train"] = "select+final"
     """``select`` trains on the train split, and picks the epoch and the temperature on val.
-    ``final`` trains on both splits. ``select+final`` does one after the other."""
+    ``final`` trains on both splits. ``select+final`` does one after the other. ``train`` trains on
+    the train split and never looks at val."""
     init: str | None = None
     """A saved model or a run to start from, or ``bundled``. Its architecture replaces the one in
-    the config."""
+    a preset, and cannot be overridden."""
     anchor: Anchoring | None = None
     """Keep the model near ``train.init``, so that it does not forget. It has no effect on a model
     that learns other labels."""
@@ -134,7 +137,11 @@ class TrainConfig(Settings):
 
     def deciding_keys(self) -> Tree:
         """Return the keys that decide the weights. The others may change when a run is resumed."""
-        return self.model_dump(exclude={"runtime": True, "published_mca": True, "data": {"cache"}})
+        keys = self.model_dump(exclude={"runtime": True, "published_mca": True, "data": {"cache"}})
+        keys["data"]["collective_protocol"] = self.data.collective_protocol
+        if self.train.init:
+            keys |= {"model": None, "actors": {"detector": keys["actors"]["detector"]}}
+        return keys
 
     @model_validator(mode="after")
     def _check_epochs(self) -> "TrainConfig":
@@ -149,4 +156,28 @@ def load_train_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainC
     HEADS.check(config.model.head.kind, name, "model.head.kind")
     if config.data.sport is not None:
         SPORTS.check(config.data.sport, name, "data.sport")
+    if config.train.init:
+        _refuse_other_architecture(config, name, overrides)
     return config
+
+
+def _refuse_other_architecture(
+    config: TrainConfig, name: str | Path, overrides: Sequence[str]
+) -> None:
+    """Refuse a key that ``train.init`` would overrule, unless it only comes with a preset."""
+    asked = flattened(override_tree(overrides))
+    in_file = flattened(read_config(name, "recognition"))
+    if in_file.get("train.init"):
+        defaults = flattened(TrainConfig().model_dump(mode="json"))
+        asked |= {key: value for key, value in in_file.items() if value != defaults.get(key, {})}
+    fixed = [key for key in asked if key.startswith(("model.", "actors."))]
+    fixed = [key for key in fixed if not key.startswith("actors.detector.")]
+    if not fixed:
+        return
+
+    wanted = flattened(config.model_dump(mode="json"))
+    own = flattened(load_model(config.train.init).info.model_dump(mode="json"))
+    for key in fixed:
+        if wanted.get(key, {}) != own.get(key, {}):
+            cause = f"'{key}' cannot be changed in {config.train.init}, which training starts from"
+            raise bad_input(name, cause, "Leave that key out, or set train.init=null.")

@@ -22,14 +22,23 @@ def with_earlier_defaults(config: TrainConfig, stored: TrainConfig, folder: Path
         notice(f"{folder} began without train.anchor. Pass --overwrite to start again with it.")
         train = config.train.model_copy(update={"anchor": None})
         config = config.model_copy(update={"train": train})
-    began_centred = stored.data.collective_protocol == "centred"
-    if began_centred and config.data.collective_protocol == "din":
-        notice(
-            f"{folder} keeps data.collective_protocol=centred, with which it began. "
-            "Pass --overwrite to start again with din."
-        )
-        config = _with_data(config, collective_protocol="centred")
     return config
+
+
+def with_defaults_of_version_2(
+    config: TrainConfig, stored: TrainConfig, finished: bool
+) -> TrainConfig:
+    """Keep a run's Collective protocol, and until it has finished, its unnamed loss weights."""
+    if stored.data.collective_protocol == "centred":
+        config = _with_data(config, collective_protocol="centred")
+    latent = config.model.latent
+    if finished or latent is None or stored.model.latent is None:
+        return config
+    if latent.weights.model_fields_set:
+        named = latent.weights.model_dump(exclude_unset=True)
+        weights = stored.model.latent.weights.model_copy(update=named)
+        latent = latent.model_copy(update={"weights": weights})
+    return config.model_copy(update={"model": config.model.model_copy(update={"latent": latent})})
 
 
 def with_released_preset(config: TrainConfig, stored: TrainConfig, folder: Path) -> TrainConfig:

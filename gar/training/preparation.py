@@ -90,7 +90,7 @@ def extract_together(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtim
 
     failures = extraction.failures
     if failures:
-        notice(f"{len(failures)} of {len(clips)} clips are left out. The first: {failures[0]}")
+        notice(f"{len(failures)} of {len(clips)} clips cannot be read. The first: {failures[0]}")
     _notice_empty([clip.name for clip in extraction.empty], len(extraction.ready))
     return extraction
 
@@ -115,7 +115,7 @@ def check_anyone_is_found(extraction: Extraction, split: str, info: ModelInfo, p
     elif not needs_detector(clips):
         fix = "Check their boxes or features."
     elif sport.player_classifier() is None:
-        fix = "Check the detector: a person counts only while their scores are above 0.5."
+        fix = "Check that the detector finds people in these frames."
     else:
         fix = (
             f"Check the detector, or turn off the filter that keeps only {sport.name} players: "

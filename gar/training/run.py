@@ -24,6 +24,7 @@ from gar.training.annotations import has_actions, training_annotations
 from gar.training.checkpointer import Checkpointer
 from gar.training.config import TrainConfig
 from gar.training.inputs import training_inputs
+from gar.training.known_videos import remembered
 from gar.training.loop import chosen_epoch
 from gar.training.objectives import check_head
 from gar.training.phases import train_both_phases
@@ -161,7 +162,7 @@ def _selects(setup: TrainSetup, val_clips: int) -> bool:
             "so the config's epochs are used as they are."
         )
         return False
-    return protocol != "final"
+    return protocol in ("select", "select+final")
 
 
 def _follow_protocol(
@@ -182,7 +183,7 @@ def _follow_protocol(
         chosen = {name: best[name] for name in CHOSEN_METRICS}
         epochs = chosen["epoch"]
     if settings.protocol != "select":
-        training = extraction.ready
+        training = training if settings.protocol == "train" else extraction.ready
         model = train_both_phases(setup, cache, checkpointer, "final", training, [], epochs)
 
     model.info = _trained_info(setup, [ready.clip for ready in training], chosen)
@@ -193,12 +194,11 @@ def _trained_info(setup: TrainSetup, clips: Sequence[Clip], chosen: dict[str, An
     """Return the model's info with what training on ``clips`` has taught besides the weights."""
     start = setup.start.info if setup.start else None
     before = start or setup.info
-    videos = {clip.video for clip in clips} | set(before.trained_on)
     order_field = "order" if setup.dataset.sport.has_rallies else "context_order"
     learned = {
         "temperature": chosen.get("temperature", before.temperature),
         "simulated": is_simulated(setup.dataset.path),
-        "trained_on": sorted(videos),
+        **remembered(before, setup.dataset.clips, clips),
         "annotations": training_annotations(setup.config, setup.info, clips, start),
         "plugins": before.plugins,
         order_field: _label_order(setup.info, before, clips),

@@ -16,11 +16,16 @@ from gar.datasets.splits import EVERY_SPLIT
 from gar.recognition.model import Recogniser
 from gar.recognition.store import (
     MODEL_FILE,
+    private_paths,
     save_model,
 )
 from gar.training.checkpointer import CHECKPOINT_FILE, METRICS_FILE, TENSORBOARD_FOLDER
 from gar.training.config import TrainConfig
-from gar.training.earlier_configs import with_earlier_defaults, with_released_preset
+from gar.training.earlier_configs import (
+    with_defaults_of_version_2,
+    with_earlier_defaults,
+    with_released_preset,
+)
 from gar.training.inputs import Inputs
 from gar.training.metrics_log import EVENTS_SUFFIX
 from gar.training.run_record import (
@@ -51,6 +56,8 @@ def as_run_began(config: TrainConfig, folder: Path) -> TrainConfig:
     if earlier is None:
         return config
     config = with_earlier_defaults(config, earlier.config, folder)
+    if earlier.first_version < 3:
+        config = with_defaults_of_version_2(config, earlier.config, earlier.finished)
     if earlier.first_version == 1:
         config = with_released_preset(config, earlier.config, folder)
     return config
@@ -106,14 +113,14 @@ class Training:
         finished = self.run._replace(finished=True)
         if self.work != folder:
             save_model(model, self.work / MODEL_FILE)
-            finished.write(self.work)
+            finished.write(self.work, private_paths(model.info))
             _promote_next_run(self.outputs)
             return
 
         _set_scores_aside(folder)
         with self.outputs.replacing(whole=False) as staging:
             save_model(model, staging / MODEL_FILE)
-        finished.write(folder)
+        finished.write(folder, private_paths(model.info))
         names = [RUN_FILE, METRICS_FILE, *_event_files(folder)]
         self.outputs.take({name: folder / name for name in names})
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)

@@ -11,15 +11,17 @@ from gar.recognition.store import (
     DEFAULT_MODEL,
     DEFAULT_OF_VERSION_1,
     MODEL_FILE,
+    PROTOCOL_BEFORE_VERSION_3,
+    RUN_FILE,
+    RUN_FORMAT,
     SPORT_OF_VERSION_1,
 )
 from gar.training.checkpointer import CHECKPOINT_FILE
 from gar.training.config import TrainConfig
 from gar.training.inputs import Inputs, changed_inputs
 
-FORMAT = "gar-run"
-VERSION = 2
-RUN_FILE = "run.json"
+FORMAT = RUN_FORMAT
+VERSION = 3
 
 KEYS_NAMED = 3
 """A message names so many of the settings that differ."""
@@ -30,7 +32,7 @@ class RunRecord(NamedTuple):
 
     Example:
         >>> RunRecord(TrainConfig(), clips="", inputs={}, finished=False).first_version
-        2
+        3
     """
 
     config: TrainConfig
@@ -39,7 +41,8 @@ class RunRecord(NamedTuple):
     finished: bool
     first_version: int = VERSION
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, paths: dict[str, str] | None = None) -> None:
+        """Write the file, with the ``paths`` on this machine that the saved model leaves out."""
         stored = {
             "format": FORMAT,
             "version": VERSION,
@@ -48,6 +51,7 @@ class RunRecord(NamedTuple):
             "clips": self.clips,
             "inputs": self.inputs,
             "recipe": self.config.model_dump(mode="json"),
+            "paths": paths or {},
         }
         write_json(folder / RUN_FILE, stored)
 
@@ -67,6 +71,8 @@ def earlier_run(folder: Path) -> RunRecord | None:
         config = merged(config, {"data": {"sport": SPORT_OF_VERSION_1}})
         if config.get("train", {}).get("init") == DEFAULT_MODEL:
             config = merged(config, {"train": {"init": DEFAULT_OF_VERSION_1}})
+    if stored["version"] < 3 and isinstance(config, dict):
+        config = merged({"data": PROTOCOL_BEFORE_VERSION_3}, config)
     finished = bool(stored.get("finished"))
     inputs = stored.get("inputs", {})
     if not isinstance(inputs, dict):

@@ -21,6 +21,7 @@ from gar.recognition.store import load_model
 from gar.registry import SPORTS
 from gar.sport import Sport
 from gar.training.config import TrainConfig
+from gar.training.known_videos import add_contents, keep_split
 
 
 def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
@@ -68,6 +69,8 @@ class TrainSetup:
         """Read the dataset at ``data``, and settle the model's sport, labels and shapes."""
         start = load_model(config.train.init) if config.train.init else None
         start_info = start.info if start else None
+        if start and "model" in config.model_fields_set:
+            notice(f"The architecture is that of {config.train.init}, and not the config's.")
         dataset = _open(config, data, start_info)
         actors = fitted_to(_actor_settings(config, dataset.sport, start_info), dataset)
         if start_info and actors.precomputed != start_info.actors.precomputed:
@@ -117,7 +120,9 @@ def _open(config: TrainConfig, path: Path, start: ModelInfo | None) -> Dataset:
             data = config.data.model_copy(update={"sport": start.sport})
             dataset = open_dataset(path, data, actors)
     dataset.check()
+    add_contents(dataset)
     if start:
+        keep_split(dataset, start, trains=True)
         _refuse_misspelt_labels(dataset, start, intended=config.data.merge.values())
     dataset.announce()
     return dataset

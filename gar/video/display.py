@@ -8,6 +8,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
+from gar.video.hdr import HLG, PQ, tone_mapped
+
 # A pixel aspect ratio this close to 1 is an encoder's rounding, and not anamorphic video.
 SQUARE_TOLERANCE = 0.02
 
@@ -49,6 +51,11 @@ class Orientation:
             return cls(transpose=True, flip_vertical=b < 0, flip_horizontal=c < 0)
         return cls(transpose=False, flip_vertical=d < 0, flip_horizontal=a < 0)
 
+    @property
+    def mirrors(self) -> bool:
+        """Whether it is more than a rotation."""
+        return self.transpose ^ self.flip_vertical ^ self.flip_horizontal
+
     def apply(self, image: np.ndarray) -> np.ndarray:
         """Return an image ``[H, W, ...]`` in this orientation, contiguous in memory."""
         if self.transpose:
@@ -69,11 +76,16 @@ def square_pixel_size(frame: av.VideoFrame, stream: VideoStream) -> tuple[int, i
     return width, frame.height
 
 
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (PQ, HLG)
+
+
 def displayed_image(
     frame: av.VideoFrame,
     converter: VideoReformatter,
     size: tuple[int, int],
     orientation: Orientation,
+    grey: bool = False,
 ) -> np.ndarray:
     """Convert a frame to RGB ``uint8 [H, W, 3]``. Of an interlaced frame, one field is kept.
 
@@ -82,8 +94,13 @@ def displayed_image(
         converter: The converter of pixel formats to use.
         size: The width and height to scale the frame to, before it is turned.
         orientation: How to turn and mirror it.
+        grey: Give only the brightness of an HDR frame, ``[H, W]``, which is much quicker.
     """
-    image = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    if is_hdr(frame):
+        deep = converter.reformat(frame, format="gray16le" if grey else "rgb48le", threads=1)
+        image = tone_mapped(deep.to_ndarray(), frame.color_trc)
+    else:
+        image = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
     if frame.interlaced_frame:
         image = image[::2]
     height, width = image.shape[:2]

@@ -48,6 +48,16 @@ def open_source(path: Path, reader: Reader = "pyav", fps: float = DEFAULT_FPS) -
     return PyAVSource(path)
 
 
+def pixels_identity(source: Source) -> list[Any]:
+    """Return all that decides the frames of a source, and their times."""
+    identity = [fingerprints(source.path, source.fps), source.fps]
+    if isinstance(source, DecordSource):
+        identity.append("decord")
+    if isinstance(source, PyAVSource) and source.is_hdr:
+        identity.append("tone-mapped")
+    return identity
+
+
 def fingerprints(path: Path, fps: float) -> list[Any]:
     """Return what tells this video, or this folder of frames, from any other."""
     if not path.is_dir():

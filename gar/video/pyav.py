@@ -28,6 +28,7 @@ from gar.video.display import (
     LUMA_PIXEL_FORMATS,
     Orientation,
     displayed_image,
+    is_hdr,
     luma_plane,
     square_pixel_size,
 )
@@ -48,12 +49,15 @@ WARNING_INTERVAL = 10
 # The pixel formats of H.264 that browsers play: 8 bits, with 4:2:0 chroma.
 BROWSER_PIXEL_FORMATS = ("yuv420p", "yuvj420p")
 
+# An AVCHD camcorder writes its model and its GPS position into the video stream, after this mark.
+CAMCORDER_NOTES = b"MDPM"
+
 
 class PyAVSource(Source):
     """A video file, decoded by FFmpeg.
 
-    It applies rotation, mirroring and pixel shape, keeps one field of interlaced frames, and reads
-    past damage with a warning.
+    It applies rotation, mirroring and pixel shape, keeps one field of interlaced frames, tone-maps
+    HDR, and reads past damage with a warning.
 
     Arguments:
         path: The video file.
@@ -64,7 +68,9 @@ class PyAVSource(Source):
         header_frames: The number of frames that the header states, or 0.
         origin: The timestamp of the first frame shown, in seconds. Times count from it.
         as_stored: Whether frames are shown as they are stored, without any of the changes above.
-        plays_in_browsers: Whether a browser shows the file with the same pixels and times.
+        is_hdr: Whether the frames have a high dynamic range.
+        can_be_copied: Whether a browser shows the video stream with the same pixels and times, and
+            the stream holds nothing else.
 
     Example:
         >>> import tempfile
@@ -115,15 +121,18 @@ class PyAVSource(Source):
         else:
             self.width, self.height = self._size
 
-        is_upright = self._orientation == Orientation()
+        self.is_hdr = is_hdr(first)
         has_square_pixels = self._size == (first.width, first.height)
-        self.as_stored = is_upright and has_square_pixels and not first.interlaced_frame
-        self.plays_in_browsers = (
+        is_only_turned = has_square_pixels and not first.interlaced_frame and not self.is_hdr
+        self.as_stored = is_only_turned and self._orientation == Orientation()
+        self.can_be_copied = (
             "mp4" in self.container_name
             and self.codec == "h264"
             and first.format.name in BROWSER_PIXEL_FORMATS
             and self.origin == 0
-            and self.as_stored
+            and is_only_turned
+            and not self._orientation.mirrors
+            and not any(CAMCORDER_NOTES in bytes(data) for data in first.side_data.values())
         )
 
     def frames(self, start: float = 0.0) -> Generator[Frame, None, None]:
@@ -186,8 +195,12 @@ class PyAVSource(Source):
             faults.clear()
 
             load = partial(displayed_image, frame, converter, self._size, self._orientation)
-            has_luma = self.as_stored and frame.format.name in LUMA_PIXEL_FORMATS
-            yield Frame(time, load, partial(luma_plane, frame) if has_luma else None)
+            load_grey = None
+            if is_hdr(frame):
+                load_grey = partial(load, grey=True)
+            elif self.as_stored and frame.format.name in LUMA_PIXEL_FORMATS:
+                load_grey = partial(luma_plane, frame)
+            yield Frame(time, load, load_grey)
 
         end = clock.next_time
         ends_early = end + SHORTFALL_SECONDS < self._stream_duration

@@ -35,10 +35,10 @@ Span = tuple[float, float]
 def has_sound(source: PyAVSource) -> bool:
     """Tell whether the video has an audio stream that can be decoded."""
     with open_container(source.path) as container:
-        return _main_sound(container) is not None
+        return main_sound(container) is not None
 
 
-def _main_sound(container: InputContainer) -> AudioStream | None:
+def main_sound(container: InputContainer) -> AudioStream | None:
     """Return the stream that a player would play: the default one, or else the first."""
     streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
     defaults = [stream for stream in streams if stream.disposition & av.stream.Disposition.default]
@@ -150,7 +150,7 @@ def _resampled(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
 
 
 def _decode_frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    stream = _main_sound(container)
+    stream = main_sound(container)
     if stream is None:
         return
     for packet in container.demux(stream):

@@ -1,17 +1,20 @@
 """Writing H.264 video that browsers and phones play."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
+from av.stream import Stream
 from av.video.stream import VideoStream
 
 from gar.core.files import atomic_write, cannot_write
+from gar.video.container import main_stream, open_container
 from gar.video.pyav import PyAVSource
-from gar.video.sound import LAYOUT, SAMPLE_RATE, Span, has_sound, sound_of
+from gar.video.sound import LAYOUT, SAMPLE_RATE, Span, has_sound, main_sound, sound_of
 from gar.video.source import Source
 
 # The unit of the written timestamps, in seconds. It is MPEG's usual 90 kHz clock.
@@ -25,6 +28,15 @@ MAX_RATE_DENOMINATOR = 1001
 
 # FFmpeg's number for the BT.601 colour space, by which RGB images are converted to YUV.
 BT601 = 6
+
+# Its number for BT.709's primaries and transfer curve, which are those of ordinary video.
+BT709 = 1
+
+# Its number for the range of 16 to 235.
+LIMITED_RANGE = 1
+
+# Sound in these codecs is copied. Browsers play no other in an MP4 file.
+BROWSER_SOUND = ("aac", "mp3")
 
 
 def write_video(
@@ -44,16 +56,51 @@ def write_video(
         sound: The video whose sound is copied, if it has any.
         spans: The parts of that sound to play, one after another.
     """
-    with atomic_write(path) as partial:
-        try:
-            with _open_mp4(partial) as output:
-                video = _add_video_stream(output, fps)
-                audio = None
-                if isinstance(sound, PyAVSource) and has_sound(sound):
-                    audio = _AudioTrack(output, sound_of(sound, spans))
-                _encode(output, video, audio, frames, fps)
-        except av.FFmpegError as error:
-            raise cannot_write(path, error) from error
+    with _open_mp4(path) as output:
+        video = _add_video_stream(output, fps)
+        audio = None
+        if isinstance(sound, PyAVSource) and has_sound(sound):
+            audio = _AudioTrack(output, sound_of(sound, spans))
+        _encode(output, video, audio, frames, fps)
+
+
+def copy_video(path: Path, source: PyAVSource) -> None:
+    """Copy a video's picture and sound, with its rotation and its colour tags.
+
+    All else stays behind, since cameras note the place, the date and their model in a file's tags
+    and in streams of their own.
+    """
+    with open_container(source.path) as original, _open_mp4(path) as output:
+        video = main_stream(original, source.path)
+        copies: dict[Stream, Stream] = {video: output.add_stream_from_template(video)}
+        sound = main_sound(original)
+        converted = None
+        if sound is not None and sound.codec_context.codec.canonical_name in BROWSER_SOUND:
+            copies[sound] = output.add_stream_from_template(sound)
+        elif sound is not None:
+            converted = _AudioTrack(output, sound_of(source, WHOLE_VIDEO))
+
+        for packet in _whole_packets(original, list(copies)):
+            if converted is not None:
+                converted.write_until(float((packet.dts or 0) * packet.time_base))
+            packet.stream = copies[packet.stream]
+            output.mux(packet)
+        if converted is not None:
+            converted.write_until(source.duration)
+            converted.flush()
+
+
+def _whole_packets(container: InputContainer, streams: list[Stream]) -> Iterator[av.Packet]:
+    """Yield the streams' packets as far as the file can be read, with rising decoding times."""
+    last_ticks: dict[int, int] = {}
+    with suppress(av.FFmpegError):
+        for packet in container.demux(streams):
+            if packet.dts is None or packet.pts is None or packet.is_corrupt:
+                continue
+            packet.dts = max(packet.dts, last_ticks.get(packet.stream_index, packet.dts - 1) + 1)
+            packet.pts = max(packet.pts, packet.dts)
+            last_ticks[packet.stream_index] = packet.dts
+            yield packet
 
 
 class _AudioTrack:
@@ -78,9 +125,16 @@ class _AudioTrack:
         self._output.mux(self._stream.encode())
 
 
-def _open_mp4(path: Path) -> OutputContainer:
+@contextmanager
+def _open_mp4(path: Path) -> Iterator[OutputContainer]:
     # "faststart" puts the index first, so that a browser can play the file while it loads.
-    return av.open(f"file:{path.resolve()}", "w", format="mp4", options={"movflags": "faststart"})
+    options = {"movflags": "faststart"}
+    with atomic_write(path) as partial:
+        try:
+            with av.open(f"file:{partial.resolve()}", "w", "mp4", options) as output:
+                yield output
+        except av.FFmpegError as error:
+            raise cannot_write(path, error) from error
 
 
 def _add_video_stream(output: OutputContainer, fps: float) -> VideoStream:
@@ -90,6 +144,9 @@ def _add_video_stream(output: OutputContainer, fps: float) -> VideoStream:
     stream.codec_context.time_base = TIME_BASE
     stream.codec_context.max_b_frames = 0  # reordering would spoil a variable-rate video's length
     stream.codec_context.colorspace = BT601
+    stream.codec_context.color_primaries = BT709
+    stream.codec_context.color_trc = BT709
+    stream.codec_context.color_range = LIMITED_RANGE
     return stream
 
 

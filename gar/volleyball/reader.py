@@ -90,7 +90,7 @@ class _Reader:
         self.root = root
         self.data = data
         self.actors = actors
-        self.dataset = Dataset(root, labels=list(LABELS), sport=VOLLEYBALL)
+        self.dataset = Dataset(root, labels=list(LABELS), sport=VOLLEYBALL, label_set=data.labels)
         self.has_given_tracks = data.tracks is not None
         self.wants_boxes = data.features is None and (
             self.has_given_tracks or data.boxes != "detected"

@@ -193,3 +193,31 @@ def test_no_run_and_no_file_of_the_user_s_is_replaced_unasked(gar, folder, box_r
     assert gar(*command, "--overwrite").code == 0
     assert Path("run/earlier-1/adaptation.json").read_text() == "mine"
     assert "it holds a finished run" in gar(*command).error
+
+
+def test_a_second_adaptation_holds_out_no_rally_that_the_first_has_learned(folder, box_run):
+    correct(folder)
+    api.adapt(folder, "first", QUICK, model=box_run)
+    moved = folder.rename("moved")
+
+    for seed in range(4):
+        report = api.adapt(moved, f"again{seed}", [*QUICK, f"train.seed={seed}"], model="first")
+        (video,) = load_model(f"again{seed}").info.videos.values()
+        assert (report["held_out"]["events"], len(video.learned)) == (2, len(EVENTS) - 2)
+
+
+def test_nothing_is_held_out_of_a_video_that_an_earlier_release_names(folder, box_run):
+    correct(folder)
+    model = load_model(box_run)
+    model.info = model.info.model_copy(update={"trained_on": ["match.mp4"], "simulated": False})
+    save_model(model, Path("old.safetensors"))
+
+    report = api.adapt(folder, "run", QUICK, model="old.safetensors")
+
+    assert (report["held_out"]["events"], report["better"]) == (0, None)
+
+
+def test_a_copy_of_a_folder_is_not_a_second_video(folder):
+    correct(folder)
+    with pytest.raises(api.GarError, match="also in"):
+        api.adapt([folder, shutil.copytree(folder, "copy")], "run", QUICK)

@@ -80,7 +80,7 @@ FIELDS_OF_0_1 = {
 FIELDS_ADDED = {
     "Encoding": "latents visible boxes times ids aspect appearance ball ball_latents "
     "scene scene_latents",
-    "Prediction": "view rallies ball",
+    "Prediction": "view rallies ball original",
     "Event": "player",
     "Rally": "start end serve winner",
     "Serve": "time side",

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -5,8 +6,10 @@ import pytest
 
 import gar as api
 from gar import Event, Prediction, Predictor, Rally, Serve
+from gar.review.match import Teams
+from gar.volleyball.match.dvw_writing import write_dvw
 from tests.support import moving_blobs
-from tests.volleyball.match.matches import dvw_text
+from tests.volleyball.match.matches import dvw_text, played
 
 TABLE = """video,time,label
 v.mp4,0.5,far_serve
@@ -136,19 +139,26 @@ def test_a_prediction_scores_fully_against_its_own_events_and_is_not_detected_ag
 
 
 @pytest.mark.usefixtures("calls")
-def test_a_scouted_match_is_scored_loosely_on_the_sides_that_fit(gar):
+def test_a_scouted_match_is_scored_loosely(gar):
     Path("v.dvw").write_text(dvw_text(*SCOUTED))
 
-    result = gar("score", "v.dvw", "--json").json
-    lines = gar("score", "v.dvw").out.splitlines()
+    result = gar("score", "v.dvw", "--home", "near", "--json").json
+    lines = gar("score", "v.dvw", "--home", "near").out.splitlines()
 
     assert (result["tolerance"], result["found"], result["extra"]) == (2, 3, 0)
     assert [miss["label"] for miss in result["misses"]] == ["near_spike"]
     assert "Winners of rallies: 1 right, 0 wrong, 0 unknown" in lines
-    assert (
-        "Assumed: Lions (home) begins set 1 on the near side, "
-        "because gar finds 3 touch(es) that way and 0 the other way"
-    ) in lines
+    assert "Assumed: Lions (home) begins set 1 on the near side, as given" in lines
+
+
+@pytest.mark.usefixtures("calls")
+def test_the_user_gives_the_toss_of_a_deciding_set(gar):
+    write_dvw(Path("v.dvw"), played("h" * 25 + "v" * 25 + "h" * 15, Teams(best_of=3)))
+    assert "set 3" in gar("score", "v.dvw", "--video", "v.mp4", "--home", "near").error
+
+    for sides in (["near", "far", "far"], ["far", "far", "near"]):
+        result = gar("score", "v.dvw", "--video", "v.mp4", "--home", ",".join(sides), "--json").json
+        assert re.findall(r"on the (\w+) side", " ".join(result["assumptions"])) == sides
 
 
 def test_the_side_that_is_given_holds_and_implies_the_view(gar, calls):
@@ -157,7 +167,7 @@ def test_the_side_that_is_given_holds_and_implies_the_view(gar, calls):
     result = gar("score", "v.dvw", "--home", "far", "--json").json
 
     assert (result["found"], result["winners"]["wrong"], calls[0]["view"]) == (0, 1, "end")
-    assert "as given; gar finds 0 touch(es) that way and 3" in result["assumptions"][0]
+    assert "on the far side, as given" in result["assumptions"][0]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +185,7 @@ def test_the_video_of_a_scouted_match_is_found(gar, calls, named, arguments, vid
     Path("final.MOV").touch()
     Path("final.dvw").write_text(dvw_text(*SCOUTED, video=named))
 
-    gar("score", "final.dvw", *arguments)
+    gar("score", "final.dvw", "--home", "left", *arguments)
 
     assert calls[0]["path"] == Path(video)
 
@@ -185,6 +195,9 @@ def test_the_video_of_a_scouted_match_is_found(gar, calls, named, arguments, vid
     [
         (["final.dvw"], "it names no video, and none is called final beside it. Give the video"),
         (["v.dvw", "--home", "left", "--view", "end"], "no such side. Give near or far"),
+        (["v.dvw"], "--home"),
+        (["v.dvw", "--home", "left,far"], "--home"),
+        (["v.dvw", "--home", "left,right"], "fewer than 2 sets"),
         (["events.csv", "--home", "left"], "a table names its own videos and sides"),
     ],
 )

@@ -160,3 +160,21 @@ def test_a_formula_is_guarded_and_a_negative_number_is_not(tmp_path):
     path = tmp_path / "table.csv"
     write_csv(path, ["name", "value"], [["=1+1", -1.5]])
     assert path.read_text() == "name,value\n'=1+1,-1.5\n"
+
+
+@pytest.mark.parametrize(("name", "start"), [("Owls", b"team"), ("Grünmöwen", b"\xef\xbb\xbfteam")])
+def test_a_table_with_accents_gets_the_mark_that_excel_needs(tmp_path, name, start):
+    path = tmp_path / "teams.csv"
+    write_csv(path, ["team", "points"], [[name, 25]])
+    assert path.read_bytes().startswith(start)
+    assert [row.cells[0] for row in read_rows(path)] == ["team", name]
+
+
+@pytest.mark.parametrize(
+    ("line", "count"), [("1,2\n", limits.TABLE_LINES + 1), ("1,2\r", 2 * 10**6), ("1,", 2**20)]
+)
+def test_a_table_of_too_many_lines_or_too_long_ones_is_refused(tmp_path, line, count):
+    path = tmp_path / "table.csv"
+    path.write_text(line * count, newline="")
+    with pytest.raises(GarError, match="line"):
+        read_rows(path)

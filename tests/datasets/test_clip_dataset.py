@@ -90,14 +90,19 @@ def test_an_index_past_the_end_is_an_error_and_not_a_flipped_clip():
         annotated_dataset(["left_set"])[1]
 
 
-def test_an_actor_with_any_feature_that_is_not_a_number_is_missing():
-    features = np.array([[[1.0, 2.0], [3.0, np.nan]]])
+def test_single_features_are_filled_in_and_an_actor_without_any_is_missing():
+    nan = np.nan
+    first = [[nan, 1], [2, nan], [nan, nan], [8, np.inf], [nan, 9]]
+    second = [[5, nan]] * 5
+    features = np.stack([first, second], axis=1)
     data = ClipDataset([ReadyClip(clip_of(features=features))], ActorSettings(), LABELS, Cache())
 
     item = data[0]
-    assert item["visible"].tolist() == [[True, False]]
-    assert item["appearance"].tolist() == [[[1, 2], [0, 0]]]
-    assert np.isnan(features[0, 1, 1]), "the clip itself is not changed"
+
+    assert item["visible"].T.tolist() == [[True, True, False, True, True], [True] * 5]
+    assert item["appearance"][:, 0].tolist() == [[2, 1], [2, 3], [0, 0], [8, 7], [8, 9]]
+    assert item["appearance"][:, 1, 1].isnan().all(), "the model takes its mean for these"
+    assert np.isnan(features[0, 0, 0]), "the clip itself is not changed"
 
 
 def test_the_spread_reaches_both_ends_of_a_large_set():

@@ -45,8 +45,24 @@ def collective(tmp_path):
     return tmp_path / "data"
 
 
+def read_centred(path):
+    return read(path, collective_protocol="centred")
+
+
+def as_version_2(run_file):
+    """That version left out the protocol centred, which was its default."""
+    stored = json.loads(run_file.read_text()) | {"version": 2, "first_version": 2}
+    del stored["recipe"]["data"]["collective_protocol"]
+    run_file.write_text(json.dumps(stored))
+
+
+def test_the_default_protocol_is_the_published_one(collective):
+    assert read(collective).clips[0].label == "waiting"
+    assert read_centred(collective).clips[0].label == "moving"
+
+
 def test_every_tenth_frame_is_a_clip_with_its_most_common_activity(collective):
-    clips = [(clip.name, clip.label, clip.split) for clip in read(collective).clips]
+    clips = [(clip.name, clip.label, clip.split) for clip in read_centred(collective).clips]
     assert clips == [
         ("1/1", "moving", "train"),
         ("1/11", "queueing", "train"),
@@ -66,10 +82,10 @@ def test_a_run_that_began_before_the_preset_followed_din_keeps_its_protocol(coll
     command = ["train", "collective", "--out", "run", *TINY, *SMALL_BACKBONE, "--data", collective]
     with killed_at_first_classifier_step():
         gar(*command, "data.collective_protocol=centred")
-    assert "collective_protocol" not in Path("run/run.json").read_text()
+    as_version_2(Path("run/run.json"))
 
     resumed = gar(*command)
-    assert "keeps data.collective_protocol=centred" in resumed.err
+    assert "by the protocol 'centred'" in resumed.err
     assert "final/latent" not in resumed.err
     assert gar("test", "--model", "run", "--data", collective, "--json").json["clips"] == 2
 
@@ -77,6 +93,8 @@ def test_a_run_that_began_before_the_preset_followed_din_keeps_its_protocol(coll
 def test_a_benchmark_scores_an_earlier_run_by_its_own_protocol(collective, gar):
     command = ["benchmark", "collective", "--out", "runs", "--seeds", 1, "--data", collective]
     assert gar(*command, *TINY, *SMALL_BACKBONE, "data.collective_protocol=centred").code == 0
+    assert "collective_protocol" in gar(*command, *TINY, *SMALL_BACKBONE).error
+    as_version_2(Path("runs/collective/seed0/run.json"))
     assert gar(*command, *TINY, *SMALL_BACKBONE).code == 0
 
     (result,) = Path("runs").rglob("benchmark-test.json")
@@ -86,7 +104,7 @@ def test_a_benchmark_scores_an_earlier_run_by_its_own_protocol(collective, gar):
 def test_a_tie_goes_by_the_alphabet_and_a_frame_without_actions_is_no_clip(tmp_path):
     write_sequence(tmp_path / "seq04", {1: [WAITING, TALKING], 11: [NO_ACTION]})
 
-    (clip,) = read(tmp_path).clips
+    (clip,) = read_centred(tmp_path).clips
     assert clip.label == "talking"
     assert clip.split == "val"
 
@@ -99,7 +117,7 @@ def test_an_unknown_action_is_named_with_its_line(tmp_path):
 
 
 def test_boxes_are_scaled_to_the_image_and_seen_on_the_key_frame_alone(collective):
-    tracks = read(collective).clips[0].tracks
+    tracks = read_centred(collective).clips[0].tracks
     second_person = 1
     expected_box = [30 / 320, 60 / 180, 50 / 320, 100 / 180]
     np.testing.assert_allclose(tracks.boxes[1, second_person], expected_box)
@@ -147,7 +165,7 @@ def test_a_box_without_area_votes_for_din_and_is_no_actor(tmp_path):
     (clip,) = read_as_din(tmp_path).clips
     assert clip.label == "waiting"
     assert clip.tracks.visible.shape == (3, 1)
-    assert read(tmp_path).clips[0].label == "talking"
+    assert read_centred(tmp_path).clips[0].label == "talking"
 
 
 def test_a_din_clip_starts_at_its_annotated_frame_and_its_boxes_are_followed(tmp_path):

@@ -9,7 +9,6 @@ from gar.datasets.clip_dataset import ClipDataset
 from gar.datasets.extraction import CacheFiller, stored_tracks
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.detection.settings import DetectorSettings
 from gar.features.appearance import AppearanceExtractor
 from gar.features.backbone import Backbone
 from gar.features.settings import ActorSettings, BackboneSettings
@@ -181,42 +180,14 @@ def test_the_cache_holds_what_a_fine_tuned_backbone_starts_from_in_both_views(si
 FEW_DETECTED = ["data.boxes=detected", "--shard", "0/8"]
 
 
-@pytest.mark.parametrize("first", ["auto", "fp32"])
-def test_what_one_precision_extracted_serves_another(extract, gar, command, blobs, first):
-    assert extract(*FEW_DETECTED, f"runtime.precision={first}") == Counts(done=3)
+def test_what_one_precision_extracted_serves_no_other(extract, blobs):
+    assert extract(*FEW_DETECTED, "runtime.precision=fp16") == Counts(done=3)
     detections = blobs.calls
 
-    outcome = gar(*command, *FEW_DETECTED, "runtime.precision=fp16", "--json")
-    assert outcome.json["reused"] == 3
-    assert blobs.calls == detections
-    assert outcome.err.count("Reusing what the detector computed in") == 1
-    assert outcome.err.count("Reusing what the backbone computed in") == 1
+    assert extract(*FEW_DETECTED, "runtime.precision=fp32") == Counts(done=3)
+    assert blobs.calls == 2 * detections
 
 
 def test_nothing_is_said_of_records_in_the_same_precision(extract, gar, command, blobs):
     extract(*FEW_DETECTED)
     assert "Reusing" not in gar(*command, *FEW_DETECTED).err
-
-
-def test_a_new_backbone_in_another_precision_does_not_repeat_the_detection(extract, blobs):
-    extract(*FEW_DETECTED, "runtime.precision=bf16")
-    detections = blobs.calls
-
-    changed = [*FEW_DETECTED, "runtime.precision=fp32", "actors.backbone.grid=[1,1]"]
-    assert extract(*changed) == Counts(done=3)
-    assert extract(*changed) == Counts(reused=3)
-    assert blobs.calls == detections
-
-
-def test_every_device_reads_the_same_record_of_a_clip_that_has_several(simulated, blobs):
-    actors = ActorSettings(frames=3, detector=DetectorSettings(players="everyone"))
-    clips = open_dataset(simulated, DataSettings(boxes="detected"), actors).clips[:1]
-
-    def key_in(cache, precision):
-        pipeline = Plugins().pipeline(actors.detector, CPU, precision)
-        filler = CacheFiller(DataSettings(cache=cache), actors, pipeline)
-        return filler.run(clips).ready[0].key
-
-    assert key_in("both", "fp16") != key_in("other", "bf16")
-    shutil.copytree("other", "both", dirs_exist_ok=True)
-    assert key_in("both", "fp16") == key_in("both", "bf16") == key_in("both", "fp32")

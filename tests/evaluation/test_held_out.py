@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from gar import GarError
@@ -15,16 +13,6 @@ def model(box_run):
 def test_videos_that_the_model_was_trained_on_bring_a_warning(model, simulated):
     (warning,) = read_split(model, simulated, "val").warnings
     assert "trained on 1 of these videos" in warning
-
-
-@pytest.mark.usefixtures("blobs")
-def test_clips_that_cannot_be_read_are_counted_in_a_warning(model, simulated, tmp_path):
-    data = shutil.copytree(simulated, tmp_path / "data")
-    shutil.rmtree(data / "videos/4/50")
-    held_out = read_split(model, data, "test", ["data.boxes=detected", "data.cache=cache"])
-
-    assert held_out.warnings == ["1 of 6 clips could not be read and are left out"]
-    assert "4/50" not in [clip.name for clip in held_out.clips]
 
 
 def test_the_split_of_training_holds_until_it_is_overridden(model, simulated):

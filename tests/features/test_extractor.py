@@ -23,7 +23,7 @@ def test_geometry_comes_before_appearance():
     geometry, appearance = features.split([GEOMETRY_SIZE, 2], dim=-1)
 
     assert_close(geometry, describe_geometry(batch["boxes"], batch["visible"], batch["aspect"]))
-    assert_close(appearance, batch["appearance"], equal_nan=True)
+    assert_close(appearance, batch["appearance"].nan_to_num())
 
 
 @pytest.mark.parametrize(("size", "variance"), [(4, 4), (256, APPEARANCE_VARIANCE)])

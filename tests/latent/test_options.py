@@ -53,3 +53,10 @@ def test_a_hidden_actor_gets_the_priors_prediction_and_an_unseen_one_nothing():
     assert_close(carried[:, 2, 0], predicted[:, 2, 0])
     assert carried[:, 2, 0].all()
     assert not carried[:, :2, 1].any()
+
+
+def test_weights_that_are_not_named_keep_interlatent_s_defaults():
+    default = InterLatent(6, 2).weights
+    assert min(default.decoder, default.transition_rows, default.transition_columns) > 0
+    assert LossWeights(beta=0.1) == default.model_copy(update={"beta": 0.1})
+    assert InterLatent(6, 2, infer_support=True, weights=LossWeights(decoder=0)).weights.beta == 1

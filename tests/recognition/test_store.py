@@ -48,9 +48,9 @@ def test_a_saved_model_gives_the_same_logits(tmp_path):
     assert not loaded.training
 
 
-def test_version_2_stores_the_sport(saved):
+def test_a_model_stores_its_sport(saved):
     _, header = read(saved)
-    assert header["version"] == 2
+    assert header["version"] == 3
     assert header["info"]["sport"] == "generic"
     assert load_model(saved).info.sport == "generic"
 

@@ -84,16 +84,26 @@ def test_a_name_cannot_be_a_formula_in_the_csv(folder):
     with (folder / "events.csv").open(newline="") as file:
         header, _, hostile_row = csv.reader(file)
 
-    assert header == ["video", "time", "label", "start", "end", "confidence", "team", "rally"]
-    assert hostile_row == ["'@v.mp4", "3700.0", "'" + HOSTILE, "3699.5", "3700.25", "0.5", "", "2"]
+    assert ",".join(header) == "video,time,label,start,end,confidence,team,rally,original"
+    assert hostile_row == [
+        "'@v.mp4",
+        "3700.0",
+        "'" + HOSTILE,
+        "3699.5",
+        "3700.25",
+        "0.5",
+        "",
+        "2",
+        "'@v.mp4",
+    ]
 
 
 def test_a_rally_is_a_row_with_empty_cells_for_what_was_not_seen(folder):
     assert (folder / "rallies.csv").read_text().splitlines() == [
         "video,start,end,serve_time,serve_side,winner,rally,serving_team,winning_team,set,"
-        "first_team,second_team,first_points,second_points,score_is_sure",
-        "'@v.mp4,0.0,2.0,0.0,right,left,1,,,,,,,,",
-        "'@v.mp4,3699.0,3701.0,,,,2,,,,,,,,",
+        "first_team,second_team,first_points,second_points,score_is_sure,original",
+        "'@v.mp4,0.0,2.0,0.0,right,left,1,,,,,,,,,'@v.mp4",
+        "'@v.mp4,3699.0,3701.0,,,,2,,,,,,,,,'@v.mp4",
     ]
 
 
@@ -105,8 +115,8 @@ def test_the_teams_and_the_score_are_in_the_tables(tmp_path):
     write_all(tmp_path, PREDICTION, VolleyballMatchRules())
 
     assert (tmp_path / "rallies.csv").read_text().splitlines()[1:] == [
-        "'@v.mp4,0.0,2.0,0.0,right,left,1,Owls,Lions,1,Lions,Owls,1,0,yes",
-        "'@v.mp4,3699.0,3701.0,,,,2,Lions,,1,Lions,Owls,1,0,no",
+        "'@v.mp4,0.0,2.0,0.0,right,left,1,Owls,Lions,1,Lions,Owls,1,0,yes,'@v.mp4",
+        "'@v.mp4,3699.0,3701.0,,,,2,Lions,,1,Lions,Owls,1,0,no,'@v.mp4",
     ]
     events = rows_of(tmp_path / "events.csv")
     assert [(row["team"], row["rally"]) for row in events] == [("Lions", "1"), ("", "2")]

@@ -9,7 +9,7 @@ from gar.review.outputs import ResultsFolder, folders_for
 from gar.review.reels import Reel
 from gar.timeline.tracked_video import TrackedVideo
 from gar.video.opening import open_source
-from tests.support import moving_blobs
+from tests.support import moving_blobs, packets_of
 
 OUT = Path("out")
 VERSION_1 = Path(__file__).parents[1] / "stored/v1/timeline.json"
@@ -62,7 +62,7 @@ def test_the_report_plays_the_input(video):
     write(ResultsFolder(OUT), video)
 
     assert written() == ALWAYS_WRITTEN
-    assert (OUT / "video.mp4").read_bytes() == video.read_bytes()
+    assert packets_of(OUT / "video.mp4") == packets_of(video)
     assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
     assert (OUT / "tracks.txt").read_text().startswith("1,7,20.00,60.00,16.00,40.00,1,")
 

@@ -1,7 +1,7 @@
 from gar.review.report import provide_video
 from gar.video.opening import open_source
 from gar.volleyball.match.examples import example_prediction
-from tests.support import encode, numbered
+from tests.support import encode, numbered, packets_of
 
 
 def test_a_video_that_browsers_play_is_copied_and_not_converted(tmp_path):
@@ -10,7 +10,7 @@ def test_a_video_that_browsers_play_is_copied_and_not_converted(tmp_path):
 
     provide_video(provided, open_source(video), example_prediction(rallies=1))
 
-    assert provided.read_bytes() == video.read_bytes()
+    assert packets_of(provided) == packets_of(video)
     assert not provided.samefile(video)
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from gar import Prediction
 from gar.review.reviewed import ReviewedFolder
 from gar.volleyball.match.examples import example_prediction
 from tests.review.folders import results_folder
-from tests.support import moving_blobs
+from tests.support import moving_blobs, packets_of
 
 OUT = Path("out")
 VIDEO = Path("v.mp4")
@@ -31,6 +32,9 @@ def released(predict):
     for name in ("movement.jsonl", "video.mp4"):
         (OUT / name).unlink()
     (OUT / "video.mp4").hardlink_to(VIDEO)
+    stored = Prediction.load(OUT / "timeline.json")
+    with_path = {"input": str(VIDEO.resolve()), "original": None}
+    stored.model_copy(update=with_path).save(OUT / "timeline.json")
 
 
 def record_again(in_place=False):
@@ -47,12 +51,12 @@ def test_a_released_folder_refuses_a_new_recording_of_its_length(predict, releas
 
 
 def test_a_review_unlinks_a_released_folder_from_its_video(gar, predict, released):
-    recording = VIDEO.read_bytes()
+    recording = packets_of(VIDEO)
     assert gar("review", OUT, "--import", "table.csv").code == 0
 
     record_again(in_place=True)
 
-    assert (OUT / "video.mp4").read_bytes() == recording
+    assert packets_of(OUT / "video.mp4") == recording
     assert "another video" in predict().error
 
 
@@ -64,12 +68,12 @@ def test_a_released_folder_has_its_players_between_its_events(released):
 def test_the_last_copy_of_a_recording_is_set_aside_with_its_review(gar, predict):
     assert predict().code == 0
     assert gar("review", OUT, "--import", "table.csv").code == 0
-    recording = VIDEO.read_bytes()
+    recording = packets_of(VIDEO)
     record_again()
 
     assert predict("--overwrite").code == 0
 
-    assert (OUT / "earlier-1/video.mp4").read_bytes() == recording
+    assert packets_of(OUT / "earlier-1/video.mp4") == recording
     (event,) = ReviewedFolder(OUT / "earlier-1").match().events
     assert event.label == "left_winpoint"
 
@@ -120,4 +124,4 @@ def test_a_scout_file_of_another_video_gets_a_warning(gar):
 
     outcome = gar("review", OUT, "--import", "other/events.dvw")
 
-    assert "it names the video final.mp4" in outcome.err
+    assert "it names another video" in outcome.err

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 from gar.review import overlay
 from gar.review.reviewed import ReviewedFolder
+from gar.review.server import LARGEST_REQUEST
 from gar.volleyball.match.examples import example_prediction
 from tests.review.folders import results_folder, served
 from tests.support import moving_blobs
@@ -149,3 +151,38 @@ def test_another_videos_results_set_the_corrections_aside(gar, predict, unfilter
     assert predict("--out", "out", "--overwrite").code == 0
     assert "left_winpoint" not in Path("out/events.csv").read_text()
     assert Path("out/earlier-1/corrections.json").exists()
+
+
+def test_a_request_past_the_limit_is_refused(folder):
+    with served(folder) as address:
+        page = Client(address)
+        body = {"basis": "x" * LARGEST_REQUEST, "edits": []}
+        assert page.request("POST", "/api/edits", body, **{"X-Gar-Token": page.token})[0] == 413
+        assert page.relabel("left_set") == 200
+
+
+@pytest.mark.parametrize("spans", [[[3, 1]], [[1, 1]], [[900, 901]], [[0, 2], [1, 3]]])
+def test_a_reel_of_impossible_parts_names_them(folder, spans):
+    with served(folder) as address:
+        page = Client(address)
+        token = {"X-Gar-Token": page.token}
+        status, answer = page.request("POST", "/api/reel", {"spans": spans}, **token)
+
+    assert status == 400
+    assert f"from {spans[-1][0]} s to {spans[-1][1]} s" in answer.decode()
+    assert not list(folder.path.glob("highlights-*"))
+
+
+def test_a_read_only_folder_is_shown_and_not_touched(gar, folder, monkeypatch):
+    shutil.rmtree(folder.path / ".gar")
+    before = {path: path.stat().st_mtime_ns for path in folder.path.rglob("*")}
+    monkeypatch.setattr(os, "access", lambda _, mode, **__: mode != os.W_OK)  # root may write
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uvicorn.Server.run", lambda *_: None)
+        assert gar("review", folder.path, "--no-browser").code == 0
+
+    with served(folder) as address:
+        page = Client(address)
+        assert (page.token, len(page.match["events"])) == (None, 3)
+        assert page.request("GET", "/video.mp4")[0] == 200
+    assert {path: path.stat().st_mtime_ns for path in folder.path.rglob("*")} == before

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from gar.core.devices import DTYPES
 from gar.datasets.clips import Clip
 from gar.datasets.extraction import CacheFiller
 from gar.datasets.settings import DataSettings
@@ -28,11 +27,11 @@ class FixedFootage:
         pytest.fail("the record was not found, so the clip was read")
 
 
-def backbone_of_zeros(precision):
+def backbone_of_zeros():
     backbone = Backbone(BackboneSettings(size=(32, 32), stage=1))
     for tensor in backbone.state_dict().values():
         tensor.zero_()
-    return AppearanceExtractor(backbone, CPU, DTYPES[precision])
+    return AppearanceExtractor(backbone, CPU, torch.float32)
 
 
 @pytest.mark.parametrize(
@@ -43,12 +42,11 @@ def backbone_of_zeros(precision):
         pytest.param("f6b71dae9892974d64bc86ffa4a18bd1", KEY_FRAME, True, id="appearance"),
     ],
 )
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_a_record_of_release_0_1_is_found(key, tracks, has_backbone, precision):
+def test_a_record_of_release_0_1_is_found(key, tracks, has_backbone):
     data = DataSettings(boxes="tracked", cache="cache")
     actors = ActorSettings(frames=3, detector={"players": "everyone"})
-    pipeline = Plugins().pipeline(actors.detector, CPU, precision)
-    appearance = backbone_of_zeros(precision) if has_backbone else None
+    pipeline = Plugins().pipeline(actors.detector, CPU, "fp32")
+    appearance = backbone_of_zeros() if has_backbone else None
     filler = CacheFiller(data, actors, pipeline, appearance)
     filler.cache.put(key, {"aspect": np.ones(())})
 

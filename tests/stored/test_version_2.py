@@ -46,8 +46,11 @@ def test_an_unfinished_run_resumes_to_the_model_it_would_have_made(gar):
 
     model = outcome.json["model"]
     assert weight_gap(model, STORED) < 1e-3
-    with_annotations = load_model(STORED).info.model_copy(update={"annotations": ["labels"]})
-    assert load_model(model).info == with_annotations
+    added = {"annotations", "videos"}
+    assert load_model(model).info.model_dump(exclude=added) == load_model(STORED).info.model_dump(
+        exclude=added
+    )
+    assert load_model(model).info.annotations == ["labels", "unknown"]
 
 
 def test_a_newer_run_is_refused_and_kept(gar, unfinished):

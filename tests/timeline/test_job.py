@@ -157,15 +157,17 @@ def test_a_short_clip_without_a_ball_is_named_from_its_players(formation, tmp_pa
     assert "near_pass" in from_the_end.probabilities
 
 
-def test_the_detections_of_the_box_model_are_reused(rally, formation, tmp_path):
-    gar.load("bundled-boxes", device="cpu", players="everyone").predict(rally, out=tmp_path)
+def test_a_run_of_the_box_model_changes_no_later_result(rally, formation, tmp_path):
+    box_model = gar.load("bundled-boxes", device="cpu", players="everyone")
+    box_model.predict(rally, out=tmp_path)
     assert not (tmp_path / PASSAGE_LOG_FILE).exists()
-    logged = (tmp_path / LOG_FILE).read_bytes()
-    calls = formation.calls
 
-    assert touches_of(load().predict(rally, out=tmp_path)) == TOUCHES[:3]
-    assert formation.calls == calls
-    assert (tmp_path / LOG_FILE).read_bytes() == logged
+    assert load().predict(rally, out=tmp_path) == load().predict(rally)
+    assert not (tmp_path / LOG_FILE).exists()
+
+    calls = formation.calls
+    box_model.predict(rally, out=tmp_path)
+    assert formation.calls == calls, "its own detections were kept"
 
 
 def test_an_encoding_has_the_ball_as_an_actor(rally, formation):

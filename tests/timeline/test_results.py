@@ -35,14 +35,14 @@ def test_a_saved_prediction_loads_unchanged(path):
 def test_the_file_names_its_format(path):
     stored = json.loads(path.read_bytes())
     assert stored["format"] == "gar-timeline"
-    assert stored["version"] == 2
+    assert stored["version"] == 3
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"format": "gar-model"}, "this is not a gar-timeline file"),
-        ({"version": 3}, "Upgrade gar"),
+        ({"version": 4}, "Upgrade gar"),
         ({"view": "top"}, "'view' cannot be 'top'"),
         ({"rallies": [{"start": 0, "end": 1, "winner": "home"}]}, "winner' cannot be 'home'"),
         ({"duration": "long"}, "'duration' cannot be 'long'"),

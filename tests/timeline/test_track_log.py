@@ -47,9 +47,8 @@ def test_the_next_entry_replaces_a_damaged_ending(path, damage):
 def test_the_log_of_another_video_is_kept(path):
     log = TrackLog(path, "another video")
     assert log.read() == []
-    assert logged_times(path) == [1.0, 2.0]
-
     log.append(make_entry(3.0))
+
     assert logged_times(path) == [1.0, 2.0]
     assert logged_times(path, "another video") == [3.0]
 

@@ -7,7 +7,7 @@ import pytest
 
 from gar.training.config import load_train_config
 from gar.training.objectives import ClassifierObjective
-from tests.support import TINY
+from tests.support import BRIEF, TINY
 
 SAVE_EVERY_STEP = "runtime.checkpoint_seconds=0"
 
@@ -19,7 +19,8 @@ STRONG_PENALTIES = [
 
 def tiny_config(*overrides, preset="volleyball-boxes"):
     """A preset with very small networks and two epochs of each phase."""
-    return load_train_config(preset, [*TINY, *overrides])
+    brief = BRIEF if preset == "adapt" else TINY
+    return load_train_config(preset, [*brief, *overrides])
 
 
 class KilledError(BaseException):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gar.volleyball.simulator.writing import write_dataset
-from tests.support import SMALL_BACKBONE, TINY
+from tests.support import BRIEF, SMALL_BACKBONE, TINY
 
 DETECTED = ["data.boxes=detected", "actors.detector={name: random, height: 64}", "actors.frames=1"]
 WITH_BALL = "actors.ball={frames: 3}"
@@ -33,7 +33,8 @@ def with_ball(tmp_path_factory):
     ],
 )
 def test_a_test_lists_the_annotations(with_ball, gar, settings, training, testing):
-    gar("train", *settings, *TINY, "--data", with_ball, "--out", "run")
+    brief = BRIEF if "train.init=bundled" in settings else TINY
+    gar("train", *settings, *brief, "--data", with_ball, "--out", "run")
     result = gar("test", "--model", "run", "--data", with_ball, "--json").json
     assert result["annotations"] == {"training": training, "testing": testing}
 

@@ -1,11 +1,13 @@
 """Which sport, labels, players and first weights a model gets."""
 
+import json
 from pathlib import Path
 
 import pytest
 import torch
 
 from gar import GarError
+from gar.core.config import override_tree
 from gar.recognition.store import load_model, save_model
 from gar.training.config import load_train_config
 from gar.training.setup import TrainSetup
@@ -120,3 +122,19 @@ def test_a_model_that_is_adapted_to_a_table_is_still_tested_on_its_own_labels(tm
     table = tmp_path / "labels.csv"
     table.write_text("video,time,label\nmatch.mp4,1,left_set\nmatch.mp4,2,left_spike\n")
     assert TrainSetup.make(load_train_config("adapt"), table).info.data["labels"] == "corrected"
+
+
+@pytest.mark.parametrize("key", ["model.head.kind=mlp", "model.latent=null", "actors.frames=5"])
+def test_a_key_that_the_starting_model_would_overrule_is_refused(gar, simulated, key):
+    options = ["--data", simulated, "--out", "run"]
+    name, _ = key.split("=")
+    Path("mine.yaml").write_text(json.dumps({"extends": "adapt", **override_tree([key])}))
+
+    assert name in gar("train", "adapt", key, *options).error
+    assert name in gar("train", "mine.yaml", *options).error
+    assert name in gar("train", "custom", "--init", "bundled", key, *options).error
+
+
+def test_a_written_out_config_that_starts_from_a_model_is_accepted(gar):
+    Path("mine.yaml").write_text(gar("config", "adapt", "model.head.kind=attention").out)
+    assert gar("config", "mine.yaml", "actors.detector.rate=2").code == 0

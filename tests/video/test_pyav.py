@@ -98,7 +98,7 @@ def test_damage_is_read_past_and_reported_once_for_each_stretch(tmp_path):
 )
 def test_only_a_plain_mp4_plays_in_browsers(tmp_path, name, encoding, plays):
     path = encode(tmp_path / name, map(numbered, range(3)), **encoding)
-    assert PyAVSource(path).plays_in_browsers == plays
+    assert PyAVSource(path).can_be_copied == plays
 
 
 def test_a_bare_stream_has_the_rate_that_its_codec_states(tmp_path):

@@ -22,7 +22,7 @@ def test_written_video_plays_in_browsers_with_its_timing_and_sound(path, tmp_pat
     write_video(path, frames_at(times), fps=25, sound=original)
 
     written = PyAVSource(path)
-    assert written.plays_in_browsers
+    assert written.can_be_copied
     assert [frame.time for frame in written.frames()] == pytest.approx(times)
     assert written.warnings == []
     assert beep_time(path) == pytest.approx(1.5, abs=0.05)

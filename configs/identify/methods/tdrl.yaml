@@ -5,7 +5,7 @@ model:
   layers: 2
   width: 64
   prior: {kind: transition, width: 16, bends: 2}
-  weights: {beta: 0.02}
+  weights: {beta: 0.02, decoder: 0, transition_rows: 0, transition_columns: 0}
 train: {steps: 2500, batch: 48, lr: 1.0e-2}
 search:
   - {model.weights.beta: 0.002}

@@ -26,7 +26,9 @@ function csvField(text) {
 function saveLabels() {
   const video = csvField(report.name);
   const rows = state.match.events.map(({ time, label }) => `${video},${time},${csvField(label)}\n`);
-  download(`${report.name}-labels.csv`, `video,time,label\n${rows.join("")}`);
+  const table = `video,time,label\n${rows.join("")}`;
+  // Without a byte-order mark, Excel on Windows garbles accents.
+  download(`${report.name}-labels.csv`, /\P{ASCII}/u.test(table) ? `\ufeff${table}` : table);
 }
 
 /**
@@ -37,8 +39,7 @@ function saveLabels() {
 function releasedCorrections() {
   const found = [];
   for (const [key, value] of Object.entries(localStorage)) {
-    const isOfThisVideo =
-      key.startsWith(`gar:${report.input}:`) || key.endsWith(`:${report.duration}`);
+    const isOfThisVideo = key.includes(`${report.name}:`) || key.endsWith(`:${report.duration}`);
     if (!key.startsWith("gar:") || !isOfThisVideo) continue;
     const changes = JSON.parse(value);
     const path = key.slice("gar:".length, key.lastIndexOf(":"));

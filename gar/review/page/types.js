@@ -2,8 +2,7 @@
 
 /**
  * @typedef {object} Report What never changes, from report.py.
- * @property {string} input The path of the input.
- * @property {string} name Its file name.
+ * @property {string} name The original video's name, without its folder.
  * @property {string} video The name of the video file beside the page.
  * @property {number} duration
  * @property {number} width

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from gar.core import limits
 from gar.core.cells import parse_number
 from gar.core.errors import bad_input
 from gar.core.files import iter_lines, text_encoding
@@ -152,6 +153,7 @@ def read_dvw(path: Path) -> ScoutedMatch:
 def _read_sections(path: Path) -> dict[str, list[_Line]]:
     sections: dict[str, list[_Line]] = {}
     lines: list[_Line] = []
+    limits.check_table(path)
     for number, raw in enumerate(iter_lines(path), start=1):
         text = raw.strip()
         heading = _SECTION.fullmatch(text)

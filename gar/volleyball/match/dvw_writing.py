@@ -75,7 +75,7 @@ def write_dvw(path: Path, match: Match) -> None:
         "SETTERCALL": [],
         "WINNINGSYMBOLS": [WINNING_SYMBOLS],
         "RESERVE": [],
-        "VIDEO": ["Camera0=" + _BREAKS_A_LINE.sub(" ", match.prediction.input)],
+        "VIDEO": ["Camera0=" + _BREAKS_A_LINE.sub(" ", Path(match.prediction.input).name)],
         "SCOUT": [_scout_line(line) for line in _play(match)],
     }
     lines = []

@@ -18,6 +18,7 @@ from gar.volleyball.match.scout_sides import Placement, place_teams, predicted_t
 from gar.volleyball.match.scout_times import refine_times
 from gar.volleyball.match.scout_touches import SERVE, TOLERANCE, TimedPlay
 from gar.volleyball.match.spans import rally_spans
+from gar.volleyball.match.table_rows import likeness
 from gar.volleyball.rules import POINT_FOLLOWS_WITHIN
 
 LARGEST_STEP_BACK = 10.0
@@ -54,10 +55,9 @@ def read_scouted(path: Path, prediction: Prediction, teams: Teams) -> Labelled:
 
 
 def _warn_of_other_video(path: Path, video: str | None, prediction: Prediction) -> None:
-    named = PureWindowsPath(video or prediction.input).name
-    own = PureWindowsPath(prediction.input).name
-    if named.casefold() != own.casefold():
-        notice(f"Warning: {path}: it names the video {named}, and is taken to be about {own}.")
+    if video is not None and not likeness(video, path.parent, prediction):
+        doubt = f"it names another video, {PureWindowsPath(video).name}"
+        notice(f"Warning: {path}: {doubt}, and is taken to be about {prediction.name}.")
 
 
 def _is_known(label: str, prediction: Prediction) -> bool:

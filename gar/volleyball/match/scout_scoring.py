@@ -5,17 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from gar.core.errors import bad_input, suggest
+from gar.core.errors import bad_input
 from gar.core.files import list_folder
-from gar.core.labels import END_SIDES, SIDES
+from gar.core.labels import SIDES
 from gar.evaluation.event_scores import Scorer, Scores
 from gar.evaluation.labelled_videos import LabelledVideo
 from gar.evaluation.matching import Moment
-from gar.review.match import FIRST_SIDES, Teams
 from gar.timeline.results import Prediction, Rally
 from gar.video.opening import VIDEO_SUFFIXES
 from gar.volleyball.match.dvw_reading import ScoutedMatch, read_dvw
-from gar.volleyball.match.scout_sides import SIDES_OF_VIEW, Placement, place_teams
+from gar.volleyball.match.scout_sides import SIDES_OF_VIEW, Placement, place_as_told
 from gar.volleyball.match.scout_touches import ACTIVITIES, SERVE, TOLERANCE, TimedPlay
 from gar.volleyball.rules import is_point
 
@@ -29,7 +28,7 @@ class ScoutedVideo:
     Attributes:
         play: The scout's touches.
         path: The video.
-        home: The side on which the home team starts, if the user has given it.
+        placement: The teams' sides, which never come from the prediction that is scored.
 
     Example:
         >>> from gar.volleyball.match.dvw_writing import write_dvw
@@ -43,26 +42,21 @@ class ScoutedVideo:
 
     play: TimedPlay
     path: Path
-    home: str | None = None
+    placement: Placement
 
     @classmethod
     def open(cls, file: Path, video: Path | None = None, home: str | None = None) -> "ScoutedVideo":
-        sides = (*SIDES, *END_SIDES)
-        if home is not None and home not in sides:
-            raise bad_input(f"home {home}", "this is not a side", suggest(home, sides))
         play = TimedPlay.of(read_dvw(file))
-        return cls(play, video or _find_video(play.match), home)
+        path = video or _find_video(play.match)
+        sides = (home or "").lower().replace(",", " ").split()
+        return cls(play, path, place_as_told(play, sides))
 
     def view(self, asked: str) -> str:
-        """Return the view to predict in. The name of the home team's side implies one."""
-        if self.home is None:
-            return asked
-        implied = "side" if self.home in SIDES else "end"
+        """Return the view to predict in. The names of the sides imply one."""
+        implied = "side" if self.placement.sides == SIDES else "end"
         if asked in SIDES_OF_VIEW and asked != implied:
             sides = " or ".join(SIDES_OF_VIEW[asked])
-            raise bad_input(
-                f"home {self.home}", f"the {asked} view has no such side", f"Give {sides}."
-            )
+            raise bad_input("home", f"the {asked} view has no such side", f"Give {sides}.")
         return implied
 
     def check_labels(self, labels: Sequence[str]) -> None:
@@ -75,8 +69,7 @@ class ScoutedVideo:
 
     def score(self, scorer: Scorer, prediction: Prediction) -> Scores:
         """Return the scores of a table, with ``winners`` and ``assumptions`` added."""
-        starts_left = None if self.home is None else self.home in FIRST_SIDES
-        placement = place_teams(self.play, prediction, Teams(), starts_left)
+        placement = self.placement
         moments = []
         for touches, ends in zip(self.play.touches, placement.ends, strict=True):
             for touch in touches:

@@ -5,9 +5,12 @@ prediction gives what the rules leave open: the first set, and the toss before a
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
+from gar.core.errors import bad_input
 from gar.evaluation.labelled_videos import serve_label
 from gar.evaluation.matching import Moment, match_moments
 from gar.review.match import Teams
@@ -17,6 +20,11 @@ from gar.volleyball.match.scout_standing import teams_before
 from gar.volleyball.match.scout_touches import TOLERANCE, TimedPlay
 
 SIDES_OF_VIEW: dict[str, tuple[Side, Side]] = {"side": ("left", "right"), "end": ("near", "far")}
+
+HOME_FIX = (
+    "Give the home team's side with --home (home= in Python): left, right, near or far. "
+    "With a deciding set, give one for each set, as in left,right,left."
+)
 
 CLEAR_LEAD = 10
 CLEAR_RATIO = 2
@@ -60,24 +68,16 @@ class Placement:
         return self.sides[0] if team == self.ends[rally].left_team else self.sides[1]
 
 
-def place_teams(
-    play: TimedPlay, prediction: Prediction, known: Teams, home_starts_left: bool | None = None
-) -> Placement:
-    """Decide the sides of every rally.
+def place_teams(play: TimedPlay, prediction: Prediction, known: Teams) -> Placement:
+    """Decide the sides of every rally by what fits gar's result, as an import does.
 
-    Arguments:
-        play: The scouted match.
-        prediction: gar's result for its video.
-        known: What holds where neither the file nor the prediction tells.
-        home_starts_left: Whether the home team begins on the left or near side, if that is known.
+    ``known`` holds where neither the file nor the prediction tells.
     """
     notes: list[str] = []
     if prediction.view is None:
         notes.append("the camera's view is not known, and is taken to be from the side")
     sides = SIDES_OF_VIEW[prediction.view or "side"]
     teams = teams_before(play.match, known, notes)
-    if home_starts_left is not None:
-        teams = teams.model_copy(update={"first_starts_left": home_starts_left})
     placement = Placement(sides, teams, _ends_by_the_rules(play, teams, notes), notes)
 
     rallies_of_set = defaultdict(list)
@@ -87,19 +87,47 @@ def place_teams(
     for number, rallies in rallies_of_set.items():
         kept = _agreement(play, placement, rallies, predicted, swapped=False)
         swapped = _agreement(play, placement, rallies, predicted, swapped=True)
-        is_first = rallies[0] == 0
-        is_given = is_first and home_starts_left is not None
-        is_open = is_first or is_deciding(number, teams.best_of)
-        if not is_given and _should_swap(kept, swapped, is_open):
+        is_open = rallies[0] == 0 or is_deciding(number, teams.best_of)
+        if _should_swap(kept, swapped, is_open):
             _swap_from(placement, rallies[0])
             kept, swapped = swapped, kept
         elif not is_open:
             continue
-        reason = _reason(kept, swapped, is_given)
+        fit = f"gar finds {kept} touch(es) that way and {swapped} the other way"
+        reason = f"because {fit}" if kept > swapped else f"which is a guess, because {fit}"
         side = placement.side_of(0, rallies[0])
         notes.append(f"{teams.names[0]} (home) begins set {number} on the {side} side, {reason}")
     if len(rallies_of_set) > 1:
         notes.append("otherwise the teams change ends by the rules")
+    return placement
+
+
+def place_as_told(play: TimedPlay, home: Sequence[str]) -> Placement:
+    """Decide the sides without any prediction, so that one can be scored against them.
+
+    ``home`` gives the side on which the home team begins each set. The rules give those that are
+    left out, except in a deciding set, where a toss decides.
+    """
+    sides = next((pair for pair in SIDES_OF_VIEW.values() if set(home) <= set(pair)), None)
+    if sides is None:
+        raise bad_input(f"home {','.join(home)}", "these are not the sides of one view", HOME_FIX)
+    notes: list[str] = []
+    teams = teams_before(play.match, Teams(), notes)
+    placement = Placement(sides, teams, _ends_by_the_rules(play, teams, notes), notes)
+
+    set_numbers = [rally.set_number for rally in play.match.rallies]
+    for number, told in zip_longest(dict.fromkeys(set_numbers), home):
+        if number is None:
+            raise bad_input(play.match.path, f"it has fewer than {len(home)} sets", HOME_FIX)
+        if told is None and (number == set_numbers[0] or is_deciding(number, teams.best_of)):
+            cause = f"it does not say where {teams.names[0]} (home) begins set {number}"
+            raise bad_input(play.match.path, cause, HOME_FIX)
+        first = set_numbers.index(number)
+        if told not in (None, placement.side_of(0, first)):
+            _swap_from(placement, first)
+        reason = "by the rules" if told is None else "as given"
+        side = placement.side_of(0, first)
+        notes.append(f"{teams.names[0]} (home) begins set {number} on the {side} side, {reason}")
     return placement
 
 
@@ -164,10 +192,3 @@ def _swap_from(placement: Placement, first: int) -> None:
         placement.teams = placement.teams.model_copy(update={"first_starts_left": starts_left})
     else:
         ends[first] = ends[first]._replace(swaps_ends=True)
-
-
-def _reason(kept: int, swapped: int, is_given: bool) -> str:
-    fit = f"gar finds {kept} touch(es) that way and {swapped} the other way"
-    if is_given:
-        return f"as given; {fit}"
-    return f"because {fit}" if kept > swapped else f"which is a guess, because {fit}"

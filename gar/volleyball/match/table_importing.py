@@ -52,7 +52,7 @@ def _read_marks(path: Path, prediction: Prediction, labels: Sequence[str]) -> li
     marks: dict[float, str] = {}
     lines: dict[float, int] = {}
     repeats = 0
-    for section, row in rows_of_video(path, prediction.input):
+    for section, row in rows_of_video(path, prediction):
         time = round(section.time.seconds(row), TIME_DECIMALS)
         label = _known_label(row, section.positions["label"], spellings)
         if time > end:

@@ -1,14 +1,18 @@
 """The rows of a label table that are about one video. That video need not be where it says."""
 
+import os
 import unicodedata
 from pathlib import Path, PureWindowsPath
 
 from gar.core.cells import Row, is_clock_time, is_number
 from gar.core.errors import bad_input
+from gar.core.outputs import is_same_place
 from gar.core.progress import notice
 from gar.core.tables import read_rows
 from gar.core.time_units import split_heading
 from gar.datasets.table_sections import Section, read_sections, warn_of_other_units
+from gar.timeline.results import Prediction
+from gar.video.identity import recording_of
 from gar.video.opening import VIDEO_SUFFIXES
 
 COLUMNS = ("time", "label")
@@ -19,22 +23,26 @@ LISTED_VIDEOS = 5
 SectionRow = tuple[Section, Row]
 
 
-def rows_of_video(path: Path, video: str) -> list[SectionRow]:
-    """Return the rows whose file name is that of ``video``, or all those of a table of one."""
+def rows_of_video(path: Path, prediction: Prediction) -> list[SectionRow]:
+    """Return the rows about the video of ``prediction``, or all those of a table of one."""
     rows = []
     for section in _sections(path):
         section.time.refuse_fractions_of_a_day(section.rows)
         rows += [(section, row) for row in section.rows]
 
     by_video: dict[str, list[SectionRow]] = {}
+    spellings: dict[tuple[str, ...], str] = {}
     for section, row in rows:
         if len(row.cells) > len(section.headings):
             fix = "Put quotation marks round cells that hold a comma."
             raise row.error("the line has more cells than the header", fix)
         column = section.positions.get("video")
-        typed = video if column is None else row.text(column, "video")
-        by_video.setdefault("/".join(_parts(typed)), []).append((section, row))
-    return by_video[_meant_video(path, list(by_video), video)] if rows else []
+        typed = prediction.name if column is None else row.text(column, "video")
+        spelling = spellings.setdefault(_parts(typed), typed)
+        by_video.setdefault(spelling, []).append((section, row))
+    if all("video" not in section.positions for section, _ in rows):
+        return rows
+    return by_video[_meant_video(path, list(by_video), prediction)]
 
 
 def _sections(path: Path) -> list[Section]:
@@ -80,22 +88,27 @@ def _parts(typed: str) -> tuple[str, ...]:
     return PureWindowsPath(unicodedata.normalize("NFC", typed).casefold()).parts or (typed,)
 
 
-def _shared_parts(first: str, second: str) -> int:
-    """Count the parts at the end of two paths that are the same."""
-    count = 0
-    for one, other in zip(reversed(_parts(first)), reversed(_parts(second)), strict=False):
-        if one != other:
-            break
-        count += 1
-    return count
+def likeness(typed: str, folder: Path, prediction: Prediction) -> int:
+    """Rate a path that a file in ``folder`` gives for its video.
+
+    It is 2 if it leads to the predicted video, 1 if it only has that video's name, and else 0.
+    """
+    path = folder / typed.replace("\\", "/")
+    names = [prediction.name]
+    if os.path.exists(path):  # noqa: PTH110 - pathlib raises for a name that is too long
+        content = prediction.original.hash if prediction.original else None
+        if is_same_place(path, Path(prediction.input)) or recording_of(path)[1] == content:
+            return 2
+    else:
+        names.append(Path(prediction.input).name)
+    return int(any(_parts(typed)[-1] == _parts(name)[-1] for name in names))
 
 
-def _meant_video(path: Path, listed: list[str], video: str) -> str:
-    """Choose by the file's name, and among videos of one name by the folders above it."""
-    name = PureWindowsPath(video).name
-    shared = {typed: _shared_parts(typed, video) for typed in listed}
-    most = max(shared.values())
-    best = [typed for typed in listed if shared[typed] == most]
+def _meant_video(path: Path, listed: list[str], prediction: Prediction) -> str:
+    name = prediction.name
+    ratings = {typed: likeness(typed, path.parent, prediction) for typed in listed}
+    most = max(ratings.values())
+    best = [typed for typed in listed if ratings[typed] == most]
     if len(best) > 1:
         examples = ", ".join(best[:LISTED_VIDEOS])
         verdict = "several have" if most else "none has"

@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 
 from gar import Prediction
+from gar.core.contents import content_hash
 from gar.core.errors import GarError
 from gar.review.exports import write_events_csv
 from gar.review.match import Teams
+from gar.timeline.results import Original
 from gar.volleyball.match.dvw_reading import read_dvw
 from gar.volleyball.match.dvw_writing import write_dvw
 from gar.volleyball.match.examples import example_prediction
@@ -34,12 +36,23 @@ def scouted(*plays, prediction=BLANK, teams=TEAMS):
         "Cup final\nLabel;Time (ms)\n# first set\nL-pass;1500\nLeft Set;2000\n",
         'video,time,label\n"C:\\gone\\final.MP4",1.5,"left_pass"\nC:/gone/Final.mp4,0:02,left_set\n',
         "video,time,label\nother.mp4,900,goal\nFinal.mp4,1.5,left_pass\nFinal.mp4,2,left_set\n",
-        "day1/Final.mp4,7,left_set\nday2/Final.mp4,1.5,left_pass\nday2/Final.mp4,2,left_set\n",
         "time,label\n1.5,left_pass\n2,left_set\n2,left_set\n",
     ],
 )
 def test_tables_of_every_form_give_the_same_events(text):
     assert read(text) == ([(1.5, "left_pass"), (2, "left_set")], None, None)
+
+
+def test_of_two_videos_with_one_name_the_rows_of_the_predicted_content_are_used():
+    for day in ("day1", "day2"):
+        Path(day).mkdir()
+        Path(day, "Final.mp4").write_text(day)
+    original = Original(name="Final.mp4", hash=content_hash(Path("day2/Final.mp4")))
+    prediction = BLANK.model_copy(update={"input": "video.mp4", "original": original})
+
+    labelled = read("day1/Final.mp4,7,left_set\nday2/Final.mp4,1.5,left_pass\n", prediction)
+
+    assert labelled.events == [(1.5, "left_pass")]
 
 
 def test_a_table_of_one_other_video_is_taken_with_a_notice(capsys):

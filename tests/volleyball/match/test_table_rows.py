@@ -1,5 +1,6 @@
 import pytest
 
+from gar.volleyball.match.examples import example_prediction
 from gar.volleyball.match.table_rows import rows_of_video
 
 
@@ -17,7 +18,7 @@ def test_a_unit_outside_the_heading_of_the_times_gets_a_warning(tmp_path, capsys
     path = tmp_path / "labels.csv"
     path.write_text(table)
 
-    rows_of_video(path, "a.mp4")
+    rows_of_video(path, example_prediction(rallies=1))
 
     assert f"'{hint}' is not used" in capsys.readouterr().err
 
@@ -30,6 +31,6 @@ def test_a_title_that_agrees_with_the_heading_gets_no_warning(tmp_path, capsys, 
     path = tmp_path / "labels.csv"
     path.write_text(f"{title}\n{heading},label\n0.5,left_set\n")
 
-    rows_of_video(path, "a.mp4")
+    rows_of_video(path, example_prediction(rallies=1))
 
     assert capsys.readouterr().err == ""
