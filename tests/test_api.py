@@ -444,6 +444,13 @@ def test_a_detector_s_scores_count_beside_its_best(table, options):
     assert encoding.visible.sum(1).tolist() == [BLOBS] * len(encoding.times)
 
 
+def test_a_detector_that_doubts_most_of_its_boxes_gets_one_warning(table, capfd):
+    boxes = [[left, 0.2, left + 0.1, 0.6] for left in (0.1, 0.4, 0.7)]
+    detector = SimpleNamespace(detect=lambda _: gar.Detections(boxes, [0.95, 0.4, 0.4]))
+    gar.load("bundled-boxes", detector=detector).encode(table.parent / "first.mp4")
+    assert capfd.readouterr().err.count("raise their scores") == 1
+
+
 def test_the_player_filter_keeps_the_same_people_whatever_the_scale_of_the_scores(real):
     settings = DetectorSettings(height=270)
     own = LazyHubDetector(settings, torch.device("cpu"), torch.float32)

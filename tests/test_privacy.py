@@ -156,3 +156,13 @@ def test_a_model_does_not_name_the_folders_of_its_videos(blobs):
 
     assert load_model("run").info.trained_on == ["final.mp4"]
     assert leaks(Path("run"), PRIVATE) == []
+
+
+def test_a_model_does_not_keep_the_paths_that_name_videos_in_an_npz():
+    videos = [f"/home/{PRIVATE}/{number // 2}.mp4" for number in range(8)]
+    features = np.random.default_rng(0).normal(size=(8, 2, 3))
+    np.savez("data.npz", features=features, label=["goal", "foul"] * 4, video=videos)
+
+    api.train("features", "data.npz", "run", TINY)
+
+    assert leaks(Path("run"), PRIVATE) == []

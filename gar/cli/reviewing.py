@@ -53,7 +53,7 @@ def review(
             try:
                 reviewed.write_outputs()
             except GarError as error:
-                notice(f"Warning: {error}")  # The page is made afresh, and needs none of them.
+                notice(f"Warning: do not send this folder on, as it is out of date. {error}")
     _serve(reviewed, port, browser, as_json)
 
 

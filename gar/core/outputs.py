@@ -162,6 +162,9 @@ class OutputFolder:
                 first = {name: files.pop(name) for name in users}
                 outdated = self._outdated([*files, *spared]) if whole else []
                 self._put_in_place(files, outdated, keep_earlier, also_aside, first)
+            except GarError as error:  # Its user knows the file by the place that it was to take.
+                error.args = (str(error).replace(str(staging), str(self.path)),)
+                raise
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
 

@@ -31,6 +31,7 @@ from gar.recognition.model import Recogniser
 from gar.recognition.store import load_model
 from gar.training.checkpointer import CHECKPOINT_FILE
 from gar.training.config import TrainConfig, load_train_config
+from gar.training.known_videos import add_contents
 from gar.training.run import train
 from gar.training.run_folder import BENCHMARK_FILE, as_run_began
 from gar.training.runtime import Runtime
@@ -97,6 +98,13 @@ def _check_can_be_tested(config: TrainConfig, data: Path, split: str) -> None:
     dataset = open_dataset(data, config.data, config.actors)
     dataset.check()
     clips = [clip for clip in dataset.clips if in_split(clip, split)]
+    add_contents(dataset)
+    trained = {clip.content: clip.video for clip in dataset.clips if clip.split == "train"}
+    for clip in clips:
+        if clip.content is not None and clip.content in trained:
+            cause = f"its {split} video {clip.video} is a copy of {trained[clip.content]}, in train"
+            raise bad_input(data, cause, "Keep one of them.")
+
     has_backbone = config.actors.backbone is not None
     if all(clip.lacks_input(has_backbone) for clip in clips):
         cause = f"its {split} clips have no frames" if clips else f"it has no {split} clips"

@@ -124,6 +124,8 @@ class ReviewedFolder:
                     review.corrections.save(staging / CORRECTIONS_FILE)
                 self._write_match(staging, review)
                 self._write_videos(staging, review, videos, annotate)
+        for name in set(videos).difference(self.rendered_videos()):
+            notice(f"Removed {name}, as the match no longer has such an event.")
         if kept_copy in users:
             notice(f"The corrections that this replaced are in {self.path / kept_copy}")
 

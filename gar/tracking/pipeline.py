@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gar.core.progress import notice
 from gar.detection.detector import Detections, Detector
 from gar.detection.lazy import LazyHubDetector
 from gar.detection.settings import DetectorSettings
@@ -59,6 +60,7 @@ class TrackingPipeline:
     tracker: Tracker = field(default_factory=IoUTracker)
     court: Court | None = None
     classifier: PlayerClassifier | None = None
+    _warned: list[bool] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def evidence(self) -> PlayerEvidence:
@@ -170,6 +172,15 @@ class TrackingPipeline:
                 displacement = None
                 yield state
 
+    def _warn_of_low_scores(self, scores: np.ndarray) -> None:
+        is_low = scores < scores.max(initial=0) / 2
+        if is_low.sum() > len(scores) / 2 and not self._warned:
+            self._warned.append(True)
+            notice(
+                "Warning: most of the detector's boxes score below half of its best, so they "
+                "count for little. If they are people, raise their scores."
+            )
+
     def _reset_tracker(self) -> None:
         if hasattr(self.tracker, "reset"):
             self.tracker.reset()
@@ -178,6 +189,8 @@ class TrackingPipeline:
         self, previous: TrackerState, frame: Frame, detections: Detections, displacement: np.ndarray
     ) -> TrackerState:
         """The state after the ``detections`` of ``frame``."""
+        if self.evidence.rescales:
+            self._warn_of_low_scores(detections.scores)
         playing, view = self.evidence.of_frame(frame.image, detections)
         candidates = playing > HOPELESS
         detections = detections.select(candidates)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 import torch
 
@@ -63,6 +64,12 @@ class Plugins:
                 identity = getattr(plugin, "identity", None)
                 names[role] = str(identity or type(plugin).__name__)
         return names
+
+    @property
+    def stored_names(self) -> dict[str, str]:
+        """The same for a saved model. An identity is often the path of the weights."""
+        paths = {role: PureWindowsPath(name) for role, name in self.names.items()}
+        return self.names | {role: path.name for role, path in paths.items() if path.anchor}
 
     def missing_warnings(self, trained_with: Mapping[str, str]) -> list[str]:
         """A warning for each role that gar's own fills, though a plugin filled it in training."""

@@ -6,7 +6,7 @@ Videos are known by their content, so they can be renamed, moved, or joined by o
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,9 @@ def add_contents(dataset: Dataset) -> None:
 
 
 def stored_name(clip: Clip) -> str:
-    """Return what a saved model calls a clip's video. A table's paths may hold a user's name."""
-    return clip.video if clip.line is None else PurePosixPath(clip.video).name
+    """Return what a saved model calls a clip's video. A path may hold its user's name."""
+    path = PureWindowsPath(clip.video)
+    return path.name if clip.line is not None or path.anchor else clip.video
 
 
 def remembered(before: ModelInfo, clips: Sequence[Clip], learned: Sequence[Clip]) -> dict[str, Any]:
@@ -63,7 +64,8 @@ def keep_split(dataset: Dataset, info: ModelInfo, trains: bool) -> None:
     """
     if dataset.has_own_split:
         return
-    by_name = {video.name: video for video in info.videos.values()}
+    present = {clip.content for clip in dataset.clips}
+    by_name = {video.name: video for key, video in info.videos.items() if key not in present}
     split_of: dict[str, str | None] = {}
     for clip in dataset.clips:
         known = info.videos.get(clip.content or "") or by_name.get(stored_name(clip))

@@ -108,7 +108,7 @@ def train(
                 model, chosen = _follow_protocol(setup, extraction, checkpointer)
         model.info = model.info.model_copy(update={"warnings": extraction.warnings})
         if needs_detector(clips):
-            model.info = model.info.model_copy(update={"plugins": plugins.names})
+            model.info = model.info.model_copy(update={"plugins": plugins.stored_names})
         if runtime.is_main:
             training.finish(model)
     return TrainResult(out / MODEL_FILE, chosen)

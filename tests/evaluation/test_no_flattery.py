@@ -67,6 +67,8 @@ def test_a_copy_of_a_training_video_is_never_tested_on(gar, blobs):
     assert scored_videos(run, "labels.csv") == {"b.mp4"}
     only_copy = ["--data", "labels.csv", "data.split={test: [copy.mp4]}"]
     assert "trained on" in gar("test", "--model", "run", *only_copy).error
+    as_val = ["--data", "labels.csv", "data.split={train: [a.mp4], val: [copy.mp4]}"]
+    assert "copy of a.mp4" in gar("benchmark", "volleyball-boxes", *as_val, "--split", "val").error
     warnings = api.score(run, "labels.csv")["warnings"]
     assert sum("trained on" in warning for warning in warnings) == 2
 
@@ -117,3 +119,15 @@ def test_poses_with_hidden_joints_are_learned_and_their_origin_is_unknown(gar):
     assert "filled in" in problem
     assert result["mca"] > 95
     assert (result["label_set"], result["annotations"]["testing"]) == ("unknown", ["unknown"])
+
+
+def test_rows_without_a_video_are_known_in_any_order():
+    features = np.random.default_rng(0).normal(size=(60, 2, 2, 3))
+    labels = np.array(["goal", "foul"] * 30)
+    np.savez("data.npz", features=features[:40], label=labels[:40])
+    run = api.train("features", "data.npz", "run", QUICK)
+    np.savez("more.npz", features=features[::-1], label=labels[::-1])
+
+    rows = {59 - int(row) for row in scored_videos(run, "more.npz")}
+
+    assert rows == set(map(int, scored_videos(run, "data.npz")))
