@@ -9,22 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 from gar.api import adapt, apply_corrections, compare, evaluate, export, load, score, train
 from gar.core.errors import GarError
-from gar.registry import DATASET_READERS, HEADS, MODELS, SPORTS
+from gar.core.registry import DATASET_READERS, HEADS, MODELS
+from gar.core.sport import SPORTS
 
 if TYPE_CHECKING:
-    from gar.detection.detector import Detections, Detector
-    from gar.latent.interlatent import InterLatent
-    from gar.latent.loss import Loss, LossWeights
-    from gar.latent.prior import Prior
+    from gar.core.results import Event, Player, Prediction, Rally, Serve
+    from gar.core.sport import Play, PlayerClassifier, Sport, register_sport
+    from gar.datasets.volleyball import VolleyballDataset
+    from gar.latent.interlatent import InterLatent, Loss
+    from gar.latent.priors import Prior
+    from gar.latent.settings import LossWeights
+    from gar.models.heads import HeadSpec, register_head
+    from gar.perception.detector import Detections, Detector
+    from gar.perception.tracker import IoUTracker, Tracker
+    from gar.perception.tracks import TrackerState
+    from gar.predict.encoding import Encoding
     from gar.predictor import Predictor
-    from gar.recognition.heads import HeadSpec, register_head
-    from gar.sport import Play, PlayerClassifier, Sport, register_sport
-    from gar.timeline.encoding import Encoding
-    from gar.timeline.results import Event, Player, Prediction, Rally, Serve
-    from gar.tracking.state import TrackerState
-    from gar.tracking.tracker import IoUTracker, Tracker
     from gar.training.run import TrainResult
-    from gar.volleyball.dataset import VolleyballDataset
 
 __version__ = "0.3.0"
 __all__ = [
@@ -63,44 +64,44 @@ __all__ = [
     "train",
 ]
 
-SPORTS.add_builtin("generic", "gar.sport:GENERIC")
+SPORTS.add_builtin("generic", "gar.core.sport:GENERIC")
 SPORTS.add_builtin("volleyball", "gar.volleyball.sport:VOLLEYBALL")
 SPORTS.add_builtin("nba", "gar.datasets.nba:NBA")
 # NBA is tried first, since its folders would also pass for those of the Volleyball dataset.
 DATASET_READERS.add_builtin("nba", "gar.datasets.nba:READER")
-DATASET_READERS.add_builtin("volleyball", "gar.volleyball.reader:READER")
+DATASET_READERS.add_builtin("volleyball", "gar.datasets.volleyball:READER")
 DATASET_READERS.add_builtin("collective", "gar.datasets.collective:READER")
-HEADS.add_builtin("attention", "gar.recognition.attention_head:AttentionHead")
-HEADS.add_builtin("mlp", "gar.recognition.mlp_head:MLPHead")
+HEADS.add_builtin("attention", "gar.models.heads:AttentionHead")
+HEADS.add_builtin("mlp", "gar.models.heads:MLPHead")
 MODELS.add_builtin("bundled", "gar.volleyball.sport:BUNDLED_MODEL")
 MODELS.add_builtin("bundled-boxes", "gar.volleyball.sport:BUNDLED_BOX_MODEL")
 
 # Each of these is imported on first use, so that using one does not load the libraries of the rest.
 _MODULE_OF = {
-    "Detections": "gar.detection.detector",
-    "Detector": "gar.detection.detector",
-    "Encoding": "gar.timeline.encoding",
-    "Event": "gar.timeline.results",
-    "HeadSpec": "gar.recognition.heads",
+    "Detections": "gar.perception.detector",
+    "Detector": "gar.perception.detector",
+    "Encoding": "gar.predict.encoding",
+    "Event": "gar.core.results",
+    "HeadSpec": "gar.models.heads",
     "InterLatent": "gar.latent.interlatent",
-    "IoUTracker": "gar.tracking.tracker",
-    "Loss": "gar.latent.loss",
-    "LossWeights": "gar.latent.loss",
-    "Play": "gar.sport",
-    "Player": "gar.timeline.results",
-    "PlayerClassifier": "gar.sport",
-    "Prediction": "gar.timeline.results",
+    "IoUTracker": "gar.perception.tracker",
+    "Loss": "gar.latent.interlatent",
+    "LossWeights": "gar.latent.settings",
+    "Play": "gar.core.sport",
+    "Player": "gar.core.results",
+    "PlayerClassifier": "gar.core.sport",
+    "Prediction": "gar.core.results",
     "Predictor": "gar.predictor",
-    "Prior": "gar.latent.prior",
-    "Rally": "gar.timeline.results",
-    "Serve": "gar.timeline.results",
-    "Sport": "gar.sport",
-    "Tracker": "gar.tracking.tracker",
-    "TrackerState": "gar.tracking.state",
+    "Prior": "gar.latent.priors",
+    "Rally": "gar.core.results",
+    "Serve": "gar.core.results",
+    "Sport": "gar.core.sport",
+    "Tracker": "gar.perception.tracker",
+    "TrackerState": "gar.perception.tracks",
     "TrainResult": "gar.training.run",
-    "VolleyballDataset": "gar.volleyball.dataset",
-    "register_head": "gar.recognition.heads",
-    "register_sport": "gar.sport",
+    "VolleyballDataset": "gar.datasets.volleyball",
+    "register_head": "gar.models.heads",
+    "register_sport": "gar.core.sport",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

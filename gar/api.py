@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gar.core.errors import as_path, bad_input
 
 if TYPE_CHECKING:
-    from gar.detection.detector import Detector
+    from gar.core.results import Prediction
+    from gar.models.recogniser import Recogniser
+    from gar.perception.detector import Detector
+    from gar.perception.pipeline import Plugins
+    from gar.perception.tracker import Tracker
     from gar.predictor import Predictor
-    from gar.recognition.model import Recogniser
-    from gar.timeline.results import Prediction
-    from gar.tracking.plugins import Plugins
-    from gar.tracking.tracker import Tracker
     from gar.training.run import TrainResult
+
 
 StrPath = str | os.PathLike[str]
 
@@ -122,7 +123,7 @@ def train(
         The saved model and what was chosen on val. ``load`` and ``evaluate`` take it as it is.
 
     Example:
-        >>> from gar.datasets.simulation import write_dataset
+        >>> from gar.volleyball.simulator.match import write_dataset
         >>> folder = getfixture("tmp_path")
         >>> write_dataset(folder / "data", (1, 1, 1), 4, [-5, 0, 5])
         >>> brief = {"train.latent.epochs": 1, "train.classifier.epochs": 1}
@@ -130,7 +131,7 @@ def train(
         >>> evaluate(run, folder / "data")["clips"]
         4
     """
-    from gar.tracking.plugins import Plugins
+    from gar.perception.pipeline import Plugins
     from gar.training import run
     from gar.training.config import load_train_config
 
@@ -166,7 +167,7 @@ def adapt(
         What ``gar adapt --json`` prints. ``before`` and ``after`` are the scores on the held-out
         rallies, and ``better`` is ``old``, ``new``, or None if they are too few to tell.
     """
-    from gar.adaptation import run
+    from gar.app import adapt as run
 
     listed = sources if isinstance(sources, list | tuple) else [sources]
     paths = [as_path(source, "sources") for source in listed]
@@ -220,10 +221,8 @@ def evaluate(
         is the mean of that over the classes, and ``intervals`` holds their 95% intervals.
     """
     from gar.core.devices import keeping_random_state
-    from gar.evaluation.held_out import read_split
-    from gar.evaluation.report import report_folder
-    from gar.evaluation.testing import score_model
     from gar.training.config import load_train_config
+    from gar.training.evaluate import read_split, report_folder, score_model
 
     dataset = as_path(data, "data")
     folder = None if out is None else as_path(out, "out")
@@ -274,8 +273,7 @@ def compare(
         in points. Its 95% ``interval`` and its ``p`` take the video for the unit.
     """
     from gar.core.devices import keeping_random_state
-    from gar.evaluation.comparison import Answers, compare_answers, seed_runs
-    from gar.evaluation.held_out import read_split
+    from gar.training.evaluate import Answers, compare_answers, read_split, seed_runs
 
     dataset = as_path(data, "data")
     arguments = _with_tracks(_with_labels(overrides, labels), tracks)
@@ -325,13 +323,12 @@ def score(
     Returns:
         What ``gar score --json`` prints. ``precision``, ``recall`` and ``f1`` are percentages.
     """
+    from gar.app import scout as scout_touches
+    from gar.app.datavolley import is_dvw
+    from gar.app.score import Scorer, read_labelled_videos
+    from gar.app.scout import ScoutedVideo
     from gar.core.progress import notice
-    from gar.evaluation.event_scores import Scorer
-    from gar.evaluation.labelled_videos import read_labelled_videos
-    from gar.registry import SPORTS
-    from gar.volleyball.match import scout_touches
-    from gar.volleyball.match.dvw_reading import is_dvw
-    from gar.volleyball.match.scout_scoring import ScoutedVideo
+    from gar.core.sport import SPORTS
 
     table = as_path(table, "table")
     if tolerance is None:
@@ -383,8 +380,8 @@ def export(
         The names of the graph's ``inputs``, its ``labels``, its ``step_seconds``, and the
         ``largest_difference`` between ONNX Runtime's probabilities and torch's on random clips.
     """
-    from gar.recognition.export import export_onnx
-    from gar.recognition.store import load_model, model_file
+    from gar.models.onnx import export_onnx
+    from gar.models.store import load_model, model_file
 
     file = as_path(out, "out")
     inputs = []
@@ -414,10 +411,9 @@ def apply_corrections(
         The numbers of ``events`` and ``rallies``, how many events were ``changed`` from the
         model's, and the path of the ``report``.
     """
-    from gar.review.importing import import_file
-    from gar.review.names import REPORT
-    from gar.review.reviewed import ReviewedFolder
-    from gar.volleyball.match.reading import read_labelled
+    from gar.app.importing import import_file, read_labelled
+    from gar.app.names import REPORT
+    from gar.app.reviewed import ReviewedFolder
 
     file = None if table is None else as_path(table, "table")
     reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
@@ -443,8 +439,8 @@ class _ModelToTest(NamedTuple):
 
 
 def _model_to_test(model: "Predictor | StrPath | None") -> _ModelToTest:
-    from gar.recognition.store import load_model
-    from gar.tracking.plugins import NO_PLUGINS
+    from gar.models.store import load_model
+    from gar.perception.pipeline import NO_PLUGINS
 
     if model is None or isinstance(model, str | os.PathLike):
         return _ModelToTest(load_model(model), NO_PLUGINS, [])
@@ -456,7 +452,7 @@ def _model_to_test(model: "Predictor | StrPath | None") -> _ModelToTest:
 def _folders_to_score_in(
     out: StrPath | None, videos: Sequence[Path], table: Path
 ) -> Sequence[Path | None]:
-    from gar.review.outputs import ResultsFolder, subfolders_for
+    from gar.app.folder import ResultsFolder, subfolders_for
 
     if out is None:
         return [None] * len(videos)

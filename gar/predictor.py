@@ -10,27 +10,28 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
+from gar.app.datavolley import rules_of
+from gar.app.folder import ResultsFolder
+from gar.app.videos import choose_reels
 from gar.core.config import validate
 from gar.core.devices import announce_device, pick_device, pick_dtype
 from gar.core.errors import GarError, as_path, bad_input, suggest
 from gar.core.files import lock_directory
 from gar.core.progress import notice
-from gar.detection.detector import Detector
-from gar.detection.settings import DetectorSettings
-from gar.recognition.inference import ClipClassifier
-from gar.recognition.store import ModelPath, load_model, model_file
-from gar.registry import SPORTS
-from gar.review.outputs import ResultsFolder
-from gar.review.reels import choose_reels
-from gar.timeline.ball_search import LONGEST_GAP
-from gar.timeline.encoding import Encoding, encode_video
-from gar.timeline.job import VideoJob
-from gar.timeline.results import Interrupted, Prediction, View
-from gar.tracking.court import Court
-from gar.tracking.plugins import Plugins
-from gar.tracking.tracker import Tracker
-from gar.video.opening import open_source
-from gar.video.source import Reader, Source
+from gar.core.results import Interrupted, Prediction, View
+from gar.core.sport import SPORTS
+from gar.models.recogniser import ClipClassifier
+from gar.models.store import ModelPath, load_model, model_file
+from gar.perception.detector import Detector
+from gar.perception.pipeline import Plugins
+from gar.perception.players import Court
+from gar.perception.settings import DetectorSettings
+from gar.perception.tracker import Tracker
+from gar.predict.encoding import Encoding, encode_video
+from gar.predict.job import VideoJob
+from gar.predict.tracking import LONGEST_GAP
+from gar.video.frames import Reader, Source
+from gar.video.read import open_source
 
 SHORTEST_STEP = 0.001
 """Seconds. This is finer than any frame, and a mistyped step could fill the memory."""
@@ -145,7 +146,7 @@ class Predictor:
         remarks = _remarks_on_options(source, outline, fps)
 
         folder = None if out is None else as_path(out, "out")
-        rules = self._sport.match_rules()
+        rules = rules_of(self._sport)
         scout_files = [] if rules is None else [rules.scout_file]
         results = ResultsFolder(folder, render, reels, track_file, scout_files) if folder else None
         if results:

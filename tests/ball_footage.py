@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from gar import Detections
-from gar.video.source import Frame
-from gar.video.writer import write_video
+from gar.video.frames import Frame
+from gar.video.write import write_video
 from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, film_rally
 
 BALL_RADIUS = 4

@@ -14,10 +14,10 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from gar.cli import main
-from gar.recognition.store import load_model, save_model
+from gar.models.store import load_model, save_model
 from gar.training.config import load_train_config
 from gar.training.run import train
-from gar.volleyball.simulator.writing import write_dataset
+from gar.volleyball.simulator.match import write_dataset
 from tests.support import TINY, BlobDetector
 
 settings.register_profile(
@@ -105,7 +105,7 @@ def site(tmp_path_factory):
 def blobs(monkeypatch):
     """Replaces gar's own detector by one that finds the red rectangles of ``moving_blobs``."""
     detector = BlobDetector()
-    monkeypatch.setattr("gar.detection.lazy.HubDetector", lambda *_: detector)
+    monkeypatch.setattr("gar.perception.hub.HubDetector", lambda *_: detector)
     return detector
 
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 import torch
 
-from gar.detection.detector import Detections
-from gar.recognition.store import load_model
-from gar.video.writer import write_video
+from gar.models.store import load_model
+from gar.perception.detector import Detections
+from gar.video.write import write_video
 
 TINY = [
     "model.head={width: 8, depth: 1, heads: 2, members: 1}",

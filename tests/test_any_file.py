@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gar import GarError
-from gar.synthetic.reading import read_series
-from gar.tracking.court import Court
-from gar.tracking.mot import read_mot
-from gar.volleyball.track_files import read_track_text
-from gar.volleyball.track_pickle import PickledTracks
+from gar.datasets.volleyball_files import PickledTracks, read_track_text
+from gar.identify.reading import read_series
+from gar.perception.mot import read_mot
+from gar.perception.players import Court
 from tests.datasets.reading import read, write
 
 NUMBERS = ["1", "2", "0", "-1", "7.5", "1,5", "1e400", "nan", "1:2"]

@@ -14,11 +14,11 @@ import torch
 
 import gar
 from gar.datasets.opening import open_dataset
-from gar.detection.lazy import LazyHubDetector
-from gar.detection.settings import DetectorSettings
-from gar.recognition.store import save_model
-from gar.tracking.pipeline import TrackingPipeline
-from gar.video.opening import open_source
+from gar.models.store import save_model
+from gar.perception.hub import LazyHubDetector
+from gar.perception.pipeline import TrackingPipeline
+from gar.perception.settings import DetectorSettings
+from gar.video.read import open_source
 from tests.support import BLOBS, SMALL_BACKBONE, TINY, BlobDetector, moving_blobs, weight_gap
 from tests.training.runs import SAVE_EVERY_STEP, killed_at_first_classifier_step
 
@@ -171,7 +171,7 @@ def test_the_caller_s_generators_are_neither_read_nor_advanced(simulated, blobs,
         torch.rand(1)  # as a real network does for its first weights
         return blobs
 
-    monkeypatch.setattr("gar.detection.lazy.HubDetector", build_detector)
+    monkeypatch.setattr("gar.perception.hub.HubDetector", build_detector)
     settings = [*TINY, *SMALL_BACKBONE, "data.cache=cache", "data.split={train: [1], test: [4]}"]
     seed_everything(1)
     expected = next_random_numbers()
@@ -234,7 +234,7 @@ def test_training_and_testing_leave_the_clips_as_they_were_read(simulated, monke
         return dataset
 
     monkeypatch.setattr("gar.training.setup.open_dataset", open_and_remember)
-    monkeypatch.setattr("gar.evaluation.held_out.open_dataset", open_and_remember)
+    monkeypatch.setattr("gar.training.evaluate.open_dataset", open_and_remember)
     run = gar.train(PRESET, simulated, "run", [*TINY, "actors.count=5"])
     gar.evaluate(run, simulated, detector_noise=True)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gar.volleyball.simulator.writing import write_match
+from gar.volleyball.simulator.match import write_match
 
 ROOT = Path(__file__).parents[1]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -19,11 +19,11 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # The manual leaves `my_network` to the reader, and the default detector would need a download.
 STAND_INS = """
 import runpy
-import gar.detection.lazy
+import gar.perception.hub
 
 colours = runpy.run_path({example!r})["ColourDetector"]()
-gar.detection.lazy.HubDetector = lambda *arguments: colours
-gar.detection.lazy.GPU_BATCH_SIZE = 1
+gar.perception.hub.HubDetector = lambda *arguments: colours
+gar.perception.hub.GPU_BATCH_SIZE = 1
 
 def my_network(image):
     found = colours.detect(image)

@@ -10,11 +10,10 @@ import pytest
 import torch
 
 import gar
-from gar.recognition.model import Recogniser
-from gar.recognition.order import LabelOrder
-from gar.recognition.store import load_model
-from gar.registry import SPORTS
-from gar.sport import Play
+from gar.core.sport import SPORTS, Play
+from gar.models.order import LabelOrder
+from gar.models.recogniser import Recogniser
+from gar.models.store import load_model
 from gar.volleyball.sport import Volleyball
 from tests.support import BLOBS, BRIEF, TINY, BlobDetector, moving_blobs
 

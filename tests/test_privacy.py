@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gar as api
-from gar.recognition.store import load_model, save_model
-from gar.video.opening import open_source
+from gar.models.store import load_model, save_model
+from gar.video.read import open_source
 from tests.support import (
     BRIEF,
     TINY,

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gar import GarError, Sport, register_sport
-from gar.registry import SPORTS
-from gar.sport import GENERIC, choose_sport
+from gar.core.sport import GENERIC, SPORTS, choose_sport
 from gar.volleyball.sport import VOLLEYBALL
 
 FUTSAL = Sport("futsal", labels=("left_shot", "right_shot", "corner"))

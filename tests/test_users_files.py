@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import gar as api
-from gar.review import outputs as results
-from gar.review.reviewed import ReviewedFolder
+from gar.app import folder as results
+from gar.app.reviewed import ReviewedFolder
 from gar.volleyball.simulator.filming import SIDE_OUT
 from tests.ball_footage import Formation, rally_video
 from tests.support import TINY, moving_blobs, packets_of
@@ -198,7 +198,7 @@ def test_random_sequences_of_commands_lose_nothing(gar, commands, command):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_correction_is_lost_and_a_folder_equals_a_fresh_one(gar, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr("gar.detection.lazy.HubDetector", lambda *_: Formation())
+    monkeypatch.setattr("gar.perception.hub.HubDetector", lambda *_: Formation())
     video = rally_video(Path("rally.mp4"), 4.0, [later(SIDE_OUT, -1.6)])
     models = itertools.cycle(rng.sample(["bundled", "bundled-boxes"], 2))
     usual = [video, "--court", "0,0 1,0 1,1 0,1", "--view", "side"]

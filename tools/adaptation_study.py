@@ -13,10 +13,10 @@ import numpy as np
 import typer
 
 import gar
-from gar.adaptation.verdict import is_right
+from gar.app.adapt import is_right
 from gar.core.tables import markdown_table
-from gar.evaluation.held_out import read_split
-from gar.recognition.store import load_model
+from gar.models.store import load_model
+from gar.training.evaluate import read_split
 
 HEADINGS = [
     "video",

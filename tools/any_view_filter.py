@@ -18,25 +18,31 @@ import typer
 from gar.core.devices import pick_detector_dtype, pick_device
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.detection.detector import Detections, Detector
-from gar.detection.hub import HubDetector
-from gar.detection.settings import DetectorSettings
-from gar.features.settings import ActorSettings
-from gar.tracking.court import Court
-from gar.video.opening import open_source
-from gar.video.source import nearest
-from gar.volleyball.players.calibration import KEY_FRAMES, calibrate
-from gar.volleyball.players.detector_errors import precision_and_recall
+from gar.models.settings import ActorSettings
+from gar.perception.detector import Detections, Detector
+from gar.perception.hub import HubDetector
+from gar.perception.players import Court
+from gar.perception.settings import DetectorSettings
+from gar.video.frames import nearest
+from gar.video.read import open_source
+from gar.volleyball.players.calibration import (
+    ANY_VIEW,
+    KEY_FRAMES,
+    Still,
+    calibrate,
+    key_frames,
+    precision_and_recall,
+    read_stills,
+    simulate_scenes,
+)
 from gar.volleyball.players.filter import (
     BUNDLED_ANY_VIEW,
+    VIEWS,
     PlayerFilter,
     likely_players,
     load_any_view_filter,
     load_filter,
 )
-from gar.volleyball.players.stills import Still, key_frames, read_stills
-from gar.volleyball.players.training import ANY_VIEW, simulate_scenes
-from gar.volleyball.players.view import VIEWS
 
 Detected = list[tuple[np.ndarray, Detections]]
 """Images, each with the people in it."""

@@ -20,10 +20,10 @@ import cv2
 import numpy as np
 import typer
 
+from gar.video.frames import EPSILON, Frame, nearest
 from gar.video.images import list_images, read_image, resize_image
-from gar.video.opening import open_source
-from gar.video.source import EPSILON, Frame, nearest
-from gar.video.writer import write_video
+from gar.video.read import open_source
+from gar.video.write import write_video
 
 TimedImage = tuple[float, np.ndarray]
 Shot = tuple[float, Iterable[TimedImage]]

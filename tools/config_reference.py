@@ -17,8 +17,8 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from gar.core.config import Settings
-from gar.synthetic.settings import Experiment
-from gar.synthetic.table import Table
+from gar.identify.settings import Experiment
+from gar.identify.table import Table
 from gar.training.config import TrainConfig
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"

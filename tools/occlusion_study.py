@@ -18,11 +18,11 @@ from torch import Tensor
 import gar
 from gar.core.noise import Noise
 from gar.core.tables import markdown_table
-from gar.evaluation.held_out import read_split
-from gar.features.batch import Batch
-from gar.recognition.model import Recogniser
-from gar.recognition.store import load_model
-from gar.volleyball.reader import OFFICIAL_SPLIT
+from gar.datasets.volleyball import OFFICIAL_SPLIT
+from gar.models.features import Batch
+from gar.models.recogniser import Recogniser
+from gar.models.store import load_model
+from gar.training.evaluate import read_split
 
 BASE = "volleyball-occlusion"
 HELD_OUT_VIDEOS = (7, 10)

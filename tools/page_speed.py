@@ -13,16 +13,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
+from gar.app import names
+from gar.app.examples import example_prediction
+from gar.app.report import write_movement
+from gar.app.reviewed import ReviewedFolder
+from gar.app.server import address_of, listen, make_server
+from gar.core.results import Prediction
 from gar.core.tables import markdown_table
-from gar.review import names
-from gar.review.movement import write_movement
-from gar.review.reviewed import ReviewedFolder
-from gar.review.server import address_of, listen, make_server
-from gar.timeline.results import Prediction
-from gar.tracking.state import TrackerState
-from gar.tracking.trajectories import Trajectories
-from gar.video.writer import write_video
-from gar.volleyball.match.examples import example_prediction
+from gar.perception.tracks import TrackerState, Trajectories
+from gar.video.write import write_video
 
 EVENT_COUNTS = (20, 1000)
 EVENTS_A_RALLY = 6

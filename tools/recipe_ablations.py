@@ -18,8 +18,8 @@ from torch.utils.data import default_collate
 
 import gar
 from gar.core.tables import markdown_table
-from gar.features.geometry import GEOMETRY_SIZE, describe_geometry
-from gar.volleyball.reader import OFFICIAL_SPLIT
+from gar.datasets.volleyball import OFFICIAL_SPLIT
+from gar.models.geometry import GEOMETRY_SIZE, describe_geometry
 
 app = typer.Typer(help=__doc__)
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gar.detection.ball_check import save_ball_check
-from gar.volleyball.ball.training import train_ball_check
+from gar.perception.ball import save_ball_check
+from gar.volleyball.ball_check import train_ball_check
 
 
 def main(

@@ -10,38 +10,28 @@ from typing import Annotated
 import typer
 
 from gar import __version__
-from gar.cli import (
-    adapting,
-    configs,
-    experiments,
-    models,
-    prediction,
-    reviewing,
-    scoring,
-    speed,
-    training,
-)
+from gar.cli import matches, research, training
 from gar.cli.output import BAD_INPUT, print_error
 from gar.core.errors import GarError, first_line
 
 COMMANDS = (
-    prediction.predict,
-    reviewing.review,
-    scoring.score,
-    prediction.demo,
-    adapting.adapt,
+    matches.predict,
+    matches.review,
+    matches.score,
+    matches.demo,
+    matches.adapt,
     training.train,
     training.test,
     training.compare,
     training.extract,
     training.benchmark,
-    configs.presets,
-    configs.config,
-    models.inspect,
-    models.export,
-    experiments.identify,
-    experiments.calibrate,
-    speed.speed,
+    training.presets,
+    training.config,
+    research.inspect,
+    research.export,
+    research.identify,
+    research.calibrate,
+    research.speed,
 )
 
 app = typer.Typer(

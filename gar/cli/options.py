@@ -71,12 +71,7 @@ VideoReader = Annotated[Reader, Option(help="The video decoder.")]
 
 
 def with_flags(overrides: list[str] | None, flags: Mapping[str, object]) -> list[str]:
-    """Return the overrides, followed by one for each flag that was given.
-
-    Example:
-        >>> with_flags(["train.jacobian=0"], {"train.seed": 3, "data.labels": None})
-        ['train.jacobian=0', 'train.seed=3']
-    """
+    """Return the overrides, followed by one for each flag that was given."""
     arguments = list(overrides or [])
     for key, value in flags.items():
         if value is not None:

@@ -56,7 +56,7 @@ def listing(items: Sequence[str]) -> list[str]:
 
 def accuracy_lines(metrics: dict[str, Any], sport: str) -> list[str]:
     """Return a line for each accuracy. Merged MCA has one only if the sport merges classes."""
-    from gar.registry import SPORTS
+    from gar.core.sport import SPORTS
 
     titles = {"mca": "MCA", "mpca": "MPCA"}
     if SPORTS[sport].merged_classes:

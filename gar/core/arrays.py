@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -46,3 +48,24 @@ def write_npz(path: Path, **arrays: Any) -> None:
     """Write the named arrays, uncompressed, in one atomic step."""
     with atomic_write(path) as partial:
         np.savez(partial, **arrays)
+
+
+# Searching sequences: for runs of equal values, and for the nearest value.
+
+
+def constant_runs(*sequences: Iterable[object]) -> list[slice]:
+    """Divide sequences of one length into the longest runs in which none of them changes."""
+    runs = []
+    start = 0
+    for _, members in groupby(zip(*sequences, strict=True)):
+        stop = start + len(list(members))
+        runs.append(slice(start, stop))
+        start = stop
+    return runs
+
+
+def nearest_index(sorted_values: Sequence[float] | np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Return the index of the value nearest to each query. A tie goes to the lower value."""
+    values = np.asarray(sorted_values)
+    midpoints = (values[:-1] + values[1:]) / 2
+    return np.searchsorted(midpoints, queries)

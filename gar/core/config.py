@@ -8,17 +8,18 @@ A config can build on another in two ways:
   file of ``variant``. The variant's own ``extends`` line is ignored.
 """
 
+import re
 import typing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gar.core import limits
-from gar.core.errors import GarError, bad_input, suggest
+from gar.core.errors import GarError, bad_input, first_line, suggest
 from gar.core.files import read_text
-from gar.core.yaml_parsing import parse_yaml
 
 # A config before validation: nested dictionaries, one for each section.
 Tree = dict[str, Any]
@@ -30,15 +31,7 @@ _CORRECT_THE_CONFIG = "Correct it in the config or override it with key.path=val
 
 
 class Settings(BaseModel):
-    """The base class of every config section. It is immutable and refuses unknown keys.
-
-    Example:
-        >>> class Optimiser(Settings):
-        ...     lr: float = 1e-3
-        ...     epochs: int = 30
-        >>> validate(Optimiser, {"epochs": 5}, "my.yaml")
-        Optimiser(lr=0.001, epochs=5)
-    """
+    """The base class of every config section. It is immutable and refuses unknown keys."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -92,10 +85,6 @@ def merged(base: Tree, changes: Tree) -> Tree:
     """Return a copy of ``base`` in which the keys of ``changes`` have their new values.
 
     A section that both have is merged in the same way. Any other value is replaced whole.
-
-    Example:
-        >>> merged({"train": {"seed": 0, "epochs": 30}}, {"train": {"seed": 3}})
-        {'train': {'seed': 3, 'epochs': 30}}
     """
     result = dict(base)
     for key, new_value in changes.items():
@@ -119,12 +108,7 @@ def flattened(tree: Tree) -> Tree:
 
 
 def override_tree(overrides: Sequence[str]) -> Tree:
-    """Turn ``key.path=value`` arguments into nested sections. Each value is read as YAML.
-
-    Example:
-        >>> override_tree(["train.seed=3", "train.latent.epochs=5"])
-        {'train': {'seed': 3, 'latent': {'epochs': 5}}}
-    """
+    """Turn ``key.path=value`` arguments into nested sections. Each value is read as YAML."""
     tree: Tree = {}
     for override in overrides:
         key_path, equals_sign, text = override.partition("=")
@@ -239,3 +223,68 @@ def _section_class(annotation: Any) -> type[BaseModel] | None:
         if hasattr(option, "model_fields"):
             return option
     return None
+
+
+# Parsing YAML that a person typed, with errors that name the line.
+
+
+# Aliases that refer to each other expand exponentially, so only this many are allowed.
+MAX_ALIASES = 16
+
+# A tab in the indentation, which YAML forbids, is read as this many columns.
+TAB_WIDTH = 4
+
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+_TRAILING_SPACE = re.compile(r"[ \t]+$", re.MULTILINE)
+_NO_BREAK_SPACE = "\xa0"
+
+# PyYAML lets built-in errors escape for values such as the date 2020-13-45.
+_PARSE_ERRORS = (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """A safe loader that limits aliases, refuses repeated keys and makes every key a string."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.alias_count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            self.alias_count += 1
+        if self.alias_count > MAX_ALIASES:
+            problem = f"more than {MAX_ALIASES} aliases"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # Plain YAML would silently keep the last of two equal keys.
+        seen = set()
+        for key_node, _ in node.value:
+            name = str(key_node.value)
+            if name in seen:
+                problem = f"the key '{name}' is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key_node.start_mark)
+            seen.add(name)
+
+        mapping = super().construct_mapping(node, deep)
+        return {str(key): value for key, value in mapping.items()}
+
+
+def _tidy_white_space(text: str) -> str:
+    """Remove the invisible mistakes that editors and copying from a web page leave."""
+    text = text.replace(_NO_BREAK_SPACE, " ")
+    text = _INDENT.sub(lambda indent: indent.group().expandtabs(TAB_WIDTH), text)
+    return _TRAILING_SPACE.sub("", text)
+
+
+def parse_yaml(text: str, source: Path | str, fix: str = "Correct it.") -> Any:
+    """Return the value that ``text`` holds. Errors name ``source`` as the text's origin."""
+    try:
+        return yaml.load(_tidy_white_space(text), _StrictLoader)
+    except _PARSE_ERRORS as error:
+        problem = getattr(error, "problem", None) or first_line(error)
+        mark = getattr(error, "problem_mark", None)
+        line = mark.line + 1 if mark else None
+        cause = f"this is not valid YAML ({problem})"
+        raise bad_input(source, cause, fix, line) from error

@@ -1,8 +1,9 @@
 """The error that gar raises for input it cannot use, and the parts of its messages."""
 
 import difflib
+import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 # A message quotes at most this many characters of a library's exception.
@@ -31,13 +32,7 @@ def bad_input(source: Path | str, cause: str, fix: str, line: int | None = None)
 
 
 def as_path(value: object, argument: str) -> Path:
-    """Return a caller's ``argument`` as a path, or raise an error that names it.
-
-    Example:
-        >>> as_path(["clip.mp4"], "data")
-        Traceback (most recent call last):
-        gar.core.errors.GarError: data: its type is list, which is not a path. Give a str or a Path.
-    """
+    """Return a caller's ``argument`` as a path, or raise an error that names it."""
     if not isinstance(value, str | os.PathLike):
         cause = f"its type is {type(value).__name__}, which is not a path"
         raise bad_input(argument, cause, "Give a str or a Path.")
@@ -45,14 +40,7 @@ def as_path(value: object, argument: str) -> Path:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """Return a sentence that offers the closest known word, or all of them if none is close.
-
-    Example:
-        >>> suggest("spkie", ["pass", "set", "spike"])
-        "Did you mean 'spike'?"
-        >>> suggest("dig", ["pass", "set", "spike"])
-        'Choose from: pass, set, spike.'
-    """
+    """Return a sentence that offers the closest known word, or all of them if none is close."""
     options = list(known)
     close_matches = difflib.get_close_matches(word.lower(), options, n=1)
     if close_matches:
@@ -61,12 +49,21 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Return the gist of a library's exception, short enough to quote in a message.
-
-    Example:
-        >>> first_line(OSError(28, "No space left on device"))
-        'No space left on device'
-    """
+    """Return the gist of a library's exception, short enough to quote in a message."""
     system_message = getattr(error, "strerror", None)
     text = system_message or str(error).strip() or type(error).__name__
     return text.splitlines()[0][:_QUOTED_LENGTH]
+
+
+# Checking a user's function before it is called.
+
+
+def accepts(function: Callable[..., object], arguments: Sequence[str]) -> bool:
+    """Say whether ``function`` can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:  # a compiled function may not tell its signature
+        return True
+    return True

@@ -238,3 +238,15 @@ def lock_directory(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+ANY_VERSION = 2**31
+
+
+def has_format(path: Path, kind: str) -> bool:
+    """Say whether ``path`` is a JSON file that some release of gar stored in this format."""
+    try:
+        read_json(path, kind, ANY_VERSION)
+    except GarError:
+        return False
+    return True

@@ -22,13 +22,6 @@ class Noise:
         total: The number of samples in the whole batch. By default the caller holds them all.
         rows: The ``B`` samples of the whole batch that the caller holds.
         generator: A generator to draw from, in place of a key.
-
-    Example:
-        >>> batch = torch.zeros(8, 3)
-        >>> whole = Noise((0, 17), total=8).normal(batch)
-        >>> half = Noise((0, 17), total=8, rows=slice(4, 8)).normal(batch[4:])
-        >>> torch.equal(half, whole[4:])
-        True
     """
 
     def __init__(

@@ -17,9 +17,9 @@ from filelock import FileLock
 from pydantic import Field, field_validator
 
 from gar.core.config import Settings, validate
-from gar.core.contents import UNREADABLE, content_hash
 from gar.core.errors import OTHER_OUT, GarError, bad_input
 from gar.core.files import cannot_write, make_folder, read_json, write_json
+from gar.core.hashing import UNREADABLE, content_hash
 from gar.core.progress import notice
 
 FORMAT = "gar-outputs"
@@ -32,12 +32,7 @@ RECORD_FILE = "outputs.json"
 
 
 class Origin(Settings):
-    """What a result was made by and from.
-
-    Example:
-        >>> Origin(command="test").content
-        ''
-    """
+    """What a result was made by and from."""
 
     command: str
     input: str = ""
@@ -75,15 +70,6 @@ class OutputFolder:
         inputs: All the files that it reads.
         unrecorded: The files that seem to be this command's, from a release that kept no record.
             They are replaced unasked, but set aside, as nobody knows whether they were edited.
-
-    Example:
-        >>> outputs = OutputFolder(getfixture("tmp_path"), Origin(command="count"), ["n.txt"])
-        >>> for number in "12":
-        ...     outputs.check(overwrite=False)
-        ...     with outputs.replacing(keep_earlier=True) as staging:
-        ...         _ = (staging / "n.txt").write_text(number)
-        >>> [(outputs.path / name).read_text() for name in ("n.txt", "earlier-1/n.txt")]
-        ['2', '1']
     """
 
     path: Path

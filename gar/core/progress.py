@@ -2,9 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -95,3 +98,24 @@ class _ProgressLog:
         time_left = timedelta(seconds=round(seconds_left))
         share = done / self.total
         self.console.print(f"{self.title}: {share:.0%}, {time_left} left {note}")
+
+
+# Working ahead of a consumer in threads, without holding more than a few results.
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def run_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Future[Result]]:
+    """Yield ``function(item)`` for each item in order, while the next ``threads`` are under way."""
+    with ThreadPoolExecutor(threads) as pool:
+        queue: deque[Future[Result]] = deque()
+        for item in items:
+            queue.append(pool.submit(function, item))
+            if len(queue) > threads:
+                yield queue.popleft()
+        while queue:
+            yield queue.popleft()

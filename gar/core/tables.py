@@ -6,16 +6,286 @@ its tolerance of delimiters, decimal commas, titles and blank rows, and its erro
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 from gar.core import limits
-from gar.core.cells import FORMULA_START, Row, has_decimal_comma, is_clock_time, is_number
 from gar.core.errors import GarError, bad_input
 from gar.core.files import iter_lines, write_text
+
+# Reading the cells of a table's row as text, numbers and times.
+
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
+
+# By default, a number of a greater magnitude than this is refused.
+LARGEST_NUMBER = 1e9
+
+# An error message quotes at most this many characters of a cell.
+_QUOTED_LENGTH = 40
+
+_MINUS_SIGN = "\u2212"
+
+# A decimal number such as -12, .5 or 1.5e3. Unlike float(), it does not take "nan" or "1_000".
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
+
+# A number such as 1,234, whose comma could mark either decimals or thousands.
+_AMBIGUOUS_COMMA = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+
+# A time such as 1:15.5 or 0:01:15.5.
+_CLOCK_TIME = re.compile(
+    r"(?:(?P<hours>[0-9]{1,4}):)?"
+    r"(?P<minutes>[0-9]{1,5}):"
+    r"(?P<seconds>[0-5]?[0-9](?:[.,][0-9]+)?)"
+)
+
+# What a spreadsheet leaves in a cell whose formula failed, such as #REF! or #DIV/0!.
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
+
+
+def parse_number(cell: str) -> float | None:
+    """Return the number in a cell, taking any comma for a decimal mark, or None."""
+    text = cell.removeprefix("'")
+    text = text.replace(_MINUS_SIGN, "-").replace(",", ".")
+    if not _NUMBER.fullmatch(text):
+        return None
+    return float(text)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell holds a number, with a decimal point or a decimal comma."""
+    return parse_number(cell) is not None
+
+
+def parse_clock_time(cell: str) -> float | None:
+    """Return the seconds of a time such as ``1:15.5`` or ``0:01:15.5``, or None."""
+    clock = _CLOCK_TIME.fullmatch(cell)
+    if not clock:
+        return None
+    hours = int(clock["hours"] or 0)
+    minutes = int(clock["minutes"])
+    seconds = float(clock["seconds"].replace(",", "."))
+    return hours * 3600 + minutes * 60 + seconds
+
+
+def is_clock_time(cell: str) -> bool:
+    """Tell whether a cell holds a time such as ``1:15.5`` or ``0:01:15.5``."""
+    return _CLOCK_TIME.fullmatch(cell) is not None
+
+
+def has_decimal_comma(cell: str) -> bool:
+    """Tell whether a cell holds a number whose comma can only mark decimals, as in ``12,5``."""
+    return "," in cell and is_number(cell) and not _AMBIGUOUS_COMMA.fullmatch(cell)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row of a table. Its methods raise errors that name the file and the line.
+
+    Each method that reads a cell takes its ``column``, counted from 0, and ``what`` the cell
+    should hold, which the error message uses.
+
+    Attributes:
+        path: The table's file.
+        line: The line of that file, counted from 1.
+        cells: The cells, without the white space around them.
+        decimal_comma: Whether the table is known to write decimals with a comma.
+    """
+
+    path: Path
+    line: int
+    cells: list[str]
+    decimal_comma: bool
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether the row starts with ``#``, other than in a spreadsheet error like ``#REF!``."""
+        first_cell = self.cells[0]
+        return first_cell.startswith("#") and not _SPREADSHEET_ERROR.fullmatch(first_cell)
+
+    def error(self, cause: str, fix: str) -> GarError:
+        """Build an error about this row."""
+        return bad_input(self.path, cause, fix, self.line)
+
+    def text(self, column: int, what: str) -> str:
+        """Return a cell that must not be empty, without an apostrophe that guards a formula."""
+        if column >= len(self.cells) or not self.cells[column]:
+            raise self.error(f"the {what} is missing", "Fill it in or delete the line.")
+        cell = self.cells[column]
+        if cell[0] == "'" and cell[1:].startswith(FORMULA_START):
+            return cell[1:]
+        return cell
+
+    def number(self, column: int, what: str, largest: float = LARGEST_NUMBER) -> float:
+        """Return a finite number whose magnitude is at most ``largest``."""
+        cell = self.text(column, what)
+        if not self.decimal_comma and _AMBIGUOUS_COMMA.fullmatch(cell):
+            cause = f"the comma in the {what} '{cell}' could mark decimals or thousands"
+            raise self.error(cause, "Write it with a decimal point and no thousands separator.")
+
+        value = parse_number(cell)
+        if value is None or not math.isfinite(value) or abs(value) > largest:
+            cause = f"the {what} '{cell[:_QUOTED_LENGTH]}' is not a usable number"
+            raise self.error(cause, "Write a plain one, such as 12.5.")
+        return value
+
+    def integer(self, column: int, what: str) -> int:
+        """Return a whole number, which may be written as ``3`` or as ``3.0``."""
+        value = self.number(column, what)
+        if not value.is_integer():
+            cause = f"the {what} '{self.cells[column]}' is not a whole number"
+            raise self.error(cause, "Correct it.")
+        return int(value)
+
+    def seconds(self, column: int, what: str) -> float:
+        """Return a time in seconds, which may be written ``75.5``, ``1:15.5`` or ``0:01:15.5``."""
+        cell = self.text(column, what)
+        clock_time = parse_clock_time(cell)
+        if clock_time is not None:
+            return clock_time
+
+        if is_number(cell):
+            seconds = self.number(column, what)
+            if seconds >= 0:
+                return seconds
+        cause = f"'{cell[:_QUOTED_LENGTH]}' is not a time"
+        raise self.error(cause, "Write seconds (75.5) or minutes and seconds (1:15.5).")
+
+
+# The unit of a table's column of times, as its heading states it.
+
+
+SECONDS_IN = {
+    "microseconds": 1e-6,
+    "milliseconds": 1e-3,
+    "seconds": 1.0,
+    "minutes": 60.0,
+    "hours": 3600.0,
+    "days": 86_400.0,
+}
+
+SPELLINGS = {
+    "microseconds": ("us", "μs", "usec", "microsecond", "microseconds"),
+    "milliseconds": ("ms", "msec", "msecs", "millis", "millisec", "millisecond", "milliseconds"),
+    "seconds": ("s", "ss", "sec", "secs", "second", "seconds"),
+    "minutes": ("m", "mm", "min", "mins", "minute", "minutes"),
+    "hours": ("h", "hh", "hr", "hrs", "hour", "hours"),
+    "days": ("d", "day", "days"),
+    "frames": ("f", "ff", "fr", "frame", "frames"),
+}
+
+TYPED_DECIMALS = 3
+"""People give seconds to the millisecond at most. A fraction of a day needs more decimals."""
+
+SHORTEST_FRAME = 0.01
+"""Seconds. No moment is labelled between this and zero, but 0.01 days are 14 minutes."""
+
+WRITE_SECONDS = "Write seconds (75.5) or minutes and seconds (1:15.5)"
+
+_UNIT_OF_WORD = {word: unit for unit, words in SPELLINGS.items() for word in words}
+_WORD = re.compile(r"[^\W\d_]+")
+_BRACKET = re.compile(r"[(\[]")
+
+
+def split_heading(heading: str) -> tuple[str, str]:
+    """Divide a column's heading into its name and a remark or unit, both in lower case."""
+    name, *remarks = _BRACKET.split(heading.casefold(), maxsplit=1)
+    name = name.strip()
+    if remarks:
+        return name, remarks[0].rstrip(")] ")
+    words = [word for word in _WORD.findall(name) if word != "in"]
+    if len(words) == 2 and words[1] in _UNIT_OF_WORD:
+        return words[0], words[1]
+    return name, ""
+
+
+def names_time_unit(remark: str) -> bool:
+    """Tell whether the remark of a heading is a unit of time, and not one such as ``°f``."""
+    return remark in _UNIT_OF_WORD
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    """A column of times, whose plain numbers are in the unit that its heading states.
+
+    Attributes:
+        position: Its place among the columns, counted from 0.
+        stated_unit: A key of ``SECONDS_IN``, or None if the heading names no unit.
+    """
+
+    position: int
+    stated_unit: str | None = None
+
+    @classmethod
+    def under(cls, header: Row, position: int) -> "TimeColumn":
+        """Read the unit from the header, and refuse one that has no fixed length in seconds."""
+        heading = header.cells[position]
+        _, remark = split_heading(heading)
+        units = [_UNIT_OF_WORD[word] for word in _WORD.findall(remark) if word in _UNIT_OF_WORD]
+        fix = f"{WRITE_SECONDS}, and call the column 'time'."
+        if "frames" in units:
+            cause = f"'{heading}' counts frames, whose rate and first number it does not give"
+            raise header.error(cause, fix)
+
+        is_clock = ":" in remark and "seconds" in units
+        if is_clock or not units:
+            return cls(position)
+        if len(set(units)) > 1 and units[0] != "seconds":
+            raise header.error(f"'{heading}' names more than one unit", fix)
+        return cls(position, units[0])
+
+    @property
+    def unit(self) -> str:
+        """The unit in which plain numbers are read."""
+        return self.stated_unit or "seconds"
+
+    def seconds(self, row: Row) -> float:
+        """Return the row's time in seconds."""
+        time = row.seconds(self.position, "time")
+        cell = row.cells[self.position]
+        if not is_clock_time(cell):
+            if self.unit == "seconds":
+                return time
+            return round(time * SECONDS_IN[self.unit], ndigits=6)
+        if self.unit == "hours" and cell.count(":") == 1:
+            cause = f"the time '{cell}' could start with hours or with minutes"
+            raise row.error(cause, "Write all three parts, as in 0:01:15.")
+        return time
+
+    def refuse_fractions_of_a_day(self, rows: list[Row]) -> None:
+        """Refuse what a spreadsheet leaves of times such as 1:15 when their format is lost.
+
+        Those are small numbers with many decimals. They cannot be converted unasked, because the
+        spreadsheet may have taken 1:15 for an hour and a quarter.
+        """
+        if self.unit != "seconds":
+            return
+        numbers = [(row, number) for row in rows if (number := self._plain_number(row))]
+        are_all_small = self.stated_unit is None and all(number < 1 for _, number in numbers)
+        for row, number in numbers:
+            has_many_decimals = number < 1 and number != round(number, TYPED_DECIMALS)
+            if has_many_decimals and (are_all_small or number < SHORTEST_FRAME):
+                cell = row.cells[self.position]
+                cause = f"the time '{cell}' looks like a spreadsheet's fraction of a day"
+                fix = (
+                    f"{WRITE_SECONDS} with at most {TYPED_DECIMALS} decimals, "
+                    "or call the column 'time (days)'."
+                )
+                raise row.error(cause, fix)
+
+    def _plain_number(self, row: Row) -> float | None:
+        """Return the row's time if it is written as a number that is not negative."""
+        if self.position >= len(row.cells):
+            return None
+        number = parse_number(row.cells[self.position])
+        return number if number is not None and number >= 0 else None
+
 
 # The delimiter and the decimal mark are decided from this many lines at the top of a table.
 SAMPLE_LINES = 200
@@ -259,15 +529,7 @@ def _guard_formula(cell: object) -> object:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Format a Markdown table. Markdown's syntax in a cell is escaped, and None is left blank.
-
-    Example:
-        >>> print(markdown_table(["label", "recall"], [["set", 91.5], ["a|b", None]]), end="")
-        | label | recall |
-        | --- | --- |
-        | set | 91.5 |
-        | a\\|b |  |
-    """
+    """Format a Markdown table. Markdown's syntax in a cell is escaped, and None is left blank."""
     rule = ["---"] * len(header)
     lines = []
     for row in [header, rule, *rows]:

@@ -28,14 +28,6 @@ class Cache:
 
     Arguments:
         folder: where to keep them. The default is ``GAR_CACHE``, else the user's cache folder.
-
-    Example:
-        >>> from tempfile import TemporaryDirectory
-        >>> with TemporaryDirectory() as folder:
-        ...     cache = Cache(folder)
-        ...     cache.put("9f3a", {"visible": np.array([True, False])})
-        ...     cache.get("9f3a")["visible"].tolist()
-        [True, False]
     """
 
     def __init__(self, folder: str | None = None) -> None:

@@ -20,13 +20,11 @@ from gar.core import limits
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
 from gar.core.tables import data_rows
-from gar.datasets.clips import Clip, Dataset
-from gar.datasets.footage import frame_files, numbered_images
+from gar.datasets.clips import Clip, Dataset, examples, frame_files, numbered_images
 from gar.datasets.opening import DatasetReader
-from gar.datasets.reading import examples
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.tracking.tracks import Tracks
+from gar.models.settings import ActorSettings
+from gar.perception.tracks import Tracks
 from gar.video.images import image_size
 
 LABELS = ("moving", "waiting", "queueing", "talking")

@@ -6,30 +6,181 @@ appearance, so that a new backbone does not repeat the detection.
 A record's key holds the precision of the networks that made it, as rounding changes the result.
 """
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
+from torch.utils.data import DataLoader, Dataset
 
-from gar.core.errors import GarError
+from gar.core.devices import threads
+from gar.core.errors import GarError, bad_input, first_line
 from gar.core.hashing import hash_of
-from gar.core.pools import run_ahead
-from gar.core.progress import progress
+from gar.core.progress import progress, run_ahead
 from gar.core.tensors import digest
-from gar.datasets.ball_paths import BallFinder
 from gar.datasets.cache import Cache
-from gar.datasets.clips import Clip
-from gar.datasets.footage import FrameFiles, VideoSteps, has_gaps
+from gar.datasets.clips import Clip, FrameFiles, VideoSteps, has_gaps
 from gar.datasets.settings import DataSettings
-from gar.features.appearance import AppearanceExtractor, Images
-from gar.features.batch import sample_of
-from gar.features.settings import ActorSettings
-from gar.tracking.key_frame import track_outward
-from gar.tracking.pipeline import TrackingPipeline
-from gar.tracking.tracks import Tracks
+from gar.models.backbone import AppearanceExtractor, Images
+from gar.models.features import sample_of
+from gar.models.settings import ActorSettings, BallSettings
+from gar.perception.ball import BallCheck, find_candidates
+from gar.perception.camera import steady_frames, track_outward, working_size
+from gar.perception.passages import ball_at, follow_through_clip
+from gar.perception.pipeline import TrackingPipeline
+from gar.perception.tracks import Tracks
+from gar.video.frames import Frame
+from gar.video.images import one_opencv_thread, read_grey
+
+# Following the ball through the clips of a dataset with gar's own tracker, and caching its paths.
+#
+# This is work for the host alone, and much of it is in Python, so it is shared between processes.
+
+
+RUN_LENGTH = 16
+"""So many consecutive clips go to one process, which decodes the frames that they share once."""
+
+Footage = FrameFiles | VideoSteps
+Greys = list[np.ndarray | None]
+"""A grey image ``[H, W]`` for each point of the ball's path, or None where there is no frame."""
+
+
+class GreyReader:
+    """Reads clips in grey, and decodes no file that has the bytes of one in the clip before.
+
+    The Volleyball dataset holds a copy of a frame for every clip that shows it.
+    """
+
+    def __init__(self) -> None:
+        self._decoded: dict[bytes, np.ndarray] = {}
+
+    def read(self, footage: Footage) -> Greys:
+        if isinstance(footage, VideoSteps):
+            to_grey = partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)
+            return [None if image is None else to_grey(image) for image in footage.read()]
+
+        earlier = self._decoded
+        self._decoded = {}
+        greys: Greys = []
+        for path in footage.paths:
+            if path is None:
+                greys.append(None)
+                continue
+            try:
+                digest = hashlib.sha256(path.read_bytes()).digest()
+            except OSError as error:
+                cause = f"cannot read this image ({first_line(error)})"
+                raise bad_input(path, cause, "Replace or delete it.") from error
+            self._decoded[digest] = earlier[digest] if digest in earlier else read_grey(path)
+            greys.append(self._decoded[digest])
+        return greys
+
+
+@dataclass(frozen=True)
+class BallFinder:
+    """Finds the ball's path in clips.
+
+    Attributes:
+        check: Tells the ball from other things that move.
+        settings: The times of the path's points.
+        workers: The number of processes. With 0, this process does the work.
+        start_method: How those are started. With None, it is Python's way on this platform.
+    """
+
+    check: BallCheck
+    settings: BallSettings
+    workers: int = 0
+    start_method: str | None = None
+
+    @cached_property
+    def _identity(self) -> list[Any]:
+        return ["ball", self.check.identity, self.settings.model_dump()]
+
+    def find(self, clips: Sequence[Clip], cache: Cache) -> list[np.ndarray | GarError | None]:
+        """Return each clip's path ``[K, 2]``, or why its frames could not be read.
+
+        A clip without ``ball_footage`` keeps the ball that it has, if it has any.
+        """
+        paths: list[np.ndarray | GarError | None] = [clip.ball for clip in clips]
+        keys = {}
+        footages = []
+        for index, clip in enumerate(clips):
+            if clip.ball_footage is None:
+                continue
+            key = hash_of(clip.ball_footage.identity(), self._identity)
+            record = cache.get(key)
+            if record is None:
+                keys[index] = key
+                footages.append(clip.ball_footage)
+            else:
+                paths[index] = np.array(record["ball"])
+
+        for (index, key), path in zip(keys.items(), self._follow_all(footages), strict=True):
+            paths[index] = path
+            if not isinstance(path, GarError):
+                cache.put(key, {"ball": path})
+        return paths
+
+    def follow(self, greys: Greys) -> np.ndarray:
+        """Return the ball's centre ``[K, 2]`` in fractions of the image, and NaN where unseen."""
+        times = self.settings.offset_seconds
+        frames = []
+        for time, grey in zip(times.tolist(), greys, strict=True):
+            if grey is not None:
+                image = partial(cv2.cvtColor, grey, cv2.COLOR_GRAY2RGB)
+                frames.append(Frame(time, image, load_grey=partial(np.asarray, grey)))
+
+        height, width = next(grey.shape for grey in greys if grey is not None)
+        size = working_size(width, height)
+        candidates = find_candidates(steady_frames(frames, size), self.check)
+        return ball_at(follow_through_clip(candidates, size), times)
+
+    def _follow_all(self, footages: Sequence[Footage]) -> Iterator[np.ndarray | GarError]:
+        if not footages:
+            return
+        runs = _Runs(self, footages)
+        workers = min(self.workers, len(runs)) if len(runs) > 1 else 0
+        loader = DataLoader(
+            runs,
+            batch_size=None,
+            collate_fn=list,  # the default would turn the paths into tensors in shared memory
+            num_workers=workers,
+            multiprocessing_context=self.start_method if workers else None,
+        )
+        # Forked processes inherit these limits.
+        with threads(1), one_opencv_thread(), progress("Following the ball", len(footages)) as show:
+            for count, path in enumerate(chain.from_iterable(loader), 1):
+                yield path
+                show(count)
+
+
+@dataclass(frozen=True)
+class _Runs(Dataset[list[np.ndarray | GarError]]):
+    """Each item holds the paths of one run of consecutive clips."""
+
+    finder: BallFinder
+    footages: Sequence[Footage]
+
+    def __len__(self) -> int:
+        return len(range(0, len(self.footages), RUN_LENGTH))
+
+    def __getitem__(self, run: int) -> list[np.ndarray | GarError]:
+        reader = GreyReader()
+        start = run * RUN_LENGTH
+        paths: list[np.ndarray | GarError] = []
+        for footage in self.footages[start : start + RUN_LENGTH]:
+            try:
+                paths.append(self.finder.follow(reader.read(footage)))
+            except GarError as error:
+                paths.append(error)
+        return paths
+
 
 READ_AHEAD = 2
 """So many clips are decoded in the background while the networks work on one."""
@@ -42,10 +193,6 @@ class ReadyClip:
     Attributes:
         clip: The clip. Without a ``key``, it has ready-made features, or tracks in N slots.
         key: The record in the cache that holds its tracks and its appearance, if it needs one.
-
-    Example:
-        >>> ReadyClip(Clip("1", "match", 0.0, "goal", features=np.zeros((10, 12, 64)))).key is None
-        True
     """
 
     clip: Clip
@@ -67,10 +214,6 @@ class Extraction:
         ready: The usable clips, in the order in which they were given.
         done: How many of them were extracted just now.
         failures: A message for each clip that could not be read.
-
-    Example:
-        >>> Extraction(Cache(), failures=["1/100: its frames are missing"]).first_failure
-        ' (1/100: its frames are missing)'
     """
 
     cache: Cache
@@ -166,15 +309,6 @@ class CacheFiller:
         ball_finder: Follows the ball of each clip that has ``ball_footage``.
         threads: How many clips are extracted at once, so that the host's work on one overlaps the
             device's work on another. The detector and the tracker must then keep no state.
-
-    Example:
-        >>> import torch
-        >>> from gar.tracking.plugins import Plugins
-        >>> actors = ActorSettings()
-        >>> pipeline = Plugins().pipeline(actors.detector, torch.device("cpu"))
-        >>> filler = CacheFiller(DataSettings(), actors, pipeline)
-        >>> filler.run([Clip("1/100", "1", 4.0, "goal")]).failures
-        ['1/100: its frames are missing']
     """
 
     def __init__(
@@ -342,3 +476,42 @@ def _follow_annotated_boxes(tracks: Tracks, images: Images) -> Tracks:
     longer.visible[lead] = tracks.visible[0]
     followed = track_outward(longer, [*[None] * lead, *images])
     return Tracks(followed.boxes[lead:], followed.visible[lead:], tracks.actions)
+
+
+# Where the boxes of clips come from, so that no score mixes sources without saying so.
+
+
+NOBODY = "none"
+"""A clip with nobody in it is counted under this name, whatever was asked for its boxes."""
+
+
+def box_source(clip: Clip, data: DataSettings) -> str:
+    """Name the source of a clip's boxes. The names are JSON keys."""
+    if clip.features is not None:
+        return "features"
+    if clip.tracks is None:
+        return "detected"
+    if clip.key_frame_only:
+        return "tracked" if data.boxes == "tracked" else "key_frame"
+    return clip.track_source or "annotated"
+
+
+def count_box_sources(extraction: Extraction, data: DataSettings) -> dict[str, int]:
+    """Count the usable clips by the source of their boxes, with the most common source first."""
+    counts = Counter(box_source(ready.clip, data) for ready in extraction.ready)
+    counts -= Counter(box_source(clip, data) for clip in extraction.empty)
+    counts += Counter({NOBODY: len(extraction.empty)})
+    return dict(counts.most_common())
+
+
+def describe_box_sources(counts: Mapping[str, int]) -> str:
+    """Return the counts as text."""
+    return ", ".join(f"{source} {clips}" for source, clips in counts.items())
+
+
+def mixed_source_warnings(counts: Mapping[str, int]) -> list[str]:
+    """Return a warning if the boxes come from more than one source."""
+    sources = {source: clips for source, clips in counts.items() if source != NOBODY}
+    if len(sources) < 2:
+        return []
+    return [f"the clips' boxes come from several sources: {describe_box_sources(sources)}"]

@@ -14,17 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gar.core.cells import Row
 from gar.core.errors import GarError, bad_input, suggest
 from gar.core.files import list_folder
-from gar.core.labels import canonical
-from gar.core.tables import read_rows
-from gar.datasets.clips import UNKNOWN_TIME, Clip, Dataset
-from gar.datasets.footage import FrameFiles
+from gar.core.sport import Sport, canonical
+from gar.core.tables import Row, read_rows
+from gar.datasets.clips import UNKNOWN_TIME, Clip, Dataset, FrameFiles
 from gar.datasets.opening import DatasetReader
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.sport import Sport
+from gar.models.settings import ActorSettings
 
 LABELS = (
     "2p-succ.",
@@ -55,12 +52,7 @@ _PUBLISHED_SPELLING = {canonical(label): label for label in LABELS}
 
 
 class NBASport(Sport):
-    """Keeps the dataset's own spelling of its labels. It has no rules.
-
-    Example:
-        >>> NBA.spell("3P fail. def."), NBA.spell("Free throw")
-        ('3p-fail.-def.', 'free_throw')
-    """
+    """Keeps the dataset's own spelling of its labels. It has no rules."""
 
     def spell(self, label: str) -> str:
         name = canonical(label)

@@ -1,5 +1,5 @@
 """Where release 0.1 offered ``write_dataset``. The simulator is in ``gar.volleyball``."""
 
-from gar.volleyball.simulator.writing import write_dataset
+from gar.volleyball.simulator.match import write_dataset
 
 __all__ = ["write_dataset"]

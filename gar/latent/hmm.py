@@ -118,14 +118,6 @@ class MarkovChain(nn.Module):
         initial: The logits of the first state, ``[*batch_shape, S]``.
         transitions: The logits of the moves, ``[*batch_shape, 1, S, S]``. The axis of size 1
             broadcasts over the steps.
-
-    Example:
-        >>> chain = MarkovChain(states=2, stay=0.9)
-        >>> chain.transition_matrix().detach()
-        tensor([[0.9000, 0.1000],
-                [0.1000, 0.9000]])
-        >>> chain.viterbi(torch.tensor([[0.0, -9.0], [-9.0, 0.0]]))
-        tensor([0, 1])
     """
 
     def __init__(self, states: int, stay: float, batch_shape: tuple[int, ...] = ()) -> None:

@@ -1,20 +1,77 @@
 """InterLatent: a sequential variational autoencoder whose latents may go missing."""
 
+import math
 import warnings
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from gar.core.noise import Noise
-from gar.latent.encoder import GaussianEncoder
 from gar.latent.flow_encoder import FlowEncoder
-from gar.latent.loss import Loss, LossWeights
-from gar.latent.networks import mlp
+from gar.latent.networks import GaussianEncoder, mlp, outputs_and_column_norms
 from gar.latent.observed import Observed, zero_missing
-from gar.latent.penalties import outputs_and_column_norms
-from gar.latent.prior import Prior
-from gar.latent.support import SupportPrior
-from gar.latent.transition import TransitionPrior
+from gar.latent.priors import Prior, SupportPrior, TransitionPrior
+from gar.latent.settings import LossWeights
+
+# The terms of InterLatent's objective, Eq. 10, and their weights.
+
+
+MIN_SQUARED_ERROR = 1e-12
+"""Keeps the likelihood of a perfect reconstruction finite."""
+
+
+class Loss(NamedTuple):
+    """Eq. 10 and its unweighted terms. Each is a scalar, and a mean over the visible blocks.
+
+    A penalty whose weight is zero is not computed, and is given as zero.
+
+    Attributes:
+        total: The weighted sum, which is what to minimise.
+        reconstruction: The squared error of the decoded observations.
+        kl: The KL divergence from the posterior to the prior, estimated from one sample.
+        decoder: |J_g|₂,₁, the norm of the decoder's Jacobian.
+        transition_rows: |J_f|₁,₁, a norm of the transition's Jacobian.
+        transition_columns: |J_f|₂,₁, another norm of it.
+
+    Example:
+        >>> import torch
+        >>> from gar import InterLatent
+        >>> loss = InterLatent(input_dim=6, latent_dim=2).loss(torch.randn(4, 9, 3, 6))
+        >>> list(loss._asdict())
+        ['total', 'reconstruction', 'kl', 'decoder', 'transition_rows', 'transition_columns']
+    """
+
+    total: Tensor
+    reconstruction: Tensor
+    kl: Tensor
+    decoder: Tensor
+    transition_rows: Tensor
+    transition_columns: Tensor
+
+
+def logged_terms(loss: Loss, weights: LossWeights) -> dict[str, Tensor]:
+    """Return the terms that were computed, under the names that a run's log gives them."""
+    terms = {"loss": loss.total, "reconstruction": loss.reconstruction}
+    if weights.decoder:
+        terms["decoder"] = loss.decoder
+    if weights.transition_rows or weights.transition_columns:
+        terms["transition_rows"] = loss.transition_rows
+        terms["transition_columns"] = loss.transition_columns
+    terms["kl"] = loss.kl
+    return terms
+
+
+def negative_elbo(reconstruction: float, kl: float, input_dim: int) -> float:
+    """Return a bound on the negative log-likelihood of a block, from two terms of a ``Loss``.
+
+    It takes β = 1 and the Gaussian noise that fits best, so it can compare models that were
+    trained with different weights.
+    """
+    squared_error = max(reconstruction, MIN_SQUARED_ERROR)
+    log_normaliser = math.log(2 * math.pi * squared_error / input_dim)
+    return input_dim / 2 * (1 + log_normaliser) + kl
+
 
 FLOW_LAYERS = 8
 """The default depth of the invertible encoder, whose layers are only L units wide."""

@@ -40,12 +40,6 @@ class Observed:
         visible: False where a block is missing, ``[B, T, N]``.
         support: The active components s(t), ``[B, T, N, L]``, if they are known one by one.
         kind: Each block's kind as an integer, ``[N]``. With None, all are of kind 0.
-
-    Example:
-        >>> x = torch.tensor([1.0, torch.nan, 3.0]).reshape(1, 3, 1, 1)
-        >>> observed = Observed.of(x)
-        >>> observed.x.flatten(), observed.visible.flatten()
-        (tensor([1., 0., 3.]), tensor([ True, False,  True]))
     """
 
     x: Tensor

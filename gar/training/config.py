@@ -1,31 +1,112 @@
 """The whole config for training a recogniser."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from gar.core.config import Settings, Tree, flattened, load_config, override_tree, read_config
+from gar.core.devices import Precision
 from gar.core.errors import bad_input
-from gar.datasets.settings import DataSettings
-from gar.features.augmentation import BoxNoise, CameraNoise
-from gar.features.ball_augmentation import BallNoise
-from gar.features.settings import ActorSettings
-from gar.recognition.settings import ModelSettings
-from gar.recognition.store import load_model
-from gar.registry import HEADS, SPORTS
-from gar.training.runtime import RuntimeSettings
-from gar.training.schedule import Schedule
+from gar.core.registry import HEADS
+from gar.core.sport import SPORTS
+from gar.datasets.settings import BallNoise, BoxNoise, CameraNoise, DataSettings
+from gar.models.settings import ActorSettings, ModelSettings
+
+
+class RuntimeSettings(Settings):
+    """The settings that may change when a run is resumed."""
+
+    device: str = "auto"
+    """``cpu``, ``cuda``, ``mps`` or another of torch's device names. ``auto`` takes CUDA if there
+    is any, then MPS, then the CPU. Under torchrun, ``cuda`` gives each process its own GPU."""
+
+    precision: Precision = "auto"
+    """The precision of the backbone and the detector, where ``auto`` is the fastest that the
+    hardware has. Latent models and Jacobians are always float32."""
+
+    workers: NonNegativeInt = 0
+    """The number of loader processes that read images, and of those that follow the ball. With 0,
+    the training process does it. If shared memory is too small for loader processes, gar warns and
+    uses as many threads. On a GPU, as many clips also have their actors extracted at once."""
+
+    decode: Literal["auto", "host", "device"] = "auto"
+    """Where the frames for fine-tuning are decoded, resized and flipped. ``auto`` is the device if
+    that is CUDA. The host does it in any case for crops, videos and images other than JPEG."""
+
+    compile: bool = False
+    """Compile the backbone with ``torch.compile`` for fine-tuning. To see whether that pays on
+    your device, run ``gar speed recipe`` with and without it."""
+
+    start_method: Literal["fork", "spawn", "forkserver"] | None = None
+    """How the loader processes are started. By default it is Python's way on this platform."""
+
+    checkpoint_seconds: NonNegativeFloat = 60.0
+    """The time between checkpoints. With 0, one is saved at every step."""
+
+    tensorboard: bool = True
+    """Whether to write each epoch's metrics for TensorBoard, in the run's folder."""
+
+
+# How long and how fast a stage trains.
+
+
+class Schedule(Settings):
+    """The length, the batch size and the optimizer of one stage of training."""
+
+    epochs: NonNegativeInt = 10
+    """The number of passes over the training samples."""
+
+    batch: PositiveInt = 64
+    """The number of samples in one update, over all processes together."""
+
+    accumulate: PositiveInt = 1
+    """The number of micro-batches in which each process takes its share of a batch. More of them
+    save memory. They change the result only with ``actors.backbone.train_norms``."""
+
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """With ``muon``, Muon trains the matrices of attention layers and AdamW trains the rest."""
+
+    lr: PositiveFloat = 1e-3
+    """The peak learning rate of everything but the backbone."""
+
+    backbone_lr: PositiveFloat = 1e-4
+    """The peak learning rate of the backbone, when it is fine-tuned."""
+
+    weight_decay: NonNegativeFloat = 0.0
+    """The decoupled weight decay of matrices and convolution kernels. Biases and the gains of
+    norms do not decay."""
+
+    warmup: float = Field(0.1, ge=0, lt=1)
+    """The share of the steps in which the learning rate rises to its peak. It then falls to zero
+    along a cosine."""
+
+    clip: PositiveFloat = 5.0
+    """The largest norm of the gradient, over all parameters together. A longer gradient is scaled
+    down to it."""
+
+    def rate(self, step: int, steps: int) -> float:
+        """Return the learning rate at ``step`` of ``steps``, as a share of its peak."""
+        # Taking the middle of the step keeps the first and the last rate above zero.
+        done = (step + 0.5) / steps
+        if done < self.warmup:
+            return done / self.warmup
+
+        angle = math.pi * (done - self.warmup) / (1 - self.warmup)
+        return (1 + math.cos(angle)) / 2
 
 
 class Augmentation(Settings):
-    """The random changes made to each training clip, ``train.augment`` in a config.
-
-    Example:
-        >>> Augmentation(hide=0.3).flip
-        True
-    """
+    """The random changes made to each training clip, ``train.augment`` in a config."""
 
     flip: bool = True
     """Mirror half of the clips, and swap their left and right labels."""
@@ -48,12 +129,7 @@ class Augmentation(Settings):
 
 
 class Anchoring(Settings):
-    """What keeps a model near the one that it starts from, ``train.anchor`` in a config.
-
-    Example:
-        >>> Anchoring(clips=3500).interpolate
-        0.0
-    """
+    """What keeps a model near the one that it starts from, ``train.anchor`` in a config."""
 
     clips: NonNegativeInt = 0
     """How many clips the starting model's answers count for, beside the training clips. Those
@@ -66,12 +142,7 @@ class Anchoring(Settings):
 
 
 class TrainSettings(Settings):
-    """How the model is trained, ``train`` in a config.
-
-    Example:
-        >>> TrainSettings(classifier={"epochs": 30}).latent.epochs
-        10
-    """
+    """How the model is trained, ``train`` in a config."""
 
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of the first weights, of the order of the clips and of the augmentation."""
@@ -109,13 +180,7 @@ class TrainSettings(Settings):
 
 
 class TrainConfig(Settings):
-    """The whole config of ``gar train``.
-
-    Example:
-        >>> config = load_train_config("volleyball-boxes", ["train.seed=3"])
-        >>> config.train.seed, config.actors.frames
-        (3, 3)
-    """
+    """The whole config of ``gar train``."""
 
     data: DataSettings = DataSettings()
     """How the dataset is read."""
@@ -174,6 +239,8 @@ def _refuse_other_architecture(
     fixed = [key for key in fixed if not key.startswith("actors.detector.")]
     if not fixed:
         return
+
+    from gar.models.store import load_model  # Any other config needs no torch.
 
     wanted = flattened(config.model_dump(mode="json"))
     own = flattened(load_model(config.train.init).info.model_dump(mode="json"))

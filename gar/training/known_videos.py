@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from gar.core.hashing import hash_of
-from gar.datasets.clips import Clip, Dataset
-from gar.datasets.footage import VideoSteps
-from gar.recognition.info import KnownVideo, ModelInfo
-from gar.video.identity import recording_of
+from gar.datasets.clips import Clip, Dataset, VideoSteps
+from gar.models.recogniser import KnownVideo, ModelInfo
+from gar.video.read import recording_of
 
 
 def add_contents(dataset: Dataset) -> None:

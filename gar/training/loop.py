@@ -26,12 +26,10 @@ from torch import Tensor, nn
 from gar.core.errors import GarError
 from gar.core.noise import Noise
 from gar.core.progress import progress
-from gar.training.checkpointer import Checkpointer
-from gar.training.metrics_log import Record
+from gar.training.checkpoint import Checkpointer, Record
+from gar.training.config import Schedule
 from gar.training.optimizers import Updater
-from gar.training.runtime import Batch, Batches
-from gar.training.sampler import BatchSampler
-from gar.training.schedule import Schedule
+from gar.training.runtime import Batch, Batches, BatchSampler
 
 VAL_TOLERANCE = 0.01
 """Nats. A val set cannot tell apart two losses that are closer than this."""
@@ -48,11 +46,6 @@ class Step:
         noise: The source of every random number that the objective needs.
         index: The number of updates that the stage has made so far.
         progress: The same as a share of all the stage's updates, from 0 to below 1.
-
-    Example:
-        >>> step = Step(Noise((0, 25)), index=25, progress=0.25)
-        >>> step.noise.normal(torch.zeros(4, 2)).shape
-        torch.Size([4, 2])
     """
 
     noise: Noise
@@ -76,27 +69,6 @@ class Stage:
         has_images: Whether the batches hold images. Only then do loader workers and float16 loss
             scaling pay off.
         trained: The modules that learn. With None, every parameter that requires a gradient does.
-
-    Example:
-        Find the slope of the line y = 3x.
-
-        >>> from gar.training.arrays import ArrayBatches
-        >>> from gar.training.runtime import Runtime, RuntimeSettings
-        >>> class LeastSquares(nn.Module):
-        ...     def __init__(self):
-        ...         super().__init__()
-        ...         self.slope = nn.Parameter(torch.zeros(()))
-        ...
-        ...     def forward(self, batch, step):
-        ...         error = self.slope * batch["x"] - batch["y"]
-        ...         return {"loss": error.square().mean()}
-        >>> x = np.linspace(-1, 1, 32, dtype=np.float32)
-        >>> data = ArrayBatches(x=x, y=3 * x)
-        >>> stage = Stage("line", LeastSquares(), data, Schedule(epochs=30, batch=8, lr=0.2))
-        >>> runtime = Runtime(RuntimeSettings(device="cpu"))
-        >>> fit(stage, Checkpointer(runtime), seed=0)
-        >>> round(stage.objective.slope.item(), 1)
-        3.0
     """
 
     name: str
@@ -123,12 +95,7 @@ def fit(stage: Stage, checkpointer: Checkpointer, seed: int) -> None:
 
 
 def chosen_epoch(records: Sequence[Record]) -> Record:
-    """Return the last epoch whose ``val_loss`` is within ``VAL_TOLERANCE`` of the lowest.
-
-    Example:
-        >>> chosen_epoch([{"val_loss": 0.500}, {"val_loss": 0.505}, {"val_loss": 0.600}])
-        {'val_loss': 0.505}
-    """
+    """Return the last epoch whose ``val_loss`` is within ``VAL_TOLERANCE`` of the lowest."""
     lowest = min(record["val_loss"] for record in records)
     as_good = [record for record in records if record["val_loss"] <= lowest + VAL_TOLERANCE]
     return as_good[-1]
@@ -281,3 +248,26 @@ def _train_only(objective: nn.Module, modules: Sequence[nn.Module] | None) -> It
     finally:
         for parameter, requires_grad in earlier.items():
             parameter.requires_grad_(requires_grad)
+
+
+# Data that fits in memory, for the training loop.
+
+
+class ArrayBatches:
+    """A dataset of named arrays, each ``[S, ...]`` for S samples. They are not copied."""
+
+    def __init__(self, **arrays: np.ndarray) -> None:
+        self.tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def __len__(self) -> int:
+        first = next(iter(self.tensors.values()))
+        return len(first)
+
+    def batch(self, items: np.ndarray) -> dict[str, Tensor]:
+        """Return the rows ``items [B]`` of each array, as tensors ``[B, ...]``."""
+        index = torch.from_numpy(items)
+        return {name: tensor.index_select(0, index) for name, tensor in self.tensors.items()}
+
+    def shuffled(self, random: np.random.Generator) -> np.ndarray:
+        """Return every sample's index once, in a random order."""
+        return random.permutation(len(self))

@@ -4,40 +4,180 @@ import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gar.core.devices import keeping_random_state
+from torch import Tensor
+
+from gar.core.devices import autotuned_convolutions, keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
 from gar.core.hashing import hash_of
 from gar.core.progress import notice
-from gar.datasets.box_sources import count_box_sources, mixed_source_warnings
-from gar.datasets.clips import Clip
-from gar.datasets.extraction import Extraction
-from gar.datasets.simulated import is_simulated
-from gar.recognition.info import ModelInfo
-from gar.recognition.model import Recogniser
-from gar.recognition.order import LabelOrder
-from gar.recognition.store import MODEL_FILE, model_file
-from gar.tracking.plugins import NO_PLUGINS, Plugins
-from gar.training.annotations import has_actions, training_annotations
-from gar.training.checkpointer import Checkpointer
+from gar.datasets.cache import Cache
+from gar.datasets.clips import Clip, is_simulated
+from gar.datasets.extraction import Extraction, ReadyClip, count_box_sources, mixed_source_warnings
+from gar.datasets.loader import ClipDataset, can_decode_on_device
+from gar.models.features import Batch
+from gar.models.order import LabelOrder
+from gar.models.recogniser import ModelInfo, Recogniser
+from gar.models.store import MODEL_FILE, model_file
+from gar.perception.pipeline import NO_PLUGINS, Plugins
+from gar.training.checkpoint import Checkpointer
 from gar.training.config import TrainConfig
-from gar.training.inputs import training_inputs
 from gar.training.known_videos import remembered
-from gar.training.loop import chosen_epoch
-from gar.training.objectives import check_head
-from gar.training.phases import train_both_phases
-from gar.training.preparation import (
+from gar.training.loop import Stage, chosen_epoch, fit
+from gar.training.losses import (
+    Anchor,
+    ClassifierObjective,
+    LatentObjective,
+    check_head,
+    map_batches,
+    validation_metrics,
+)
+from gar.training.run_folder import as_run_began, run_folder, training_inputs
+from gar.training.runtime import Runtime
+from gar.training.setup import (
+    TrainSetup,
     cache_filler,
     check_anyone_is_found,
     extract_together,
+    has_actions,
     needs_detector,
     plugin_warnings,
+    training_annotations,
 )
-from gar.training.run_folder import as_run_began, run_folder
-from gar.training.runtime import Runtime
-from gar.training.setup import TrainSetup
+
+# The two phases that train one model: the latent model first, and then the classifier.
+
+
+@dataclass(frozen=True)
+class Phases:
+    """Makes the two stages that train one model.
+
+    Attributes:
+        setup: Holds the config.
+        cache: Holds the clips' records.
+        runtime: Where the stages run.
+        name: What the log calls the stages, before ``/latent`` and ``/classifier``.
+        model: The model that they train.
+    """
+
+    setup: TrainSetup
+    cache: Cache
+    runtime: Runtime
+    name: str
+    model: Recogniser
+
+    @property
+    def finetunes(self) -> bool:
+        backbone = self.setup.info.actors.backbone
+        return backbone is not None and backbone.finetune
+
+    def anchor(self, clips: Sequence[ReadyClip]) -> Anchor | None:
+        """Return what holds the model to the one it starts from, if both have the same labels."""
+        start = self.setup.start
+        settings = self.setup.config.train.anchor
+        if start is None or settings is None or start.info.labels != self.setup.info.labels:
+            return None
+        return Anchor(start, settings, len(clips))
+
+    def latent_stage(self, clips: Sequence[ReadyClip]) -> Stage | None:
+        """Standardise a new model's features by ``clips``, and return phase 1 if there is one."""
+        settings = self.setup.config.train
+        info = self.setup.info
+        data = ClipDataset(clips, info.actors, info.labels, self.cache, info.mirror)
+        if self.setup.start is None:
+            self.model.describer.standardise_by(data.spread())
+        if self.model.latent is None or not settings.latent.epochs:
+            return None
+
+        objective = LatentObjective(self.model, settings)
+        name = f"{self.name}/latent"
+        return Stage(name, objective, data, settings.latent, trained=objective.trained)
+
+    def classifier_stage(
+        self, clips: Sequence[ReadyClip], held_out: Sequence[ReadyClip], epochs: int
+    ) -> Stage:
+        """Return phase 2, which validates on the ``held_out`` clips if there are any."""
+        settings = self.setup.config.train
+        validate = None
+        if held_out:
+            validate = partial(self._validate, self.classifier_data(held_out, augmented=False))
+
+        backbone = self.model.describer.backbone
+        if backbone is not None and self.finetunes and self.runtime.settings.compile:
+            backbone.network.compile()
+
+        seed_cpu(settings.seed)  # for the layer that predicts actions
+        objective = ClassifierObjective(self.model, settings, self.runtime, self.anchor(clips))
+        return Stage(
+            f"{self.name}/classifier",
+            objective,
+            self.classifier_data(clips, augmented=True),
+            settings.classifier.model_copy(update={"epochs": epochs}),
+            validate,
+            has_images=self.finetunes,
+            trained=objective.trained,
+        )
+
+    def classifier_data(self, clips: Sequence[ReadyClip], *, augmented: bool) -> ClipDataset:
+        """Return the clips as phase 2 reads them, for training or else for validation."""
+        info = self.setup.info
+        wants_bytes = self.finetunes and self.runtime.decodes_on_device
+        return ClipDataset(
+            clips,
+            info.actors,
+            info.labels,
+            self.cache,
+            mirror=info.mirror if augmented else None,
+            pixels=self.finetunes,
+            encoded=wants_bytes and can_decode_on_device(clips, info.actors),
+            shown_steps=self.setup.config.train.augment.frames if augmented else None,
+        )
+
+    def _validate(self, data: ClipDataset) -> dict[str, float]:
+        logits = map_batches(self._logits, data, self.runtime)
+        return validation_metrics(logits, data.targets)
+
+    def _logits(self, batch: Batch, first_clip: int) -> Tensor:
+        with self.runtime.autocast("pixels" in batch):
+            batch = self.model.describer.embed_pixels(batch)
+        return self.model.logits(batch)
+
+
+def train_both_phases(
+    setup: TrainSetup,
+    cache: Cache,
+    checkpointer: Checkpointer,
+    name: str,
+    clips: Sequence[ReadyClip],
+    held_out: Sequence[ReadyClip],
+    epochs: int,
+) -> Recogniser:
+    """Train a new model.
+
+    Arguments:
+        setup: Builds the model.
+        cache: Holds the clips' records.
+        checkpointer: Logs each epoch, and carries on from where an earlier run stopped.
+        name: What the log calls this model's stages, before ``/latent`` and ``/classifier``.
+        clips: The clips to train on.
+        held_out: The clips to validate on. With any, the model ends on its chosen epoch.
+        epochs: The epochs of the classifier.
+    """
+    seed = setup.config.train.seed
+    phases = Phases(setup, cache, checkpointer.runtime, name, setup.new_model())
+    latent_stage = phases.latent_stage(clips)
+    if latent_stage is not None:
+        fit(latent_stage, checkpointer, seed)
+    with autotuned_convolutions():
+        fit(phases.classifier_stage(clips, held_out, epochs), checkpointer, seed)
+    anchor = phases.anchor(clips)
+    if anchor is not None:
+        anchor.pull_back(phases.model)
+    return phases.model
+
 
 FEWEST_VAL_CLIPS = 30
 """Fewer would pick the epoch and the temperature by luck."""

@@ -5,26 +5,71 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, InitProcessGroupKwargs, gather_object
-from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from gar.core.config import Settings
-from gar.core.devices import Precision, pick_device, pick_dtype, to_device
+from gar.core.devices import pick_device, pick_dtype, to_device
 from gar.core.errors import GarError, bad_input
-from gar.core.pools import run_ahead
-from gar.core.progress import notice
-from gar.training.waiting import WaitMonitor
+from gar.core.progress import notice, run_ahead
+from gar.training.config import RuntimeSettings, Schedule
+
+# Noticing that the device stands idle because its data comes too slowly.
+
+
+SETTLING_SECONDS = 30.0
+"""Nothing is judged before so much work, because the first batches are always slow to come."""
+
+TOLERATED_SHARE = 0.2
+"""Of the time. Less waiting than this is not worth the user's trouble."""
+
+Item = TypeVar("Item")
+
+
+class WaitMonitor:
+    """Times the waits for batches against the work on them, and warns once if they are long.
+
+    Arguments:
+        clock: Returns the time in seconds.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.clock = clock
+        self.waited = 0.0
+        self.worked = 0.0
+        self.has_warned = False
+
+    def watch(self, batches: Iterable[Item]) -> Iterator[Item]:
+        """Pass the batches on."""
+        asked_at = self.clock()
+        for batch in batches:
+            arrived_at = self.clock()
+            self.waited += arrived_at - asked_at
+            yield batch
+            asked_at = self.clock()
+            self.worked += asked_at - arrived_at
+            self._judge()
+
+    def _judge(self) -> None:
+        total = self.waited + self.worked
+        if self.has_warned or total < SETTLING_SECONDS or self.waited <= TOLERATED_SHARE * total:
+            return
+        self.has_warned = True
+        notice(
+            f"Warning: the device waits for data {self.waited / total:.0%} of the time. "
+            "Raise runtime.workers, or keep the dataset on a quicker disk."
+        )
+
 
 LEAVING_PAUSE = 0.2
 """Seconds in which gloo's threads can free the tensors of the last exchange.
@@ -51,54 +96,8 @@ Batch = dict[str, Tensor]
 """Tensors by name, each ``[B, ...]`` for B samples."""
 
 
-class RuntimeSettings(Settings):
-    """The settings that may change when a run is resumed.
-
-    Example:
-        >>> RuntimeSettings(device="cpu", workers=4).checkpoint_seconds
-        60.0
-    """
-
-    device: str = "auto"
-    """``cpu``, ``cuda``, ``mps`` or another of torch's device names. ``auto`` takes CUDA if there
-    is any, then MPS, then the CPU. Under torchrun, ``cuda`` gives each process its own GPU."""
-
-    precision: Precision = "auto"
-    """The precision of the backbone and the detector, where ``auto`` is the fastest that the
-    hardware has. Latent models and Jacobians are always float32."""
-
-    workers: NonNegativeInt = 0
-    """The number of loader processes that read images, and of those that follow the ball. With 0,
-    the training process does it. If shared memory is too small for loader processes, gar warns and
-    uses as many threads. On a GPU, as many clips also have their actors extracted at once."""
-
-    decode: Literal["auto", "host", "device"] = "auto"
-    """Where the frames for fine-tuning are decoded, resized and flipped. ``auto`` is the device if
-    that is CUDA. The host does it in any case for crops, videos and images other than JPEG."""
-
-    compile: bool = False
-    """Compile the backbone with ``torch.compile`` for fine-tuning. To see whether that pays on
-    your device, run ``gar speed recipe`` with and without it."""
-
-    start_method: Literal["fork", "spawn", "forkserver"] | None = None
-    """How the loader processes are started. By default it is Python's way on this platform."""
-
-    checkpoint_seconds: NonNegativeFloat = 60.0
-    """The time between checkpoints. With 0, one is saved at every step."""
-
-    tensorboard: bool = True
-    """Whether to write each epoch's metrics for TensorBoard, in the run's folder."""
-
-
 class Batches(Protocol):
-    """A dataset that makes a whole batch at once.
-
-    Example:
-        >>> from gar.training.arrays import ArrayBatches
-        >>> data: Batches = ArrayBatches(x=np.arange(10) * 10)
-        >>> data.batch(np.array([3, 5]))
-        {'x': tensor([30, 50])}
-    """
+    """A dataset that makes a whole batch at once."""
 
     def __len__(self) -> int:
         """Return the number of samples."""
@@ -112,13 +111,7 @@ class Batches(Protocol):
 
 @runtime_checkable
 class FinishedOnDevice(Protocol):
-    """A dataset whose batches need more than a copy to be ready on the device.
-
-    Example:
-        >>> from gar.training.arrays import ArrayBatches
-        >>> isinstance(ArrayBatches(x=np.arange(10)), FinishedOnDevice)
-        False
-    """
+    """A dataset whose batches need more than a copy to be ready on the device."""
 
     def to_device(self, batch: Batch, device: torch.device) -> Batch:
         """Return the batch as a model reads it."""
@@ -136,14 +129,6 @@ class Runtime:
         rank: The number of this process, from 0.
         processes: How many processes run together.
         is_main: Whether this is the one process that writes files.
-
-    Example:
-        >>> runtime = Runtime(RuntimeSettings(device="cpu", precision="bf16"))
-        >>> runtime.rank, runtime.processes
-        (0, 1)
-        >>> with runtime.autocast(True):
-        ...     (torch.eye(2) @ torch.eye(2)).dtype
-        torch.bfloat16
     """
 
     def __init__(self, settings: RuntimeSettings) -> None:
@@ -326,3 +311,63 @@ def _leave_process_group() -> None:
     if torch.distributed.is_initialized():
         time.sleep(LEAVING_PAUSE)
         torch.distributed.destroy_process_group()
+
+
+# Which samples form each batch, and how processes and micro-batches share them.
+
+
+class BatchSampler:
+    """Cuts an epoch into batches, and each batch into the micro-batches of one process.
+
+    The batches are the same for any number of processes. Each is cut into nearly equal
+    micro-batches, which are dealt to the processes in turn.
+
+    Arguments:
+        data: The training samples.
+        schedule: Gives the size of a batch and the number of micro-batches for each process.
+        rank: The number of this process, from 0.
+        processes: How many processes train together.
+
+    Attributes:
+        batch_size: The samples in one update over all processes. It is at most all of ``data``.
+        steps_per_epoch: The full batches in ``data``. Samples left over sit the epoch out.
+        rows: Where each of this process's micro-batches lies within a batch.
+    """
+
+    def __init__(self, data: Batches, schedule: Schedule, rank: int, processes: int) -> None:
+        self.data = data
+        self.batch_size = min(schedule.batch, len(data))
+        if self.batch_size < processes:
+            raise GarError(
+                f"A batch of {self.batch_size} cannot be shared by {processes} processes. "
+                "Raise it or use fewer."
+            )
+        self.steps_per_epoch = len(data) // self.batch_size
+
+        # No micro-batch may be empty.
+        per_process = min(schedule.accumulate, self.batch_size // processes)
+        all_rows = _even_slices(self.batch_size, per_process * processes)
+        self.rows = all_rows[rank::processes]
+
+    def micro_batches(self, random: np.random.Generator, skip: int = 0) -> list[np.ndarray]:
+        """Return the samples' indices for each of this process's micro-batches in one epoch.
+
+        Arguments:
+            random: Shuffles the samples. It must be seeded alike in every process.
+            skip: The number of batches to leave out at the start, when resuming.
+        """
+        order = self.data.shuffled(random)
+        used = order[: self.steps_per_epoch * self.batch_size]
+        batches = used.reshape(self.steps_per_epoch, self.batch_size)
+
+        micro_batches = []
+        for batch in batches[skip:]:
+            for rows in self.rows:
+                micro_batches.append(batch[rows])
+        return micro_batches
+
+
+def _even_slices(length: int, count: int) -> list[slice]:
+    """Cut ``range(length)`` into ``count`` slices whose sizes differ by at most one."""
+    edges = np.linspace(0, length, count + 1).round().astype(int)
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]

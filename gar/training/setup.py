@@ -1,27 +1,32 @@
 """From a config and a dataset's path to an untrained model."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gar.core.devices import keeping_random_state, seed_cpu
+import torch
+
+from gar.core.devices import announce_device, keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
-from gar.core.labels import misspelt_label
 from gar.core.progress import notice
-from gar.datasets.clips import Dataset
-from gar.datasets.label_table import TABLE_SUFFIXES
-from gar.datasets.opening import mirror_indices, open_dataset
-from gar.datasets.reading import examples
-from gar.detection.settings import AUTO, EVERYONE
-from gar.features.settings import ActorSettings
-from gar.recognition.info import ModelInfo
-from gar.recognition.model import Recogniser
-from gar.recognition.store import load_model
-from gar.registry import SPORTS
-from gar.sport import Sport
+from gar.core.sport import SPORTS, Sport, misspelt_label
+from gar.datasets.clips import Clip, Dataset, examples
+from gar.datasets.extraction import BallFinder, CacheFiller, Extraction
+from gar.datasets.opening import EVERY_SPLIT, in_split, mirror_indices, open_dataset
+from gar.datasets.settings import DataSettings
+from gar.datasets.table import TABLE_SUFFIXES
+from gar.models.backbone import AppearanceExtractor
+from gar.models.recogniser import ModelInfo, Recogniser
+from gar.models.settings import ActorSettings
+from gar.models.store import load_model
+from gar.perception.pipeline import NO_PLUGINS, Plugins
+from gar.perception.settings import AUTO, EVERYONE
+from gar.perception.tracks import NO_ACTION
 from gar.training.config import TrainConfig
 from gar.training.known_videos import add_contents, keep_split
+from gar.training.runtime import Runtime
 
 
 def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
@@ -48,15 +53,6 @@ class TrainSetup:
         dataset: The clips of every split.
         info: The settings and the labels of the model to be trained.
         start: The model that ``train.init`` names, if it names one.
-
-    Example:
-        >>> from gar.training.config import load_train_config
-        >>> from gar.volleyball.simulator.writing import write_dataset
-        >>> folder = getfixture("tmp_path")
-        >>> write_dataset(folder, (1, 1, 1), 2, [0])
-        >>> setup = TrainSetup.make(load_train_config("volleyball-boxes"), folder)
-        >>> setup.new_model().info.sport
-        'volleyball'
     """
 
     config: TrainConfig
@@ -205,3 +201,201 @@ def _stored_data_settings(
     if start is not None and is_table and "labels" not in config.data.model_fields_set:
         stored["labels"] = start.data.get("labels", stored["labels"])
     return stored
+
+
+# Making clips ready for a model, with the work shared between the processes of a run.
+
+
+SHARD = re.compile(r"(?P<part>[0-9]{1,6})/(?P<parts>[0-9]{1,6})")
+
+
+def cache_filler(
+    model: Recogniser,
+    data: DataSettings,
+    runtime: Runtime,
+    plugins: Plugins = NO_PLUGINS,
+    flips: bool = False,
+) -> CacheFiller:
+    """Return what extracts the actors of clips as ``model`` needs them."""
+    actors = model.info.actors
+    pipeline = plugins.pipeline(actors.detector, runtime.device, runtime.settings.precision)
+    appearance = None
+    if model.describer.backbone is not None:
+        appearance = AppearanceExtractor(model.describer.backbone, runtime.device, runtime.dtype)
+
+    # On a CPU the networks keep every core busy, and a user's plugin may keep a state.
+    overlaps_clips = runtime.device.type == "cuda" and not plugins.names
+    threads = max(1, runtime.workers) if overlaps_clips else 1
+    ball_finder = _ball_finder(model.info, data, runtime)
+    return CacheFiller(data, actors, pipeline, appearance, flips, ball_finder, threads)
+
+
+def _ball_finder(info: ModelInfo, data: DataSettings, runtime: Runtime) -> BallFinder | None:
+    if info.actors.ball is None or not data.tracks_ball:
+        return None
+    check = SPORTS[info.sport].ball_check()
+    if check is None:
+        notice(
+            f"Warning: gar cannot follow the ball of the sport '{info.sport}', so it is missing."
+        )
+        return None
+    return BallFinder(check, info.actors.ball, runtime.workers, runtime.settings.start_method)
+
+
+def needs_detector(clips: Sequence[Clip]) -> bool:
+    """Say whether any of the clips has neither boxes nor ready-made features."""
+    return any(clip.tracks is None and clip.features is None for clip in clips)
+
+
+def announce_networks(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> None:
+    """Say on which device, and in which precision, each network that these clips need runs."""
+    announce_device(
+        runtime.settings.device,
+        runtime.device,
+        detector=filler.pipeline.detector_dtype if needs_detector(clips) else None,
+        backbone=runtime.dtype if filler.appearance else None,
+        model=torch.float32,
+    )
+
+
+def _own_share(clips: Sequence[Clip], runtime: Runtime) -> Sequence[Clip]:
+    return clips[runtime.rank :: runtime.processes]
+
+
+def extract_together(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> Extraction:
+    """Let each process extract its share, after which every one of them holds the whole result."""
+    announce_networks(filler, clips, runtime)
+    if runtime.processes > 1:
+        filler.run(_own_share(clips, runtime))
+        runtime.wait_for_everyone()
+    extraction = filler.run(clips)
+
+    failures = extraction.failures
+    if failures:
+        notice(f"{len(failures)} of {len(clips)} clips cannot be read. The first: {failures[0]}")
+    _notice_empty([clip.name for clip in extraction.empty], len(extraction.ready))
+    return extraction
+
+
+def _notice_empty(names: Sequence[str], total: int) -> None:
+    if names:
+        notice(f"{len(names)} of {total} clips have nobody in them. The first: {names[0]}")
+
+
+def check_anyone_is_found(extraction: Extraction, split: str, info: ModelInfo, path: Path) -> None:
+    """Refuse a split of the dataset at ``path`` whose clips all have nobody in them."""
+    clips = [ready.clip for ready in extraction.ready if in_split(ready.clip, split)]
+    empty = [clip for clip in extraction.empty if in_split(clip, split)]
+    if not clips or len(empty) < len(clips):
+        return
+
+    sport = info.actors.detector.players_sport()
+    if all(clip.track_source for clip in clips):
+        fix = (
+            "Check that the tracks have these clips, under the numbers of their videos and frames."
+        )
+    elif not needs_detector(clips):
+        fix = "Check their boxes or features."
+    elif sport.player_classifier() is None:
+        fix = "Check that the detector finds people in these frames."
+    else:
+        fix = (
+            f"Check the detector, or turn off the filter that keeps only {sport.name} players: "
+            "train with actors.detector.players=everyone, or use gar.load(players='everyone')."
+        )
+    which = "clips" if split == EVERY_SPLIT else f"{split} clips"
+    raise bad_input(path, f"nobody was found in any of its {which}", fix)
+
+
+def plugin_warnings(plugins: Plugins, clips: Sequence[Clip], info: ModelInfo) -> list[str]:
+    """Warn of plugins that these clips do not need, or of those that a trained model now lacks."""
+    if needs_detector(clips):
+        warnings = plugins.missing_warnings(info.plugins)
+    elif info.actors.precomputed:
+        warnings = plugins.unused_warnings("because the clips have ready-made features")
+    else:
+        reason = "because every clip has annotated boxes; data.boxes=detected ignores those"
+        warnings = plugins.unused_warnings(reason)
+    for warning in warnings:
+        notice(f"Warning: {warning}")
+    return warnings
+
+
+def _parse_shard(shard: str) -> slice:
+    parsed = SHARD.fullmatch(shard)
+    if parsed is None or int(parsed["part"]) >= int(parsed["parts"]):
+        fix = "Write 0/4, 1/4, 2/4 or 3/4, for example."
+        raise bad_input(f"--shard {shard}", "this is not a part of a whole", fix)
+    return slice(int(parsed["part"]), None, int(parsed["parts"]))
+
+
+def fill_cache(config: TrainConfig, data: Path, shard: str | None = None) -> dict[str, Any]:
+    """``gar extract``: extract every clip that is in a split, or part I of N for ``"I/N"``."""
+    part = _parse_shard(shard or "0/1")
+    runtime = Runtime(config.runtime)
+    setup = TrainSetup.make(config, data)
+    clips = [clip for clip in setup.dataset.clips if clip.split][part]
+
+    flips = setup.info.mirror is not None
+    filler = cache_filler(setup.new_model(), config.data, runtime, flips=flips)
+    announce_networks(filler, clips, runtime)
+    own = filler.run(_own_share(clips, runtime))
+
+    failures = runtime.gather(own.failures)
+    _notice_empty(runtime.gather([clip.name for clip in own.empty]), len(clips))
+    return {
+        "done": sum(runtime.gather([own.done])),
+        "reused": sum(runtime.gather([own.reused])),
+        "failed": len(failures),
+        "failures": failures,
+        "cache": filler.cache.root,
+    }
+
+
+# Which of a dataset's annotations a result rests on. A weakly supervised one has only labels.
+
+
+KINDS = ("labels", "boxes", "actions", "ball", "player_filter", "unknown")
+"""They are JSON values. The filter counts because it has learned from annotated boxes. What went
+into ready-made features is unknown."""
+
+
+def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]) -> list[str]:
+    """Return the kinds of annotation that reach the model together with these clips."""
+    used = []
+    if any(clip.tracks is not None for clip in clips):
+        used.append("boxes")
+    if not data.tracks_ball and any(clip.shows_ball for clip in clips):
+        used.append("ball")
+    has_filter = info.actors.detector.players_sport().player_classifier() is not None
+    if has_filter and needs_detector(clips):
+        used.append("player_filter")
+    if info.actors.precomputed:
+        used.append("unknown")
+    return used
+
+
+def training_annotations(
+    config: TrainConfig, info: ModelInfo, clips: Sequence[Clip], start: ModelInfo | None
+) -> list[str] | None:
+    """Return those that the weights learn from, or None if ``start`` does not say its own."""
+    inherited = start.annotations if start else []
+    if inherited is None:
+        return None
+
+    used = {"labels", *inherited, *input_annotations(info, config.data, clips)}
+    simulates_ball = info.actors.ball is not None and config.train.augment.ball.simulate
+    if (config.train.actions or simulates_ball) and any(map(has_actions, clips)):
+        used.add("actions")
+    return [kind for kind in KINDS if kind in used]
+
+
+def has_actions(clip: Clip) -> bool:
+    return clip.tracks is not None and bool((clip.tracks.actions != NO_ACTION).any())
+
+
+def describe_annotations(training: Iterable[str] | None, testing: Iterable[str]) -> str:
+    """Return both lists as text."""
+    in_training = "not recorded" if training is None else ", ".join(training)
+    in_testing = ", ".join(testing) or "none"
+    return f"{in_training} in training; {in_testing} as input in testing"

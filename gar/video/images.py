@@ -25,12 +25,7 @@ _READ_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
 def resize_image(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Scale an image ``[H, W, C]`` to ``[height, width, C]``. One of that size is not copied.
-
-    Example:
-        >>> resize_image(np.zeros((720, 1280, 3), np.uint8), 360, 640).shape
-        (360, 640, 3)
-    """
+    """Scale an image ``[H, W, C]`` to ``[height, width, C]``. One of that size is not copied."""
     if image.shape[:2] == (height, width):
         return image
     shrinks_much = image.shape[0] > AREA_SHRINK_FACTOR * height

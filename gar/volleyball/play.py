@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from gar.core.sequences import constant_runs
-from gar.sport import Play
-from gar.timeline.results import View
-from gar.tracking.state import TrackerState
-from gar.volleyball.players.view import VIEWS
+from gar.core.arrays import constant_runs
+from gar.core.results import View
+from gar.core.sport import Play
+from gar.perception.tracks import TrackerState
+from gar.volleyball.players.filter import VIEWS
 
 NEARBY_SECONDS = 1.0
 """A state's neighbourhood is the part of its shot that is within this time of it."""

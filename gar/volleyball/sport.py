@@ -1,19 +1,17 @@
-"""Volleyball as generic code sees it."""
+"""Volleyball as generic code sees it.
 
-from collections.abc import Sequence
+Each hook imports what it needs, so that reading labels loads no torch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torch import Tensor
-
-from gar.core.noise import Noise
-from gar.detection.ball_check import BallCheck, load_ball_check
-from gar.features.batch import Batch
-from gar.review.match import MatchRules
-from gar.sport import Play, PlayerClassifier, RallyDecoder, Sport
-from gar.timeline.results import Event, View
-from gar.tracking.state import TrackerState
-from gar.tracking.trajectories import Trajectories
-from gar.volleyball.labels import (
+from gar.core.results import Event, View
+from gar.core.sport import Play, PlayerClassifier, RallyDecoder, Sport
+from gar.datasets.volleyball_labels import (
     ACTIONS,
     LABELS,
     MERGED_CLASSES,
@@ -21,13 +19,49 @@ from gar.volleyball.labels import (
     end_view_labels,
     spell,
 )
-from gar.volleyball.match.rules import VolleyballMatchRules
-from gar.volleyball.play import find_play
-from gar.volleyball.players.filter import load_any_view_filter, load_filter
-from gar.volleyball.rallies.decoder import decode_rallies
-from gar.volleyball.rallies.views import view_of_players
-from gar.volleyball.rules import drop_breaks, is_point
-from gar.volleyball.simulated_ball import simulate_ball
+from gar.perception.tracks import TrackerState, Trajectories
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from gar.core.noise import Noise
+    from gar.perception.ball import BallCheck
+
+# The rules of a rally, which weed out what a classifier makes of a break.
+
+
+LONGEST_TOUCH = 5.0
+"""Seconds. Nobody passes, sets or spikes for longer, so such a stretch is a break."""
+
+POINT_FOLLOWS_WITHIN = 5.0
+"""Seconds from a rally's last touch in which its point is celebrated."""
+
+
+def is_point(label: str) -> bool:
+    return label.endswith("_winpoint")
+
+
+def _ends_a_rally(point: Event, earlier: list[Event]) -> bool:
+    if not earlier:
+        return point.start < POINT_FOLLOWS_WITHIN  # the rally may be just before the video
+    previous = earlier[-1]
+    if is_point(previous.label):
+        return False
+    return point.start - previous.end < POINT_FOLLOWS_WITHIN
+
+
+def drop_breaks(events: list[Event]) -> list[Event]:
+    """The events without touches that go on and on, and without points that end no rally."""
+    kept: list[Event] = []
+    for event in events:
+        if is_point(event.label):
+            allowed = _ends_a_rally(event, kept)
+        else:
+            allowed = event.end - event.start <= LONGEST_TOUCH
+        if allowed:
+            kept.append(event)
+    return kept
+
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "volleyball-ball.safetensors"
 BUNDLED_BOX_MODEL = BUNDLED_MODEL.with_name("volleyball-boxes.safetensors")
@@ -35,12 +69,7 @@ BUNDLED_BALL_CHECK = BUNDLED_MODEL.with_name("ball-check.safetensors")
 
 
 class Volleyball(Sport):
-    """Indoor six-a-side volleyball, seen from the side of the court or from behind an end line.
-
-    Example:
-        >>> VOLLEYBALL.spell("r-spike")
-        'right_spike'
-    """
+    """Indoor six-a-side volleyball, seen from the side of the court or from behind an end line."""
 
     def spell(self, label: str) -> str:
         return spell(label)
@@ -56,18 +85,28 @@ class Volleyball(Sport):
         return is_point(label)
 
     def player_classifier(self) -> PlayerClassifier:
+        from gar.volleyball.players.filter import load_filter
+
         return load_filter()
 
     def any_view_classifier(self) -> PlayerClassifier:
+        from gar.volleyball.players.filter import load_any_view_filter
+
         return load_any_view_filter()
 
     def ball_check(self) -> BallCheck:
+        from gar.perception.ball import load_ball_check
+
         return load_ball_check(BUNDLED_BALL_CHECK)
 
     def rally_decoder(self, labels: Sequence[str]) -> RallyDecoder | None:
+        from gar.volleyball.rallies.decoder import decode_rallies
+
         return decode_rallies if set(labels) == set(LABELS) else None
 
     def find_view(self, players: Trajectories, aspect: float) -> View | None:
+        from gar.volleyball.rallies.search import view_of_players
+
         return view_of_players(players, aspect)
 
     def find_play(
@@ -77,15 +116,16 @@ class Volleyball(Sport):
         court_given: bool,
         view: View | None = None,
     ) -> Play:
+        from gar.volleyball.play import find_play
+
         return find_play(states, aspect, court_given, view)
 
     def simulate_ball(
-        self, batch: Batch, labels: Sequence[str], times: Tensor, noise: Noise
+        self, batch: Mapping[str, Tensor], labels: Sequence[str], times: Tensor, noise: Noise
     ) -> Tensor:
-        return simulate_ball(batch, labels, times, noise)
+        from gar.volleyball.simulator.clip_ball import simulate_ball
 
-    def match_rules(self) -> MatchRules:
-        return VolleyballMatchRules()
+        return simulate_ball(batch, labels, times, noise)
 
     def apply_rules(self, events: list[Event], labels: Sequence[str]) -> list[Event]:
         knows_points = any(is_point(label) for label in labels)

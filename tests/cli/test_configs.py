@@ -10,8 +10,8 @@ import yaml
 
 from gar.cli import main
 from gar.core.config import load_config, presets
-from gar.synthetic.settings import load_experiment
-from gar.synthetic.table import Table
+from gar.identify.settings import load_experiment
+from gar.identify.table import Table
 from gar.training.config import load_train_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -173,7 +173,7 @@ def test_the_command_line_starts_without_heavy_libraries():
 
 
 def test_the_latent_models_need_no_video_library():
-    code = "from gar import InterLatent\nimport gar.latent.invertible, gar.latent.regimes"
+    code = "from gar import InterLatent\nimport gar.latent.flow_encoder, gar.identify.regimes"
     loaded = modules_loaded_by(code)
     assert "gar.latent.interlatent" in loaded
     assert not VIDEO_LIBRARIES & loaded

@@ -10,7 +10,7 @@ from PIL import Image
 
 from gar.cli import app
 from gar.core import devices
-from tests.recognition.helpers import needs_export
+from tests.models.helpers import needs_export
 from tests.support import SMALL_BACKBONE, TINY, backdrop, moving_blobs
 
 WARNING = "Warning: this machine has a GPU, but gar runs on the CPU."
@@ -68,8 +68,8 @@ def inputs(monkeypatch):
     Path("stills/club").mkdir(parents=True)
     Image.fromarray(backdrop()).save("stills/club/1.png")
     Path("stills/club/1.txt").write_text("1 0.5 0.5 0.1 0.3\n")
-    monkeypatch.setattr("gar.volleyball.demo.VIDEOS_BY_SPLIT", (1, 1, 1))
-    monkeypatch.setattr("gar.volleyball.demo.CLIPS_PER_VIDEO", 2)
+    monkeypatch.setattr("gar.cli.demo.VIDEOS_BY_SPLIT", (1, 1, 1))
+    monkeypatch.setattr("gar.cli.demo.CLIPS_PER_VIDEO", 2)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import torch
 from torch.torch_version import TorchVersion
 
 from gar.core.tensors import load_tensors, save_tensors
-from gar.recognition.store import FORMAT, VERSION, load_model
+from gar.models.store import FORMAT, VERSION, load_model
 
 ONE_WEIGHT = {"weight": torch.zeros(1)}
 """The oldest safetensors that gar allows cannot store a header without any tensor."""
@@ -168,7 +168,7 @@ class TestExportRefuses:
             return None if package == "onnx" else find_spec(package)
 
         monkeypatch.setattr("torch.__version__", TorchVersion("2.10.0"))
-        monkeypatch.setattr("gar.recognition.export.find_spec", without_onnx)
+        monkeypatch.setattr("gar.models.onnx.find_spec", without_onnx)
         message = gar("export", "bundled", "--out", "model.onnx", *flags).error
         assert "exporting needs onnx, which is not installed" in message
         assert not Path("model.onnx").exists()

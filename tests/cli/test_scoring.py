@@ -6,10 +6,10 @@ import pytest
 
 import gar as api
 from gar import Event, Prediction, Predictor, Rally, Serve
-from gar.review.match import Teams
-from gar.volleyball.match.dvw_writing import write_dvw
+from gar.app.datavolley import write_dvw
+from gar.app.match import Teams
+from tests.app.matches import dvw_text, played
 from tests.support import moving_blobs
-from tests.volleyball.match.matches import dvw_text, played
 
 TABLE = """video,time,label
 v.mp4,0.5,far_serve

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from gar.detection.published import load_published
-from gar.detection.settings import DetectorSettings
+from gar.perception.hub import load_published
+from gar.perception.settings import DetectorSettings
 from tests.support import encode, numbered
 
 HEAVY_LIBRARIES = {
@@ -40,7 +40,7 @@ def test_a_prediction_from_a_track_file_imports_no_heavy_library(tmp_path):
 
     modules = modules_of_a_prediction(tmp_path, "--tracks", tracks)
 
-    assert "gar.timeline.results" in modules
+    assert "gar.core.results" in modules
     assert not modules & {*HEAVY_LIBRARIES, "huggingface_hub"}
 
 

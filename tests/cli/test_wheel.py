@@ -28,10 +28,10 @@ def presets_in(folder):
 
 
 def test_a_wheel_holds_the_files_that_are_not_python(site):
-    page = {file.name for file in (ROOT / "gar/review/page").iterdir()}
+    page = {file.name for file in (ROOT / "gar/app/page").iterdir()}
 
     assert "main.js" in page
-    assert {file.name for file in (site / "gar/review/page").iterdir()} == page
+    assert {file.name for file in (site / "gar/app/page").iterdir()} == page
     assert (site / "gar/py.typed").is_file()
 
 

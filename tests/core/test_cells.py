@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gar import GarError
-from gar.core.cells import Row
+from gar.core.tables import Row
 
 
 def row_of(cell):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gar import GarError
 from gar.core.config import merged, override_tree, presets
-from gar.synthetic.settings import load_experiment
+from gar.identify.settings import load_experiment
 from gar.training.config import TrainConfig, load_train_config
 
 CLEAN = """\

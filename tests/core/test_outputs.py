@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gar import GarError
-from gar.core import contents
+from gar.core import hashing as contents
 from gar.core.outputs import Origin, OutputFolder
 
 OUT = Path("out")

@@ -3,10 +3,10 @@ import torch
 from torch import nn
 
 from gar import GarError
-from gar.core.pretrained import fold_batch_norms
-from gar.detection.published import load_with_transformers
-from gar.features.backbone import Backbone
-from gar.features.settings import BackboneSettings
+from gar.core.tensors import fold_batch_norms
+from gar.models.backbone import Backbone
+from gar.models.settings import BackboneSettings
+from gar.perception.hub import load_with_transformers
 
 
 def offline(*_, **__):

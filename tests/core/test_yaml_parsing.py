@@ -1,7 +1,7 @@
 import pytest
 
 from gar import GarError
-from gar.core.yaml_parsing import MAX_ALIASES, parse_yaml
+from gar.core.config import MAX_ALIASES, parse_yaml
 
 
 def with_aliases(count):

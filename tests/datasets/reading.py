@@ -2,7 +2,7 @@
 
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
+from gar.models.settings import ActorSettings
 
 
 def write(path, content=""):

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from gar import GarError
-from gar.datasets import ball_paths
-from gar.datasets.ball_paths import BallFinder, GreyReader
+from gar.core.sport import SPORTS
+from gar.datasets import extraction as ball_paths
 from gar.datasets.cache import Cache
+from gar.datasets.extraction import BallFinder, GreyReader
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.registry import SPORTS
-from gar.volleyball.simulator.writing import write_dataset
+from gar.models.settings import ActorSettings
+from gar.volleyball.simulator.match import write_dataset
 
 ACTORS = ActorSettings(ball={})
 TRACKED = DataSettings(ball_source="tracked")

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import gar as api
-from gar.tracking.tracks import NO_ACTION
-from gar.volleyball.labels import ACTIONS
-from gar.volleyball.reader import TRACK_FOLDER, TRACK_PICKLE
+from gar.datasets.volleyball import TRACK_FOLDER, TRACK_PICKLE
+from gar.datasets.volleyball_labels import ACTIONS
+from gar.perception.tracks import NO_ACTION
 from tests.datasets.reading import read, write
 from tests.support import SMALL_BACKBONE, TINY
 

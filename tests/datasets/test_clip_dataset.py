@@ -3,12 +3,12 @@ import pytest
 
 from gar import GarError
 from gar.datasets.cache import Cache
-from gar.datasets.clip_dataset import ClipDataset
 from gar.datasets.clips import Clip
 from gar.datasets.extraction import ReadyClip
-from gar.features.batch import sample_of
-from gar.features.settings import ActorSettings, BackboneSettings
-from gar.tracking.tracks import Tracks
+from gar.datasets.loader import ClipDataset
+from gar.models.features import sample_of
+from gar.models.settings import ActorSettings, BackboneSettings
+from gar.perception.tracks import Tracks
 
 LABELS = ["left_set", "pause", "right_set"]
 MIRROR = [2, 1, 0]

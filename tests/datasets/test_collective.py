@@ -10,8 +10,8 @@ from gar import GarError
 from gar.datasets.extraction import CacheFiller, stored_tracks
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.tracking.plugins import Plugins
+from gar.models.settings import ActorSettings
+from gar.perception.pipeline import Plugins
 from tests.datasets.reading import read, write
 from tests.support import SMALL_BACKBONE, TINY, blob_picture
 from tests.training.runs import killed_at_first_classifier_step

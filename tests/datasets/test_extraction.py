@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from gar.datasets.clip_dataset import ClipDataset
 from gar.datasets.extraction import CacheFiller, stored_tracks
+from gar.datasets.loader import ClipDataset
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.appearance import AppearanceExtractor
-from gar.features.backbone import Backbone
-from gar.features.settings import ActorSettings, BackboneSettings
-from gar.tracking.plugins import Plugins
+from gar.models.backbone import AppearanceExtractor, Backbone
+from gar.models.settings import ActorSettings, BackboneSettings
+from gar.perception.pipeline import Plugins
 from tests.support import SMALL_BACKBONE
 from tests.training.runs import killed_at
 

@@ -6,13 +6,13 @@ import torch
 
 from gar import GarError
 from gar.datasets.cache import Cache
-from gar.datasets.clip_dataset import ClipDataset, can_decode_on_device, draw_steps
 from gar.datasets.extraction import ReadyClip
+from gar.datasets.loader import ClipDataset, can_decode_on_device, draw_steps
 from gar.datasets.opening import mirror_indices, open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
+from gar.models.settings import ActorSettings
 from gar.video.jpeg import has_decoder
-from gar.volleyball.simulator.writing import write_dataset
+from gar.volleyball.simulator.match import write_dataset
 
 CPU = torch.device("cpu")
 needs_decoder = pytest.mark.skipif(not has_decoder(), reason="this torchvision decodes no batches")

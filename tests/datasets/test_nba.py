@@ -6,7 +6,7 @@ from PIL import Image
 from gar import GarError
 from gar.datasets.nba import LABELS
 from gar.datasets.opening import open_dataset
-from gar.recognition.store import load_model
+from gar.models.store import load_model
 from gar.training.config import load_train_config
 from tests.datasets.reading import read, read_unchecked, write
 from tests.support import TINY, blob_picture

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from gar.datasets.clips import Clip, Dataset
+from gar.datasets.opening import assign_splits
 from gar.datasets.settings import SplitSettings
-from gar.datasets.splits import assign_splits
 
 
 def clip_of(video, label="goal", split=None):

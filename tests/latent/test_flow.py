@@ -2,7 +2,7 @@ import torch
 from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 
-from gar.latent.flow import ConditionalFlow
+from gar.latent.flows import ConditionalFlow
 from tests.latent.helpers import perturbed
 
 

@@ -9,11 +9,11 @@ from torch.testing import assert_close
 
 from gar import InterLatent
 from gar.core.noise import Noise
+from gar.identify.metrics import score
+from gar.identify.processes import simulate
+from gar.identify.settings import ProcessSettings
 from gar.latent.flow_encoder import FlowEncoder
 from gar.latent.observed import Observed
-from gar.synthetic.metrics import score
-from gar.synthetic.processes import simulate
-from gar.synthetic.settings import ProcessSettings
 from tests.latent.helpers import perturbed
 
 STEPS = 1000

@@ -12,7 +12,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from gar import InterLatent, LossWeights
-from gar.latent.baselines import IndependentPrior
+from gar.identify.baselines import IndependentPrior
 
 INPUT_DIM = 6
 LATENT_DIM = 3

@@ -6,9 +6,8 @@ from torch.distributions import Normal
 from torch.testing import assert_close
 
 from gar.core.noise import Noise
-from gar.latent.baselines import IndependentPrior
-from gar.latent.flow_encoder import FlowEncoder, FlowModel
-from gar.latent.invertible import InvertibleMLP, Whitening
+from gar.identify.baselines import IndependentPrior
+from gar.latent.flow_encoder import FlowEncoder, FlowModel, InvertibleMLP, Whitening
 from gar.latent.observed import Observed
 from tests.latent.helpers import perturbed
 

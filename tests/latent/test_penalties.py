@@ -4,8 +4,7 @@ from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 
 from gar.core.noise import Noise
-from gar.latent.networks import mlp
-from gar.latent.penalties import column_norms, safe_sqrt
+from gar.latent.networks import column_norms, mlp, safe_sqrt
 from tests.latent.helpers import perturbed
 
 DRAWS = 40_000

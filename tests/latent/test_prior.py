@@ -3,11 +3,10 @@ from functools import partial
 import pytest
 import torch
 
-from gar.latent.baselines import AuxiliaryPrior, IndependentPrior, SlowPrior
+from gar.identify.baselines import AuxiliaryPrior, IndependentPrior, SlowPrior
+from gar.identify.regimes import RegimePrior
 from gar.latent.observed import Observed
-from gar.latent.regimes import RegimePrior
-from gar.latent.support import SupportPrior
-from gar.latent.transition import TransitionPrior
+from gar.latent.priors import SupportPrior, TransitionPrior
 from tests.latent.helpers import perturbed
 
 PRIORS = {

@@ -2,7 +2,7 @@ import torch
 from torch.testing import assert_close
 
 from gar.latent.observed import Observed
-from gar.latent.support import SupportPrior
+from gar.latent.priors import SupportPrior
 
 
 def test_a_missing_step_adds_nothing_and_has_no_active_component():

@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from gar.cli.speed_training import reference_log_prob
 from gar.latent.observed import Observed
-from gar.latent.reference import reference_log_prob
-from gar.latent.transition import TransitionPrior
+from gar.latent.priors import TransitionPrior
 from tests.latent.helpers import (
     norm_11,
     norm_21,

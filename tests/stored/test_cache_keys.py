@@ -7,11 +7,10 @@ import torch
 from gar.datasets.clips import Clip
 from gar.datasets.extraction import CacheFiller
 from gar.datasets.settings import DataSettings
-from gar.features.appearance import AppearanceExtractor
-from gar.features.backbone import Backbone
-from gar.features.settings import ActorSettings, BackboneSettings
-from gar.tracking.plugins import Plugins
-from gar.tracking.tracks import Tracks
+from gar.models.backbone import AppearanceExtractor, Backbone
+from gar.models.settings import ActorSettings, BackboneSettings
+from gar.perception.pipeline import Plugins
+from gar.perception.tracks import Tracks
 
 CPU = torch.device("cpu")
 KEY_FRAME = Tracks.on_key_frame(np.array([[0.25, 0.25, 0.5, 0.75]]), steps=3)

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import gar as api
+from gar.app.reviewed import ReviewedFolder
 from gar.core.hashing import hash_of
-from gar.recognition.store import load_model
-from gar.review.reviewed import ReviewedFolder
-from gar.synthetic.settings import load_experiment
+from gar.identify.settings import load_experiment
+from gar.models.store import load_model
 from gar.training.config import load_train_config
 from tests.support import leaks, packets_of, weight_gap
 

@@ -12,11 +12,12 @@ from gar import GarError, Prediction
 from gar.core.files import read_json
 from gar.datasets.cache import Cache
 from gar.datasets.extraction import stored_tracks
-from gar.evaluation import benchmark, report
-from gar.recognition.store import load_model
-from gar.synthetic import identify
-from gar.timeline.track_log import TrackLog
-from gar.timeline.video_tracks import VideoTracks
+from gar.identify import experiment as identify
+from gar.models.store import load_model
+from gar.predict.logs import TrackLog
+from gar.predict.tracking import VideoTracks
+from gar.training import benchmark
+from gar.training import evaluate as report
 from gar.training.config import load_train_config
 from gar.training.run_folder import as_run_began
 from gar.volleyball.players.filter import load_filter

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from gar import Prediction, Rally, Serve
+from gar.app.reviewed import ReviewedFolder
 from gar.core.outputs import Origin, OutputFolder
-from gar.recognition.store import load_model
-from gar.review.reviewed import ReviewedFolder
-from gar.timeline.passage_log import PassageLog
+from gar.models.store import load_model
+from gar.predict.logs import PassageLog
 from tests.support import weight_gap
 
 STORED = Path(__file__).with_name("v2")

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from gar.video.opening import open_source
-from gar.video.writer import write_video
+from gar.video.read import open_source
+from gar.video.write import write_video
 
 FPS = 10
 IN_PLAY = (255, 0, 0)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from gar.training.config import load_train_config
-from gar.training.objectives import ClassifierObjective
+from gar.training.losses import ClassifierObjective
 from tests.support import BRIEF, TINY
 
 SAVE_EVERY_STEP = "runtime.checkpoint_seconds=0"

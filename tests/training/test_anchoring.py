@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from gar.recognition.store import load_model
+from gar.models.store import load_model
 from gar.training.run import train
 from tests.support import random_batch, weight_gap
 from tests.training.runs import tiny_config

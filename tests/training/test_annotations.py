@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gar.volleyball.simulator.writing import write_dataset
+from gar.volleyball.simulator.match import write_dataset
 from tests.support import BRIEF, SMALL_BACKBONE, TINY
 
 DETECTED = ["data.boxes=detected", "actors.detector={name: random, height: 64}", "actors.frames=1"]

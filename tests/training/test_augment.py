@@ -5,9 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from gar.core.noise import Noise
-from gar.tracking.tracks import NO_ACTION
-from gar.training.augment import augment
+from gar.perception.tracks import NO_ACTION
 from gar.training.config import Augmentation
+from gar.training.losses import augment
 from tests.support import random_batch
 
 EVERYTHING = Augmentation(

@@ -3,10 +3,10 @@ import torch
 
 from gar import GarError
 from gar.core.tensors import load_tensors
-from gar.training.checkpointer import Checkpointer
+from gar.training.checkpoint import Checkpointer
+from gar.training.config import Schedule
 from gar.training.loop import fit
 from gar.training.optimizers import Updater
-from gar.training.schedule import Schedule
 from tests.training.toy import (
     EPOCHS,
     STEPS_PER_EPOCH,

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from gar import GarError
-from gar.recognition.store import load_model
+from gar.models.store import load_model
 from gar.training.config import load_train_config
-from gar.training.earlier_configs import with_earlier_defaults, with_released_preset
-from gar.training.objectives import LatentObjective
+from gar.training.losses import LatentObjective
 from gar.training.run import train
+from gar.training.run_folder import with_earlier_defaults, with_released_preset
 from tests.support import SMALL_BACKBONE
 from tests.training.runs import (
     SAVE_EVERY_STEP,

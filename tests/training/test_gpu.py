@@ -8,9 +8,9 @@ import torch
 
 import gar
 from gar.core.noise import Noise
-from gar.synthetic.identify import identify
-from gar.synthetic.settings import load_experiment
-from gar.training.objectives import ClassifierObjective
+from gar.identify.experiment import identify
+from gar.identify.settings import load_experiment
+from gar.training.losses import ClassifierObjective
 from tests.support import SMALL_BACKBONE, TINY, moving_blobs
 from tests.training.runs import SAVE_EVERY_STEP, killed_at
 
@@ -32,7 +32,7 @@ def same_noise(monkeypatch):
         return Noise(total=total, rows=rows, generator=generator)
 
     monkeypatch.setattr("gar.training.loop.Noise", drawn_on_the_host)
-    monkeypatch.setattr("gar.synthetic.fitting.Noise", drawn_on_the_host)
+    monkeypatch.setattr("gar.identify.fitting.Noise", drawn_on_the_host)
 
 
 def losses_of(recipe, data, folder, runtime):

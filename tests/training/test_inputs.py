@@ -11,12 +11,12 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import gar as api
-from gar.recognition.store import load_model, save_model
-from gar.training.inputs import changed_inputs, training_inputs
-from gar.training.objectives import LatentObjective
+from gar.datasets.volleyball import BALL_FOLDER, TRACK_FOLDER
+from gar.models.store import load_model, save_model
+from gar.training.losses import LatentObjective
 from gar.training.run import train
+from gar.training.run_folder import changed_inputs, training_inputs
 from gar.training.setup import TrainSetup
-from gar.volleyball.reader import BALL_FOLDER, TRACK_FOLDER
 from tests.datasets.reading import write
 from tests.support import TINY, moving_blobs
 from tests.training.runs import SAVE_EVERY_STEP, killed_at, tiny_config

@@ -5,7 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gar import GarError
-from gar.training.metrics_log import MetricsLog
+from gar.training.checkpoint import MetricsLog
 
 HISTORY = [
     {"stage": "latent", "epoch": 1, "loss": 7.5},

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from gar.training.muon import Muon, orthogonalised
+from gar.training.optimizers import Muon, orthogonalised
 
 SHAPES = [(6, 6), (4, 12), (12, 4), (4, 12)]
 

@@ -5,12 +5,12 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from gar.core.noise import Noise
-from gar.tracking.tracks import NO_ACTION
-from gar.training.config import TrainSettings
+from gar.perception.tracks import NO_ACTION
+from gar.training.config import RuntimeSettings, TrainSettings
 from gar.training.loop import Step
-from gar.training.objectives import ClassifierObjective, LatentObjective
-from gar.training.runtime import Runtime, RuntimeSettings
-from tests.recognition.helpers import (
+from gar.training.losses import ClassifierObjective, LatentObjective
+from gar.training.runtime import Runtime
+from tests.models.helpers import (
     BOX_PRESETS,
     JUNK,
     config_of,

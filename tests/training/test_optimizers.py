@@ -5,10 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from gar.recognition.attention import AttentionLayer
-from gar.training.muon import Muon
-from gar.training.optimizers import Updater, build_optimizers
-from gar.training.schedule import Schedule
+from gar.models.heads import AttentionLayer
+from gar.training.config import Schedule
+from gar.training.optimizers import Muon, Updater, build_optimizers
 
 CPU = torch.device("cpu")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from gar.recognition.store import load_model
+from gar.models.store import load_model
 from gar.training.run import train
 from tests.support import SMALL_BACKBONE, moving_blobs, weight_gap
 from tests.training.runs import STRONG_PENALTIES, tiny_config

@@ -3,7 +3,7 @@
 import pytest
 
 from gar.core.config import presets
-from gar.recognition.store import load_model
+from gar.models.store import load_model
 from tests.support import SMALL_BACKBONE, TINY
 
 VARIANTS = [name for name, path in presets("recognition").items() if path.parent.name == "variants"]

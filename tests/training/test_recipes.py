@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import gar
-from gar.datasets import footage
-from gar.datasets.clip_dataset import ClipDataset
-from gar.evaluation.held_out import read_split
-from gar.recognition.store import load_model
+from gar.datasets import clips as footage
+from gar.datasets.loader import ClipDataset
+from gar.models.store import load_model
 from gar.training.config import load_train_config
+from gar.training.evaluate import read_split
 from gar.training.setup import TrainSetup
 from tests.support import SMALL_BACKBONE, TINY, BlobDetector, moving_blobs
 

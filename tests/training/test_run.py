@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from gar import GarError
-from gar.recognition.order import LabelOrder
-from gar.recognition.store import load_model
+from gar.models.order import LabelOrder
+from gar.models.store import load_model
 from gar.training import run
-from gar.training.objectives import ClassifierObjective, LatentObjective
+from gar.training.losses import ClassifierObjective, LatentObjective
 from gar.training.run import train
 from tests.support import weight_gap
 from tests.training.runs import SAVE_EVERY_STEP, killed_at, tiny_config

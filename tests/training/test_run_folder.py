@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from gar import GarError
-from gar.training.objectives import LatentObjective
+from gar.training.losses import LatentObjective
 from gar.training.run import train
 from tests.support import TINY
 from tests.training.runs import SAVE_EVERY_STEP, killed_at, tiny_config

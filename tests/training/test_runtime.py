@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from gar import GarError
-from gar.training.runtime import Runtime, RuntimeSettings
+from gar.training.config import RuntimeSettings
+from gar.training.runtime import Runtime
 
 INDICES = [np.array([3, 1]), np.array([0]), np.array([2, 4])]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gar import GarError
-from gar.training.arrays import ArrayBatches
-from gar.training.sampler import BatchSampler
-from gar.training.schedule import Schedule
+from gar.training.config import Schedule
+from gar.training.loop import ArrayBatches
+from gar.training.runtime import BatchSampler
 
 DATA = ArrayBatches(x=np.zeros(23))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from gar.training.schedule import Schedule
+from gar.training.config import Schedule
 
 
 def rates(steps, warmup):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gar.training.scoring import TEMPERATURE_BOUNDS, validation_metrics
+from gar.training.losses import TEMPERATURE_BOUNDS, validation_metrics
 
 
 def test_the_temperature_makes_the_confidence_equal_the_accuracy():

@@ -8,10 +8,10 @@ import torch
 
 from gar import GarError
 from gar.core.config import override_tree
-from gar.recognition.store import load_model, save_model
+from gar.datasets.volleyball_labels import LABELS
+from gar.models.store import load_model, save_model
 from gar.training.config import load_train_config
 from gar.training.setup import TrainSetup
-from gar.volleyball.labels import LABELS
 from tests.datasets.reading import write
 
 VOLLEYBALL_LABELS = ["l-pass", "Right spike"]

@@ -1,6 +1,6 @@
 import pytest
 
-from gar.training.waiting import WaitMonitor
+from gar.training.runtime import WaitMonitor
 
 
 class Clock:

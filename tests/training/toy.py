@@ -4,12 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from gar.recognition.attention import AttentionLayer
-from gar.training.arrays import ArrayBatches
-from gar.training.checkpointer import Checkpointer
-from gar.training.loop import Stage
-from gar.training.runtime import Runtime, RuntimeSettings
-from gar.training.schedule import Schedule
+from gar.models.heads import AttentionLayer
+from gar.training.checkpoint import Checkpointer
+from gar.training.config import RuntimeSettings, Schedule
+from gar.training.loop import ArrayBatches, Stage
+from gar.training.runtime import Runtime
 
 SAMPLES = 22
 BATCH = 5

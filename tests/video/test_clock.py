@@ -1,6 +1,6 @@
 import pytest
 
-from gar.video.clock import FrameClock
+from gar.video.frames import FrameClock
 
 
 @pytest.mark.parametrize(

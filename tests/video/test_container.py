@@ -2,8 +2,7 @@ import av
 import pytest
 
 from gar import GarError
-from gar.video.container import declared_duration, main_stream, open_container
-from gar.video.pyav import PyAVSource
+from gar.video.pyav import PyAVSource, declared_duration, main_stream, open_container
 from tests.support import encode, numbered
 
 

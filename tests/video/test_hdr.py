@@ -6,10 +6,10 @@ import av
 import numpy as np
 import pytest
 
-from gar.review.report import provide_video
-from gar.video.hdr import HLG, PQ, tone_mapped
-from gar.video.opening import open_source
-from gar.volleyball.match.examples import example_prediction
+from gar.app.examples import example_prediction
+from gar.app.report import provide_video
+from gar.video.display import HLG, PQ, tone_mapped
+from gar.video.read import open_source
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gar import GarError
-from gar.video.opening import open_source
+from gar.video.read import open_source
 from tests.support import encode, number_of, numbered
 
 # The arguments with which each kind of file is encoded.

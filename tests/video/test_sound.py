@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gar.video.pyav import PyAVSource
-from gar.video.sound import SAMPLE_RATE, has_sound, sound_of
+from gar.video.write import SAMPLE_RATE, has_sound, sound_of
 from tests.support import encode, numbered, with_beep
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gar.video.source import Frame, FrameCursor, Source, nearest
+from gar.video.frames import Frame, FrameCursor, Source, nearest
 
 TEN_FRAMES = [index / 10 for index in range(10)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gar.video.pyav import PyAVSource
-from gar.video.writer import write_video
+from gar.video.write import write_video
 from tests.support import beep_time, number_of, numbered, with_beep
 
 

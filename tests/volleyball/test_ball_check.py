@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gar.core.errors import GarError
-from gar.detection.ball import find_blobs
-from gar.tracking.camera import steady_frames, working_size
-from gar.video.opening import open_source
-from gar.volleyball.ball.training import train_ball_check
+from gar.perception.ball import find_blobs
+from gar.perception.camera import steady_frames, working_size
+from gar.video.read import open_source
+from gar.volleyball.ball_check import train_ball_check
 from gar.volleyball.sport import VOLLEYBALL
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from gar.evaluation.held_out import read_split
-from gar.recognition.store import load_model
-from gar.volleyball.labels import LABELS
+from gar.datasets.volleyball_labels import LABELS
+from gar.models.store import load_model
+from gar.training.evaluate import read_split
 
 BALL_VIDEOS = ["data.split.test=['7', '10']", "data.boxes=key"]
 TOUCH_CLIPS = 186

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gar.tracking.state import TrackerState
+from gar.perception.tracks import TrackerState
 from gar.volleyball.play import find_play, pace
 
 ASPECT = 16 / 9

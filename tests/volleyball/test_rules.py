@@ -1,9 +1,8 @@
 import pytest
 
-from gar.timeline.results import Event
-from gar.volleyball.labels import LABELS
-from gar.volleyball.rules import drop_breaks, is_point
-from gar.volleyball.sport import VOLLEYBALL
+from gar.core.results import Event
+from gar.datasets.volleyball_labels import LABELS
+from gar.volleyball.sport import VOLLEYBALL, drop_breaks, is_point
 
 
 def make_event(label, start, end):

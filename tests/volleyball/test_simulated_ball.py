@@ -5,16 +5,16 @@ import torch
 
 import gar
 from gar.core.noise import Noise
-from gar.evaluation.held_out import read_split
-from gar.features.ball import in_sight
-from gar.features.ball_augmentation import BallNoise
-from gar.recognition.model import Recogniser
-from gar.recognition.store import load_model
-from gar.tracking.tracks import NO_ACTION
-from gar.training.augment import with_training_ball
-from gar.volleyball.labels import ACTIONS, LABELS
-from gar.volleyball.simulated_ball import simulate_ball
-from gar.volleyball.simulator.writing import write_dataset
+from gar.datasets.settings import BallNoise
+from gar.datasets.volleyball_labels import ACTIONS, LABELS
+from gar.models.ball import in_sight
+from gar.models.recogniser import Recogniser
+from gar.models.store import load_model
+from gar.perception.tracks import NO_ACTION
+from gar.training.evaluate import read_split
+from gar.training.losses import with_training_ball
+from gar.volleyball.simulator.clip_ball import simulate_ball
+from gar.volleyball.simulator.match import write_dataset
 from tests.support import TINY
 
 CLIPS = 400

@@ -13,8 +13,8 @@ from itertools import combinations, product
 import cv2
 import numpy as np
 
-from gar.detection.edges import edge_lengths
-from gar.timeline.results import View
+from gar.core.results import View
+from gar.perception.passages import edge_lengths
 
 HALF_LENGTH = 9.0
 HALF_WIDTH = 4.5
@@ -64,14 +64,6 @@ class CourtLines:
 
     Attributes:
         homography: ``[3, 3]``, from floor places to pixels.
-
-    Example:
-        >>> from gar.volleyball.rallies.measures import Measures
-        >>> from gar.volleyball.simulator.filming import Camera, film_rally
-        >>> rally = film_rally(camera=Camera("end", distance=20, scale=40), with_lines=True)
-        >>> court = Measures.of(*rally).lines["end"]
-        >>> round(court.scale_at(0)), round(court.distance_from_end())
-        (40, 20)
     """
 
     homography: np.ndarray

@@ -9,26 +9,140 @@ Evidence is a log-likelihood ratio. The amounts below are not fitted: they were 
 with simulated rallies and a few real ones in view.
 """
 
-from collections.abc import Callable
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from gar.volleyball.rallies.court import OnCourt
-from gar.volleyball.rallies.measures import Measures
-from gar.volleyball.rallies.order import LONGEST_GAP, chance_of_ending, follow_scores
-from gar.volleyball.rallies.roles import (
+from gar.core.results import View
+from gar.perception.passages import Passage
+from gar.perception.tracks import TrackerState, Trajectories
+from gar.volleyball.play import FEWEST_PLAYERS
+from gar.volleyball.players.filter import VIEWS, AnyViewFilter, load_any_view_filter
+from gar.volleyball.rallies.touches import (
+    ATTACK,
     BY_SERVER,
     FLOOR,
+    FREE_BALL,
     PASS,
     SERVE,
+    SET,
     SLOWEST_SERVE,
     STATES,
     TOSS,
+    Measures,
+    Normal,
+    OnCourt,
+    Role,
     State,
+    ball_scale,
+    place_on_court,
+    player_scale,
+    weigh_roles,
 )
+
+# The order and the rhythm of a rally.
+#
+# A rally opens with a serve. A team then has at most three touches, after which the ball must cross
+# the net. A block is not a touch of its own here, but it lets an attack come back to the attackers,
+# who then have three touches again.
+#
+# The chances are rounded from the 406 rallies of two scouted matches (openvolley/ovdata). The gaps
+# are the times of flight that the strokes' heights and speeds give.
+
+
+class Move(NamedTuple):
+    """One way in which a touch can follow another.
+
+    Attributes:
+        before: The earlier touch's role.
+        after: The later one's.
+        crosses: Whether the other team makes the later touch.
+        chance: Its probability after ``before``.
+        gap: The median seconds between the two.
+        spread: The standard deviation of the gap's logarithm.
+    """
+
+    before: Role
+    after: Role
+    crosses: bool
+    chance: float
+    gap: float
+    spread: float
+
+    def then(self, following: "Move") -> "Move":
+        """Return this move and the next as one, for when the touch between them is not found."""
+        gap = self.gap + following.gap
+        spread = float(np.hypot(self.gap * self.spread, following.gap * following.spread)) / gap
+        chance = self.chance * following.chance * UNSEEN_TOUCH
+        crosses = self.crosses != following.crosses
+        return Move(self.before, following.after, crosses, chance, gap, spread)
+
+
+MOVES = (
+    Move(TOSS, SERVE, crosses=False, chance=0.99, gap=1.05, spread=0.4),
+    Move(SERVE, PASS, crosses=True, chance=0.81, gap=0.95, spread=0.33),
+    Move(PASS, SET, crosses=False, chance=0.75, gap=1.65, spread=0.27),
+    Move(PASS, ATTACK, crosses=False, chance=0.03, gap=1.65, spread=0.27),
+    Move(PASS, PASS, crosses=True, chance=0.06, gap=1.8, spread=0.3),
+    Move(PASS, ATTACK, crosses=True, chance=0.02, gap=1.6, spread=0.3),
+    Move(SET, ATTACK, crosses=False, chance=0.88, gap=1.1, spread=0.5),
+    Move(SET, FREE_BALL, crosses=False, chance=0.07, gap=1.7, spread=0.3),
+    Move(SET, PASS, crosses=True, chance=0.03, gap=1.5, spread=0.35),
+    Move(ATTACK, PASS, crosses=True, chance=0.48, gap=0.6, spread=0.6),
+    Move(ATTACK, PASS, crosses=False, chance=0.12, gap=0.75, spread=0.45),  # off the block
+    Move(FREE_BALL, PASS, crosses=True, chance=0.92, gap=1.7, spread=0.3),
+    # Most rallies end with a bounce that is seen.
+    Move(SERVE, FLOOR, crosses=True, chance=0.08, gap=1.0, spread=0.33),
+    Move(PASS, FLOOR, crosses=False, chance=0.06, gap=1.4, spread=0.5),
+    Move(ATTACK, FLOOR, crosses=True, chance=0.22, gap=0.55, spread=0.6),
+    Move(ATTACK, FLOOR, crosses=False, chance=0.07, gap=0.65, spread=0.5),
+    Move(FREE_BALL, FLOOR, crosses=True, chance=0.03, gap=1.7, spread=0.3),
+)
+
+UNSEEN_TOUCH = 0.05
+"""The chance that a touch leaves no trace in the flights."""
+
+LONGEST_GAP = 5.0
+"""Seconds. Touches that are further apart do not follow each other."""
+
+USUAL_GAP_DENSITY = 0.35
+"""Of the logarithm of the time between any two bends, against which a gap is weighed."""
+
+SHORTEST_GAP = 1e-3
+
+
+def _with_unseen_touches() -> list[Move]:
+    pairs = [(first, second) for first in MOVES for second in MOVES]
+    return [
+        *MOVES,
+        *(first.then(second) for first, second in pairs if first.after is second.before),
+    ]
+
+
+def follow_scores(gaps: np.ndarray) -> np.ndarray:
+    """Return the evidence ``[G, S, S]`` that one state follows another after ``gaps [G]``."""
+    log_gaps = np.log(gaps.clip(min=SHORTEST_GAP))
+    ratios = np.zeros((len(gaps), len(STATES), len(STATES)))
+    for move in _with_unseen_touches():
+        density = Normal(np.log(move.gap), move.spread).density(log_gaps)
+        for side in (0, 1):
+            before = STATES.index(State(move.before, side))
+            after = STATES.index(State(move.after, side ^ move.crosses))
+            ratios[:, before, after] += move.chance * density / USUAL_GAP_DENSITY
+    with np.errstate(divide="ignore"):
+        return np.log(ratios)
+
+
+def chance_of_ending(role: Role) -> float:
+    """Return the chance that nothing more is seen of a rally after a touch in this role."""
+    return 1 - sum(move.chance for move in MOVES if move.before is role)
+
 
 # The evidence that a rally opens with a touch. Warm-ups and drills have passes, sets and attacks
 # too, and what they lack is a serve.
@@ -64,12 +178,7 @@ Reduction = Callable[..., np.ndarray]
 
 
 class Played(NamedTuple):
-    """One touch of a rally: its index in the passage, and how likely its label is.
-
-    Example:
-        >>> Played(3, 1.25, State(PASS, side=0), probability=0.9).state.role.activity
-        'pass'
-    """
+    """One touch of a rally: its index in the passage, and how likely its label is."""
 
     touch: int
     time: float
@@ -78,12 +187,7 @@ class Played(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """The touches of one rally, and the evidence that they are one.
-
-    Example:
-        >>> Chain([Played(0, 2.0, State(SERVE, side=0), probability=0.9)], 4.5).evidence
-        4.5
-    """
+    """The touches of one rally, and the evidence that they are one."""
 
     touches: list[Played]
     evidence: float
@@ -101,18 +205,6 @@ class RallySearch:
         closing: ``[N, S]``, for its ending so.
         steps: For each touch, the earlier ones ``[K]`` that it can follow, and the evidence
             ``[K, S, S]`` that it does.
-
-    Example:
-        >>> from gar.volleyball.rallies.court import place_on_court
-        >>> from gar.volleyball.simulator.filming import film_rally
-        >>> from gar.volleyball.rallies.roles import weigh_roles
-        >>> measures = Measures.of(*film_rally())
-        >>> court = place_on_court(measures, "side")
-        >>> evidence = weigh_roles(measures, court)
-        >>> search = RallySearch.of(measures, court, evidence)
-        >>> (rally,) = search.best_rallies()
-        >>> [played.state.role.name for played in rally.touches]
-        ['serve', 'first touch', 'second touch', 'attack', 'bounce on the floor']
     """
 
     times: np.ndarray
@@ -291,3 +383,135 @@ def _steps(measures: Measures) -> list[tuple[np.ndarray, np.ndarray]]:
         between = passed[touch] - passing_over[touch] - passed[earlier]
         steps.append((earlier, follow_scores(gaps[earlier]) + between[:, None, None]))
     return steps
+
+
+# Whether a passage shows a game at all, and from where the camera sees it.
+
+
+OTHER_VIEW_LIMIT = 0.5
+"""A passage whose people mostly look like a close-up or a crowd is no game."""
+
+SCALE_RATIOS = (0.45, 2.2)
+"""Of the ball's scale to the players'. Beyond these, it is slow motion or not their ball."""
+
+SECOND_BALL_LIMIT = 0.3
+"""A game has one ball. If a second flies for more than this share of the time, it is a warm-up."""
+
+VIEW_DOUBT = 0.01
+"""Added to the probabilities of the views, so that no detection is ever certain."""
+
+LAYOUT_WEIGHT = 2.5
+"""The detections of one passage count as so many independent opinions on the view."""
+
+LINES_WEIGHT = 6.0
+"""The evidence for a view in which the court's lines are found."""
+
+SAME_CAMERA = 3.0
+"""The evidence that a shot has the view that most of its video has."""
+
+MOST_SAMPLES = 100
+"""The players' boxes are looked at no more often than this to find a whole video's view."""
+
+LEAST_END_PERSPECTIVE = 1.6
+"""From behind the end line, the near players look at least this many times as tall as the far ones.
+
+The two teams stand about 12 m deep, and few gyms let a camera stand over 20 m from the nearer one.
+"""
+
+FAR_AND_NEAR = (10, 90)
+"""The percentiles of the boxes' heights that stand for the far players and for the near ones."""
+
+
+def shows_game(passage: Passage, players: Trajectories, view_given: bool = False) -> bool:
+    """Say whether there are two teams, one ball, and gravity as it should be for their size."""
+    counts = [players.at(touch.time).visible.sum() for touch in passage.touches]
+    if np.median(counts) < FEWEST_PLAYERS or passage.second_ball > SECOND_BALL_LIMIT:
+        return False
+
+    views = _layout_views(passage, players)
+    looks_other = len(views) > 0 and views[:, VIEWS.index("other")].mean() > OTHER_VIEW_LIMIT
+    if looks_other and not view_given:
+        return False
+
+    lowest, highest = SCALE_RATIOS
+    return lowest < ball_scale(passage) / player_scale(passage, players) < highest
+
+
+def choose_views(
+    passages: Sequence[Passage], measures: Sequence[Measures], players: Trajectories
+) -> list[View]:
+    """Return each passage's view. A shot comes from one camera, so its passages vote together."""
+    for_the_side: dict[int, float] = defaultdict(float)
+    for passage, measured in zip(passages, measures, strict=True):
+        by_ball = _rally_score(measured, "side") - _rally_score(measured, "end")
+        by_lines = LINES_WEIGHT * (("side" in measured.lines) - ("end" in measured.lines))
+        for_the_side[passage.shot] += by_ball + by_lines + _by_layout(passage, players)
+
+    majority = SAME_CAMERA * np.sign(sum(for_the_side.values()))
+    votes = [for_the_side[passage.shot] + majority for passage in passages]
+    return ["side" if vote >= 0 else "end" for vote in votes]
+
+
+def view_of_players(players: Trajectories, aspect: float) -> View | None:
+    """Return the view from where the players stand, or None if their boxes do not tell it.
+
+    The end view costs the user all events, so the layout and the perspective must both show it.
+    """
+    states = [state for state in players.states if state.visible.sum() >= FEWEST_PLAYERS]
+    if not states:
+        return None
+    stride = math.ceil(len(states) / MOST_SAMPLES)
+    samples = states[::stride]
+    if _side_over_end(_views_of_boxes(samples, aspect)) >= 0:
+        return "side"
+    perspective = np.median([_near_over_far(state) for state in samples])
+    return "end" if perspective >= LEAST_END_PERSPECTIVE else None
+
+
+def _near_over_far(state: TrackerState) -> float:
+    """Return how many times as tall the near players look as the far ones."""
+    _, top, _, bottom = state.boxes[state.visible].T
+    far, near = np.percentile(bottom - top, FAR_AND_NEAR)
+    return float(near / far)
+
+
+def _layout_views(passage: Passage, players: Trajectories) -> np.ndarray:
+    """Return the probabilities ``[D, 3]`` of ``VIEWS`` at the passage's detections, if any."""
+    states = players.between(passage.start, passage.end)
+    return np.array([state.view for state in states if state.view]).reshape(-1, len(VIEWS))
+
+
+def _views_of_boxes(states: Sequence[TrackerState], aspect: float) -> np.ndarray:
+    """Return the same for players whom the filter has not seen, such as a user's own tracks."""
+    player_filter = _view_filter()
+    boxes = [state.boxes[state.visible] for state in states]
+    return np.array([player_filter.view_of(in_sight, aspect) for in_sight in boxes])
+
+
+@cache
+def _view_filter() -> AnyViewFilter:
+    """Read the filter once, since every passage of a match asks it."""
+    return load_any_view_filter()
+
+
+def _side_over_end(views: np.ndarray) -> float:
+    """Return the mean log-odds of the side view against the end view, from ``views [D, 3]``."""
+    log_views = np.log(views + VIEW_DOUBT).mean(0)
+    return float(log_views[VIEWS.index("side")] - log_views[VIEWS.index("end")])
+
+
+def _by_layout(passage: Passage, players: Trajectories) -> float:
+    """Return the evidence for the side view that lies in where the people stand."""
+    views = _layout_views(passage, players)
+    if len(views) == 0:
+        width, height = passage.camera.size
+        at_touches = [players.at(touch.time) for touch in passage.touches]
+        views = _views_of_boxes(at_touches, width / height)
+    return LAYOUT_WEIGHT * _side_over_end(views)
+
+
+def _rally_score(measures: Measures, view: View) -> float:
+    """Return how much the touches look like a rally in this view, and zero if they do not."""
+    court = place_on_court(measures, view)
+    search = RallySearch.of(measures, court, weigh_roles(measures, court))
+    return search.best_score()

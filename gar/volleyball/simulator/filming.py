@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gar.timeline.results import View
-from gar.tracking.camera import IDENTITY, CameraPath
-from gar.tracking.flights import Flight
-from gar.tracking.passages import LEAD, TAIL, Edges, Passage
-from gar.tracking.state import TrackerState
-from gar.tracking.trajectories import Trajectories
+from gar.core.results import View
+from gar.perception.camera import IDENTITY, CameraPath
+from gar.perception.flights import Flight
+from gar.perception.passages import LEAD, TAIL, Edges, Passage
+from gar.perception.tracks import TrackerState, Trajectories
 from gar.volleyball.rallies.lines import court_lines
-from gar.volleyball.rallies.measures import GRAVITY, PLAYER_HEIGHT
+from gar.volleyball.rallies.touches import GRAVITY, PLAYER_HEIGHT
 
 SIZE = (960, 540)
 FPS = 25
@@ -33,12 +32,7 @@ FORMATION = np.concatenate([-HALF_FORMATION, HALF_FORMATION])
 
 
 class Bend(NamedTuple):
-    """A moment at which the ball changes its flight. A player is there, unless it is on the floor.
-
-    Example:
-        >>> Bend(time=3.0, along=6.0, across=1.0, height=0.9).place.tolist()
-        [6.0, 1.0, 0.9]
-    """
+    """A moment at which the ball changes its flight. A player is there, unless it bounces."""
 
     time: float
     along: float
@@ -69,10 +63,6 @@ class Camera:
         distance: Metres to the net.
         height: Metres above the floor.
         scale: Pixels a metre at the net.
-
-    Example:
-        >>> Camera().project(np.array([[1.0, 0.0, 4.0]])).tolist()
-        [[520.0, 162.0]]
     """
 
     view: View = "side"

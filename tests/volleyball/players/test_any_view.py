@@ -6,21 +6,20 @@ import torch
 
 from gar.core.devices import pick_detector_dtype
 from gar.core.errors import GarError
-from gar.detection.boxes import match
-from gar.detection.detector import Detections
-from gar.detection.hub import HubDetector
-from gar.detection.settings import DetectorSettings
-from gar.video.opening import open_source
-from gar.video.source import nearest
+from gar.perception.detector import Detections, match
+from gar.perception.hub import HubDetector
+from gar.perception.settings import DetectorSettings
+from gar.video.frames import nearest
+from gar.video.read import open_source
+from gar.volleyball.players.calibration import read_stills
 from gar.volleyball.players.filter import (
     BUNDLED,
+    VIEWS,
     likely_players,
     load_any_view_filter,
     load_filter,
 )
-from gar.volleyball.players.scene_camera import Camera
-from gar.volleyball.players.stills import read_stills
-from gar.volleyball.players.view import VIEWS
+from gar.volleyball.players.scenes import Camera
 
 GREY_IMAGE = np.full((90, 160, 3), 128, np.uint8)
 

@@ -4,15 +4,19 @@ import pytest
 from gar.core.noise import Noise
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.training.runtime import Runtime, RuntimeSettings
-from gar.volleyball.players.any_view.augmentation import mirrored, vary_scenes
-from gar.volleyball.players.any_view.cameras import end_camera, film, side_camera
-from gar.volleyball.players.any_view.detector import detect
-from gar.volleyball.players.filter import load_any_view_filter, save_filter
-from gar.volleyball.players.scene_camera import Camera
-from gar.volleyball.players.training import ANY_VIEW, simulate_scenes, train_layout
-from gar.volleyball.players.view import VIEWS
+from gar.models.settings import ActorSettings
+from gar.training.config import RuntimeSettings
+from gar.training.runtime import Runtime
+from gar.volleyball.players.any_view_scenes import (
+    detect,
+    end_camera,
+    film,
+    side_camera,
+    vary_scenes,
+)
+from gar.volleyball.players.calibration import ANY_VIEW, simulate_scenes, train_layout
+from gar.volleyball.players.filter import VIEWS, load_any_view_filter, mirrored, save_filter
+from gar.volleyball.players.scenes import Camera
 
 INPUTS = ("boxes", "odds", "present", "aspect")
 

@@ -6,18 +6,18 @@ from PIL import Image
 
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.detection.detector import Detections
-from gar.features.settings import ActorSettings
+from gar.models.settings import ActorSettings
+from gar.perception.detector import Detections
 from gar.volleyball.players.calibration import (
     KEY_FRAMES,
     DetectedStill,
+    Still,
     _training_clips,
     fit_weights,
     held_out_report,
+    key_frames,
 )
-from gar.volleyball.players.evidence import FEATURES
-from gar.volleyball.players.filter import load_filter
-from gar.volleyball.players.stills import Still, key_frames
+from gar.volleyball.players.filter import FEATURES, load_filter
 
 CONFIDENCE = FEATURES.index("confidence")
 PLAYER = [0.4, 0.4, 0.5, 0.8]

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from gar.core.noise import Noise
-from gar.features.augmentation import BoxNoise, imitate_detector
-from gar.volleyball.players.detector_errors import measure_noise, precision_and_recall
+from gar.datasets.augment import imitate_detector
+from gar.datasets.settings import BoxNoise
+from gar.volleyball.players.calibration import measure_noise, precision_and_recall
 
 
 def row_of_people(count):

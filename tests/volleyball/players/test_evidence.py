@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gar.detection.detector import Detections
-from gar.volleyball.players.evidence import FEATURES, image_features, movement_odds
+from gar.perception.detector import Detections
+from gar.volleyball.players.filter import FEATURES, image_features, movement_odds
 
 GREEN = (0, 255, 0)
 

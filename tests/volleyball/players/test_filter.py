@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from gar.detection.boxes import match
-from gar.detection.detector import Detections
-from gar.detection.hub import HubDetector
-from gar.detection.settings import DetectorSettings
+from gar.perception.detector import Detections, match
+from gar.perception.hub import HubDetector
+from gar.perception.settings import DetectorSettings
+from gar.volleyball.players.calibration import read_stills
 from gar.volleyball.players.filter import MOST_PEOPLE, likely_players, load_filter
-from gar.volleyball.players.stills import read_stills
 
 GREY_IMAGE = np.full((90, 160, 3), 128, np.uint8)
 BOXES = np.array(

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 
-from gar.tracking.tracks import Tracks
-from gar.volleyball.labels import ACTIONS
-from gar.volleyball.players.filter import MOST_PEOPLE
-from gar.volleyball.players.scene_camera import Camera
-from gar.volleyball.players.scenes import scene
-from gar.volleyball.players.view import VIEWS
+from gar.datasets.volleyball_labels import ACTIONS
+from gar.perception.tracks import Tracks
+from gar.volleyball.players.filter import MOST_PEOPLE, VIEWS
+from gar.volleyball.players.scenes import Camera, scene
 
 SIDE_CAMERA = Camera(bearing=0, distance=20, height=5, field_width=20)
 

@@ -5,8 +5,8 @@ from PIL import Image
 from gar import GarError
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.volleyball.players.stills import key_frames, read_stills
+from gar.models.settings import ActorSettings
+from gar.volleyball.players.calibration import key_frames, read_stills
 
 
 def write_still(root, labels, size=(32, 18)):

@@ -3,10 +3,11 @@ import torch
 
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.features.settings import ActorSettings
-from gar.training.runtime import Runtime, RuntimeSettings
+from gar.models.settings import ActorSettings
+from gar.training.config import RuntimeSettings
+from gar.training.runtime import Runtime
+from gar.volleyball.players.calibration import train_layout
 from gar.volleyball.players.scenes import scene
-from gar.volleyball.players.training import train_layout
 
 
 def test_the_layout_network_learns_who_plays_in_new_scenes(simulated):

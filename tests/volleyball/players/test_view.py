@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gar.volleyball.players.view import VIEWS, checked_view
+from gar.volleyball.players.filter import VIEWS, checked_view
 
 RED = (255, 0, 0)
 BLUE = (0, 0, 255)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gar.tracking.flights import Flight
-from gar.tracking.trajectories import Trajectories
-from gar.volleyball.labels import LABELS
+from gar.datasets.volleyball_labels import LABELS
+from gar.perception.flights import Flight
+from gar.perception.tracks import Trajectories
 from gar.volleyball.rallies.decoder import TEAMS, decode_rallies
-from gar.volleyball.rallies.measures import GRAVITY
+from gar.volleyball.rallies.touches import GRAVITY
 from gar.volleyball.simulator.filming import Bend, Camera, film_rally
 
 FLOOR = 0.1

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gar.tracking.trajectories import Trajectories
+from gar.perception.tracks import Trajectories
 from gar.volleyball.rallies.decoder import decode_rallies
 from gar.volleyball.simulator.filming import SIDE_OUT, Bend, Camera, film_rally
 from tests.volleyball.rallies.scripts import decode, later, no_opinion, random_throws

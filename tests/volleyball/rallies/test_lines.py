@@ -5,11 +5,9 @@ import numpy as np
 import pytest
 
 from gar import VolleyballDataset
-from gar.detection.edges import find_edges
-from gar.tracking.passages import Edges, Passage
-from gar.volleyball.rallies.court import place_on_court
+from gar.perception.passages import Edges, Passage, find_edges
 from gar.volleyball.rallies.lines import find_court
-from gar.volleyball.rallies.measures import PLAYER_HEIGHT, Measures
+from gar.volleyball.rallies.touches import PLAYER_HEIGHT, Measures, place_on_court
 from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Camera, film_rally
 from tests.volleyball.rallies.scripts import random_camera
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gar.volleyball.rallies.order import chance_of_ending, follow_scores
-from gar.volleyball.rallies.roles import ATTACK, PASS, ROLES, SERVE, SET, STATES, State
+from gar.volleyball.rallies.search import chance_of_ending, follow_scores
+from gar.volleyball.rallies.touches import ATTACK, PASS, ROLES, SERVE, SET, STATES, State
 
 
 def score(before, after, gap):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from gar.volleyball.rallies.roles import STATES
 from gar.volleyball.rallies.search import SHORTEST_BREAK, TEMPERATURE, RallySearch
+from gar.volleyball.rallies.touches import STATES
 
 TIMES = np.array([0.0, 1.0, 5.5, 6.5])
 USED_STATES = (0, 5)

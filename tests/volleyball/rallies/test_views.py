@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gar.tracking.trajectories import Trajectories
-from gar.volleyball.rallies.measures import Measures, ball_scale, player_scale
-from gar.volleyball.rallies.views import choose_views, shows_game
+from gar.perception.tracks import Trajectories
+from gar.volleyball.rallies.search import choose_views, shows_game
+from gar.volleyball.rallies.touches import Measures, ball_scale, player_scale
 from gar.volleyball.simulator.filming import SIDE_OUT, Bend, Camera, film_rally
 from tests.volleyball.rallies.scripts import decode, labels_of, later
 

@@ -1,8 +1,7 @@
 import numpy as np
 
-from gar.volleyball.simulator.ball import GRAVITY
-from gar.volleyball.simulator.drawing import BALL_COLOUR, NET_X, PILLAR_GREY
 from gar.volleyball.simulator.match import Match
+from gar.volleyball.simulator.play import BALL_COLOUR, GRAVITY, NET_X, PILLAR_GREY
 
 
 def test_the_ball_falls_with_gravity_between_touches():

@@ -3,8 +3,8 @@ import zlib
 import numpy as np
 import pytest
 
-from gar.volleyball.simulator.drawing import NET_X
 from gar.volleyball.simulator.match import Match
+from gar.volleyball.simulator.play import NET_X
 
 
 # Release 0.1 gave these values. Published results on simulated data depend on them.

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gar.volleyball.simulator.rally import FRONT_ROW, play_rallies
+from gar.volleyball.simulator.play import FRONT_ROW, play_rallies
 
 EVENTS = play_rallies(200, np.random.default_rng(0))
 

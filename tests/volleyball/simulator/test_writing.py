@@ -1,13 +1,11 @@
 import numpy as np
 
+from gar.datasets.clips import is_simulated
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
-from gar.datasets.simulated import is_simulated
-from gar.datasets.simulation import write_dataset
-from gar.features.settings import ActorSettings
-from gar.video.opening import open_source
-from gar.volleyball.simulator.match import Match
-from gar.volleyball.simulator.writing import write_match
+from gar.models.settings import ActorSettings
+from gar.video.read import open_source
+from gar.volleyball.simulator.match import Match, write_dataset, write_match
 
 
 def test_a_dataset_reads_back_with_its_splits_and_labels(simulated):

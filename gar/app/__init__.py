@@ -1,0 +1,1 @@
+"""The analyst's side: results folders, the review page, corrections, exports and scores."""

@@ -1,1 +1,0 @@
-"""Metrics, test reports, benchmark tables and their plots."""

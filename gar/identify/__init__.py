@@ -1,0 +1,1 @@
+"""Experiments on series whose true latents are known."""

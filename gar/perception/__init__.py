@@ -1,0 +1,1 @@
+"""From pixels to actors: people, their tracks and the ball."""

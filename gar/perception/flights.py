@@ -1,0 +1,538 @@
+"""Flights: runs of candidates that lie on one arc.
+
+Three candidates in a row seed a flight, which grows both ways for as long as an arc fits. The
+result holds rivals that overlap in time, between which ``ball_path`` then chooses.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gar.perception.ball import MOST_CANDIDATES, Candidates
+from gar.perception.camera import transform_each
+
+# The path that a ball in free flight draws on the image.
+#
+# In space the ball moves along a parabola, and its distance from a level camera changes steadily.
+# Its
+# image is therefore
+#
+#     (x, y)(t) = (start + velocity * t + acceleration * t² / 2) / (1 + recession * t)
+#
+# where t is the time since the arc's ``origin``, and ``recession`` is the share by which the
+# distance
+# grows in a second. Multiplied by the denominator, this is linear in all seven unknowns.
+#
+# Lengths are pixels of an image with the area of 960 by 540, and y points down.
+
+
+POSITION_NOISE = 1.5
+"""Pixels. The standard deviation of a candidate about the ball's true centre."""
+
+TIMING_NOISE = 0.008
+"""Seconds. Blur and uneven frame times add the way that the ball makes in this time."""
+
+# What is known before any point is seen, as means and standard deviations in the order of
+# ``Arc.coefficients``. It settles what a few points cannot. Gravity is 100 to 700 px/s² in usual
+# views, and sideways only the air and the lens bend a flight.
+PRIOR_MEAN = np.array([0, 0, 0, 0, 0, 400, 0.0])
+PRIOR_STD = np.array([1e4, 1e4, 1e4, 1e4, 60, 250, 0.25])
+
+NEAREST = 0.2
+"""An arc that is carried on too far must not pass through the camera."""
+
+
+@dataclass(frozen=True)
+class Arc:
+    """A parabola in perspective.
+
+    Attributes:
+        origin: The time from which t is counted.
+        coefficients: The x and y of the start, of the velocity and of the acceleration, and then
+            the recession.
+    """
+
+    origin: float
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, times: np.ndarray, points: np.ndarray) -> "Arc":
+        """Return the most probable arc through ``points [P, 2]`` at ``times [P]``."""
+        origin = (times[0] + times[-1]) / 2
+        t = times - origin
+        centre = points.mean(0)
+        centred = points - centre
+
+        by_axis = np.zeros((len(t), 2, 7))
+        powers = np.stack([np.ones_like(t), t, t * t / 2], axis=1)
+        by_axis[:, 0, 0:6:2] = powers
+        by_axis[:, 1, 1:6:2] = powers
+        by_axis[:, :, 6] = -centred * t[:, None]
+        design = by_axis.reshape(-1, 7)
+
+        way = np.hypot(*np.diff(points, axis=0).T).sum()
+        noise = np.hypot(POSITION_NOISE, TIMING_NOISE * way / (times[-1] - times[0]))
+        prior_weight = (noise / PRIOR_STD) ** 2
+        precision = design.T @ design + np.diag(prior_weight)
+        evidence = design.T @ centred.ravel() + prior_weight * PRIOR_MEAN
+        coefficients = np.linalg.solve(precision, evidence)
+
+        coefficients[0:2] += centre
+        coefficients[2:4] += centre * coefficients[6]
+        return cls(float(origin), coefficients)
+
+    @property
+    def gravity(self) -> float:
+        """The pull of gravity at the origin, in px/s². It weakens with the distance."""
+        return float(self.coefficients[5])
+
+    @property
+    def recession(self) -> float:
+        return float(self.coefficients[6])
+
+    def distance(self, times: np.ndarray) -> np.ndarray:
+        """Return the distances from the camera ``[P]``, as multiples of that at the origin."""
+        return (1 + self.recession * (times - self.origin)).clip(min=NEAREST)
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        """Return the ball's places ``[P, 2]``."""
+        start, velocity, acceleration = self.coefficients[:6].reshape(3, 2)
+        t = (times - self.origin)[:, None]
+        return (start + t * (velocity + t / 2 * acceleration)) / self.distance(times)[:, None]
+
+    def velocity(self, times: np.ndarray) -> np.ndarray:
+        """Return its velocities on the image ``[P, 2]``, in pixels a second."""
+        _, velocity, acceleration = self.coefficients[:6].reshape(3, 2)
+        t = (times - self.origin)[:, None]
+        change = velocity + t * acceleration - self.recession * self.at(times)
+        return change / self.distance(times)[:, None]
+
+
+GATE = 4.0
+"""Pixels by which a candidate may miss the arc."""
+
+BLUR_SECONDS = 0.004
+"""The centre of a fast ball is vaguer by as far as it moves in this time."""
+
+TIMING_SLACK = 0.02
+"""Seconds by which it may be early or late, since frame rates are converted by dropping frames."""
+
+LOOKAHEAD = 0.3
+"""Seconds beyond its ends in which a flight looks for more candidates."""
+
+DRIFT = 25.0
+"""Pixels a second by which the gate widens beyond the ends."""
+
+SLOWEST_SEED = 50.0
+FASTEST = 2500.0
+"""Pixels a second. The hardest spike is slower than this."""
+
+# The evidence for a flight, in rough log-odds for each 1/30 s. A candidate that lies on an arc is
+# evidence in itself, which the ball check's opinion adds to or takes from.
+ON_ARC = 1.4
+CHECK_WEIGHT = 0.35
+CHECK_RANGE = (-4, 4)
+CLUTTER_WEIGHT = 0.45
+UNSEEN = -0.6
+"""For a frame in which the ball should have been seen."""
+
+CLUTTER_PIXELS = 25.0
+CLUTTER_FRAMES = range(9, 31, 3)
+"""Players stay near one place for a second, and the ball does not."""
+
+HOVERING = 120.0
+"""Pixels a second. A slower ball may go unseen, and a slower candidate proves less."""
+
+FEWEST_POINTS = 4
+
+GRAVITY_RANGE = (50.0, 2000.0)
+"""Px/s², from a server at the far end of a wide view to a ball beside the camera."""
+
+GRAVITY_SHOWS_AFTER = 0.3
+"""Seconds. A briefer flight is a straight line as far as can be told."""
+
+LONGEST_GAP = 2.5
+"""Seconds for which a ball can be above the image and come down again."""
+
+JOINED_SHARE = 0.85
+"""Two flights may be one if this share of their points is near a common arc."""
+
+LEAST_GAIN = 0.1
+"""However doubtful a candidate is, it does not count against the arc that it lies on."""
+
+LOOKAHEAD_LENGTHS = 1.5
+"""A short flight's arc is vague, so it looks no more than so many of its own lengths ahead."""
+
+MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Flight:
+    """The ball between two touches, as far as it was seen.
+
+    Attributes:
+        times: The times ``[P]`` of its candidates, in order.
+        points: Their places ``[P, 2]``, in steady pixels.
+        arc: The arc that fits them.
+        evidence: How much speaks for this being the ball, in rough log-odds.
+    """
+
+    times: np.ndarray
+    points: np.ndarray
+    arc: Arc
+    evidence: float
+
+    @property
+    def start(self) -> float:
+        return float(self.times[0])
+
+    @property
+    def end(self) -> float:
+        return float(self.times[-1])
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+    @classmethod
+    def through(cls, times: np.ndarray, points: np.ndarray, evidence: float) -> "Flight":
+        """Return the flight whose arc fits these points."""
+        return cls(times, points, Arc.fit(times, points), evidence)
+
+    def to_json(self) -> dict[str, Any]:
+        points = self.points.tolist()
+        return {"times": self.times.tolist(), "points": points, "evidence": self.evidence}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Flight":
+        times = np.array(stored["times"], float)
+        points = np.array(stored["points"], float).reshape(len(times), 2)
+        return cls.through(times, points, stored["evidence"])
+
+
+class FlightFinder:
+    """Finds the flights among the candidates of one shot.
+
+    Arguments:
+        frames: The candidates of consecutive frames.
+        size: The width and the height of a frame, outside which the ball cannot be seen.
+    """
+
+    def __init__(self, frames: Sequence[Candidates], size: tuple[int, int]) -> None:
+        self.size = size
+        self.times = np.array([frame.time for frame in frames])
+        self.to_image = np.linalg.inv([frame.pose for frame in frames])
+        self.points = np.full((len(frames), MOST_CANDIDATES, 2), np.nan)
+        self.gains = np.zeros((len(frames), MOST_CANDIDATES))
+        for index, frame in enumerate(frames):
+            count = len(frame.points)
+            self.points[index, :count] = frame.points
+            self.gains[index, :count] = ON_ARC + CHECK_WEIGHT * frame.log_odds.clip(*CHECK_RANGE)
+        self.gains -= CLUTTER_WEIGHT * np.log1p(_clutter(self.points))
+
+    def find(self) -> list[Flight]:
+        """Return every flight that gravity allows, rivals included."""
+        flights = []
+        is_used = np.zeros(self.gains.shape, bool)
+        for frames, slots in self._seeds():
+            if is_used[frames, slots].sum() > 1:
+                continue
+            frames, slots = self._grow(frames, slots)
+            if len(frames) >= FEWEST_POINTS:
+                is_used[frames, slots] = True
+                flights.append(self._flight(frames, slots))
+        plausible = [flight for flight in flights if flight.evidence > 0 and _falls(flight)]
+        return plausible + self._joined(plausible)
+
+    def _seeds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the frames and slots of triples that move steadily, the likeliest first."""
+        intervals = np.diff(self.times)
+        moves = self.points[1:, None] - self.points[:-1, :, None]  # [F - 1, K, K, 2]
+        velocities = moves / intervals[:, None, None, None]
+        speeds = np.linalg.norm(velocities, axis=-1)
+
+        changes = velocities[1:, None] - velocities[:-1, :, :, None]  # [F - 2, K, K, K, 2]
+        misses = np.linalg.norm(changes, axis=-1) * intervals[1:, None, None, None]
+        speed = speeds[:-1, :, :, None]
+        is_steady = misses < GATE + TIMING_SLACK * speed / 2
+        is_seed = is_steady & (speed > SLOWEST_SEED) & (speed < FASTEST)
+
+        found = np.argwhere(is_seed)
+        frames = found[:, :1] + np.arange(3)
+        slots = found[:, 1:]
+        gains = self.gains[frames, slots].sum(1)
+        promising = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > ON_ARC)]
+        return [(frames[index], slots[index]) for index in promising]
+
+    def _grow(self, frames: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fit an arc and collect the candidates on it by turns, until that adds nothing."""
+        for _ in range(MOST_ROUNDS):
+            arc = Arc.fit(self.times[frames], self.points[frames, slots])
+            start, end = self.times[frames[[0, -1]]]
+            lookahead = min(LOOKAHEAD, LOOKAHEAD_LENGTHS * (end - start))
+            new_frames, new_slots = self._on_arc(arc, start, end, lookahead)
+            if len(new_frames) <= len(frames):
+                break
+            frames = new_frames
+            slots = new_slots
+        return new_frames, new_slots
+
+    def _on_arc(
+        self, arc: Arc, start: float, end: float, lookahead: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the frames and slots of the best unbroken run of candidates on ``arc``."""
+        first, stop = np.searchsorted(self.times, [start - lookahead, end + lookahead])
+        frames = np.arange(first, stop)
+        times = self.times[frames]
+        beyond_ends = np.maximum(start - times, times - end).clip(min=0)
+        places = arc.at(times)
+        velocities = arc.velocity(times)
+
+        misses = _misses(self.points[frames], places, velocities)
+        misses /= (_gate(velocities) + DRIFT * beyond_ends)[:, None]
+        fit = np.where(misses < 1, self.gains[frames] + 1 - misses**2, -np.inf)
+        slots = fit.argmax(1)
+        is_seen = fit.max(1) > -np.inf
+
+        evidence = self._evidence(frames, slots, is_seen, places, velocities)
+        run = _best_run(evidence)
+        return frames[run][is_seen[run]], slots[run][is_seen[run]]
+
+    def _evidence(
+        self,
+        frames: np.ndarray,
+        slots: np.ndarray,
+        is_seen: np.ndarray,
+        places: np.ndarray,
+        velocities: np.ndarray,
+    ) -> np.ndarray:
+        """Return what each frame says for or against the ball being at its place."""
+        on_image = transform_each(self.to_image[frames], places)
+        in_sight = ((on_image >= 0) & (on_image < self.size)).all(1)
+        briskness = (np.hypot(*velocities.T) / HOVERING).clip(max=1)
+        gains = self.gains[frames, slots].clip(min=LEAST_GAIN)
+        evidence = np.where(is_seen, gains, UNSEEN * in_sight)
+        return evidence * briskness
+
+    def _flight(self, frames: np.ndarray, slots: np.ndarray) -> Flight:
+        times = self.times[frames]
+        points = self.points[frames, slots]
+        arc = Arc.fit(times, points)
+
+        span = np.arange(frames[0], frames[-1] + 1)
+        span_slots = np.zeros(len(span), int)
+        span_slots[frames - frames[0]] = slots
+        places = arc.at(self.times[span])
+        velocities = arc.velocity(self.times[span])
+        evidence = self._evidence(span, span_slots, np.isin(span, frames), places, velocities)
+        return Flight(times, points, arc, float(evidence.sum()))
+
+    def _joined(self, flights: list[Flight]) -> list[Flight]:
+        """Return the flights that two others make together, across a time out of sight."""
+        joined = []
+        for first, second in combinations(sorted(flights, key=lambda flight: flight.start), 2):
+            if not 0 < second.start - first.end < LONGEST_GAP:
+                continue
+            times = np.concatenate([first.times, second.times])
+            points = np.concatenate([first.points, second.points])
+            arc = Arc.fit(times, points)
+            velocities = arc.velocity(times)
+            misses = _misses(points[:, None], arc.at(times), velocities)[:, 0]
+            if np.mean(misses < 2 * _gate(velocities)) < JOINED_SHARE:
+                continue
+            frames, slots = self._on_arc(arc, first.start, second.end, LOOKAHEAD)
+            if len(frames) < FEWEST_POINTS:
+                continue
+            frames, slots = self._grow(frames, slots)
+            if len(frames) > max(len(first.times), len(second.times)):
+                joined.append(self._flight(frames, slots))
+        return [flight for flight in joined if _falls(flight)]
+
+
+def _clutter(points: np.ndarray) -> np.ndarray:
+    """Count the candidates that are near each of ``points [F, K, 2]`` a while before or after."""
+    counts = np.zeros(points.shape[:2])
+    for lag in CLUTTER_FRAMES:
+        offsets = points[lag:, :, None] - points[:-lag, None]
+        is_near = np.hypot(offsets[..., 0], offsets[..., 1]) < CLUTTER_PIXELS
+        counts[lag:] += is_near.sum(2)
+        counts[:-lag] += is_near.sum(1)
+    return counts
+
+
+def _gate(velocities: np.ndarray) -> np.ndarray:
+    return GATE + BLUR_SECONDS * np.hypot(*velocities.T)
+
+
+def _misses(points: np.ndarray, places: np.ndarray, velocities: np.ndarray) -> np.ndarray:
+    """Return how far ``points [F, K, 2]`` are from the ball, give or take the timing slack."""
+    offsets = points - places[:, None]
+    velocities = velocities[:, None]
+    lateness = (offsets * velocities).sum(-1) / (np.square(velocities).sum(-1) + 1)
+    lateness = lateness.clip(-TIMING_SLACK, TIMING_SLACK)
+    offsets -= lateness[..., None] * velocities
+    return np.hypot(offsets[..., 0], offsets[..., 1])
+
+
+def _best_run(values: np.ndarray) -> slice:
+    """Return the consecutive values with the highest sum."""
+    totals = np.concatenate([[0], values.cumsum()])
+    stop = int((totals - np.minimum.accumulate(totals)).argmax())
+    return slice(int(totals[: stop + 1].argmin()), stop)
+
+
+def _falls(flight: Flight) -> bool:
+    if flight.duration < GRAVITY_SHOWS_AFTER:
+        return True
+    least, most = GRAVITY_RANGE
+    return least < flight.arc.gravity < most
+
+
+# Choosing, among rival flights, those that one ball made one after another.
+
+
+FLIGHT_COST = 13.0
+"""What a flight must have in evidence, unless it meets others."""
+
+MEETING_BONUS = 9.0
+"""What it is worth that two flights meet exactly."""
+
+MEETING_PIXELS = 25.0
+"""Flights that pass this far from each other earn about a third of that."""
+
+LONGEST_OVERLAP = 0.5
+"""Seconds. Near a touch, a few candidates fit both flights."""
+
+LONGEST_UNSEEN = 0.35
+"""Seconds for which a flight can be carried on, behind a player, to meet another."""
+
+FASTEST_BALL = 1800.0
+"""Pixels a second. The ball cannot get from one flight to the next any faster."""
+
+UNSEEN_COST = 40.0
+"""Pixels that each second of carrying a flight on counts as, so that a nearer meeting wins."""
+
+OVERDUE_COST = 200.0
+"""Pixels more for each second beyond ``LONGEST_UNSEEN``."""
+
+MEETING_MARGIN = 0.1
+"""Seconds by which a meeting may lie inside either flight."""
+
+MEETING_STEPS = 41
+
+UNRELATED_AFTER = 1.0
+"""Seconds. After a longer gap the ball may be anywhere, and flights cannot meet."""
+
+ANOTHER_BALL = 40.0
+"""Pixels. A flight that stays this far from the ball is that of another."""
+
+
+class Meeting(NamedTuple):
+    """Where two flights come closest.
+
+    Attributes:
+        time: When they do.
+        point: The place ``[2]`` between them then.
+        miss: How far apart they are there, in pixels.
+    """
+
+    time: float
+    point: np.ndarray
+    miss: float
+
+    @property
+    def closeness(self) -> float:
+        """From one for flights that meet exactly to zero for flights that do not meet."""
+        return float(np.exp(-((self.miss / MEETING_PIXELS) ** 2)))
+
+
+def meet(first: Flight, second: Flight) -> Meeting:
+    """Return where ``first``, carried on, comes closest to ``second``, carried back."""
+    earliest = min(first.end, second.start) - MEETING_MARGIN
+    latest = max(first.end, second.start) + MEETING_MARGIN
+    times = np.linspace(earliest, latest, MEETING_STEPS)
+    arriving = first.arc.at(times)
+    leaving = second.arc.at(times)
+
+    unseen = np.maximum(times - first.end, second.start - times).clip(min=0)
+    misses = np.linalg.norm(arriving - leaving, axis=1)
+    overdue = (unseen - LONGEST_UNSEEN).clip(min=0)
+    misses += UNSEEN_COST * unseen + OVERDUE_COST * overdue
+    best = misses.argmin()
+    return Meeting(float(times[best]), (arriving[best] + leaving[best]) / 2, float(misses[best]))
+
+
+def _evidence_in(flight: Flight, other: Flight) -> float:
+    """Return the part of a flight's evidence that falls within the time of ``other``."""
+    shared = (flight.times >= other.start) & (flight.times <= other.end)
+    return flight.evidence * float(shared.mean())
+
+
+def _link_score(first: Flight, second: Flight) -> float:
+    """Return what it adds to the evidence that ``second`` follows ``first``."""
+    gap = second.start - first.end
+    if gap > UNRELATED_AFTER:
+        return 0.0
+    if gap < -LONGEST_OVERLAP:
+        return -np.inf
+
+    counted_twice = max(_evidence_in(first, second), _evidence_in(second, first))
+    meeting = meet(first, second)
+    jump = np.linalg.norm(second.points[0] - first.points[-1])
+    is_possible = meeting.miss < 2 * MEETING_PIXELS or jump < FASTEST_BALL * gap
+    if not is_possible:
+        return -np.inf
+    return MEETING_BONUS * meeting.closeness - counted_twice
+
+
+def follow_one_ball(rivals: list[Flight]) -> list[Flight]:
+    """Return the sequence of flights with the most evidence, by dynamic programming."""
+    flights = sorted(rivals, key=lambda flight: flight.end)
+    totals = np.zeros(len(flights))  # of the best sequence that ends with each flight
+    previous = np.full(len(flights), -1)
+    for index, flight in enumerate(flights):
+        best = 0.0
+        for earlier in np.argsort(-totals[:index], kind="stable").tolist():
+            if totals[earlier] + MEETING_BONUS <= best:
+                break
+            if flights[earlier].start >= flight.start:
+                continue
+            total = totals[earlier] + _link_score(flights[earlier], flight)
+            if total > best:
+                best = total
+                previous[index] = earlier
+        totals[index] = best + flight.evidence - FLIGHT_COST
+
+    path = []
+    last = int(totals.argmax()) if len(flights) and totals.max() > 0 else -1
+    while last >= 0:
+        path.append(flights[last])
+        last = previous[last]
+    return path[::-1]
+
+
+def path_evidence(path: list[Flight]) -> float:
+    """Return by how much the flights of a path exceed their cost, and how well they meet."""
+    surplus = sum(max(flight.evidence - FLIGHT_COST, 0) for flight in path)
+    meetings = sum(meet(first, second).closeness for first, second in pairwise(path))
+    return surplus + MEETING_BONUS * meetings
+
+
+def second_ball_share(path: list[Flight], rivals: list[Flight]) -> float:
+    """Return the share of the sightings of ``path`` at which a clear rival flies elsewhere."""
+    if not path:
+        return 0.0
+    times = np.concatenate([flight.times for flight in path])
+    points = np.concatenate([flight.points for flight in path])
+    has_company = np.zeros(len(times), bool)
+    for rival in rivals:
+        during = (times >= rival.start) & (times <= rival.end)
+        if rival.evidence < 2 * FLIGHT_COST or not during.any():
+            continue
+        distances = np.linalg.norm(rival.arc.at(times[during]) - points[during], axis=1)
+        if np.median(distances) > ANOTHER_BALL:
+            has_company |= during
+    return float(has_company.mean())

@@ -1,1 +1,0 @@
-"""The classifier, the whole model and its saved format."""

@@ -1,1 +1,0 @@
-"""From a long video to events, and from events to files, an annotated video and a report page."""

@@ -1,1 +1,0 @@
-"""What the ball says about a game of volleyball: its touches, its rallies and their winners."""

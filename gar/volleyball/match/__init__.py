@@ -1,1 +1,0 @@
-"""A whole match: its score, what coaches look at, and DataVolley files."""

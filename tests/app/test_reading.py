@@ -1,0 +1,213 @@
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from gar import Prediction
+from gar.app.datavolley import read_dvw, write_dvw
+from gar.app.examples import example_prediction
+from gar.app.exports import write_events_csv
+from gar.app.importing import read_labelled
+from gar.app.match import Teams
+from gar.app.scoreboard import keep_score
+from gar.core.errors import GarError
+from gar.core.hashing import content_hash
+from gar.core.results import Original
+from tests.app.matches import TEAMS, dvw_text, match_of, played, rally
+
+BLANK = example_prediction(0).model_copy(update={"duration": 400, "input": "/cup/day2/Final.mp4"})
+
+
+def read(text, prediction=BLANK, name="labels.csv", teams=TEAMS):
+    Path(name).write_text(text, encoding="utf-8")
+    return read_labelled(Path(name), prediction, teams)
+
+
+def scouted(*plays, prediction=BLANK, teams=TEAMS):
+    return read(dvw_text(*plays), prediction, "match.DVW", teams)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,label\n2,left_set\n1.5,left_pass\n",
+        "1.5,left_pass\n2,left_set\n",
+        "Cup final\nLabel;Time (ms)\n# first set\nL-pass;1500\nLeft Set;2000\n",
+        'video,time,label\n"C:\\gone\\final.MP4",1.5,"left_pass"\nC:/gone/Final.mp4,0:02,left_set\n',
+        "video,time,label\nother.mp4,900,goal\nFinal.mp4,1.5,left_pass\nFinal.mp4,2,left_set\n",
+        "time,label\n1.5,left_pass\n2,left_set\n2,left_set\n",
+    ],
+)
+def test_tables_of_every_form_give_the_same_events(text):
+    assert read(text) == ([(1.5, "left_pass"), (2, "left_set")], None, None)
+
+
+def test_of_two_videos_with_one_name_the_rows_of_the_predicted_content_are_used():
+    for day in ("day1", "day2"):
+        Path(day).mkdir()
+        Path(day, "Final.mp4").write_text(day)
+    original = Original(name="Final.mp4", hash=content_hash(Path("day2/Final.mp4")))
+    prediction = BLANK.model_copy(update={"input": "video.mp4", "original": original})
+
+    labelled = read("day1/Final.mp4,7,left_set\nday2/Final.mp4,1.5,left_pass\n", prediction)
+
+    assert labelled.events == [(1.5, "left_pass")]
+
+
+def test_a_table_of_one_other_video_is_taken_with_a_notice(capsys):
+    assert read("video,time,label\nold.mp4,1,left_set\n").events == [(1, "left_set")]
+    assert "name old.mp4, and are taken to be about Final.mp4" in capsys.readouterr().err
+
+
+def test_the_events_file_reads_back_whatever_its_labels_and_teams():
+    marks = [(1, '=<b>"goal"; x'), (2, "left_set"), (3, "left_serve")]
+    match = match_of(marks, [rally(1, 5)], Teams(names=('=a;"b"\nc', "Owls")))
+    write_events_csv(Path("events.csv"), match)
+
+    assert read_labelled(Path("events.csv"), match.prediction, TEAMS) == (marks, None, None)
+
+
+def test_another_sport_has_its_own_labels_and_no_serves():
+    football = Prediction(**{**dict(BLANK), "probabilities": {"goal": 1}, "view": None})
+
+    assert read("time,label\n3,Goal\n", football).events == [(3, "goal")]
+    with pytest.raises(GarError, match=r"no label 'left_serve'\. Choose from: goal"):
+        read("time,label\n3,left_serve\n", football)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,label\n1,left_sett\n", "line 2: .*'left_sett'. Did you mean 'left_set'"),
+        ("time,label\n1,near_set\n", "line 2: .*sides left and right, .* --view end"),
+        ("time,label\n400.1,left_set\n", "line 2: 400.1 s is after the video's end at 400 s"),
+        ("time,label\n-1,left_set\n", "line 2: '-1' is not a time"),
+        ("time,label\n1,left_set\n1.0,left_serve\n", "line 3: line 2 gives this moment"),
+        ("time,label\n1,5,left_set\n", "line 2: the line has more cells"),
+        ("time,label\n", "it has no rows"),
+        ("when,what\n1,left_set\n", "no header with the columns time and label"),
+        ("a.mp4,1,left_set\nb.mp4,1,left_set\n", "2 videos, and none has the name Final.mp4"),
+        ("a/Final.mp4,1,left_set\nb/Final.mp4,1,left_set\n", "several have the name"),
+    ],
+)
+def test_a_faulty_table_is_refused(text, message):
+    with pytest.raises(GarError, match=message):
+        read(text, BLANK.model_copy(update={"events": played("h").events}))
+
+
+def test_serves_make_rallies():
+    rows = ["1,left_spike", "2,left_serve", "3,right_pass", "4,right_winpoint", "20,left_serve"]
+    rows += ["30,right_serve", "31,left_pass", "399,left_serve"]
+
+    labelled = read("\n".join(rows))
+
+    assert [time for time, _ in labelled.events] == [1, 3, 4, 31]
+    assert labelled.rallies == [
+        rally(1, 1.999, None, "left"),
+        rally(2, 5.5, "left", "right"),
+        rally(20, 21.5, "left", "right"),
+        rally(30, 32.5, "right", None),  # the next serve comes after the break between sets
+        rally(399, 400, "left", None),
+    ]
+
+
+def test_the_real_table_gives_the_rows_of_one_video(real):
+    prediction = BLANK.model_copy(update={"input": "side_rally.mp4", "duration": 18})
+
+    labelled = read_labelled(real / "footage" / "events.csv", prediction, TEAMS)
+
+    assert len(labelled.events) == 13
+    assert labelled.rallies == [rally(0, 18, "left")]
+
+
+@pytest.mark.parametrize(
+    ("winners", "teams", "flags"),
+    [
+        ("hvv", {"first_starts_left": False}, {}),
+        ("hvhv", {"sets_before": (0, 2), "points_before": (24, 20)}, {}),
+        ("hhvv", {}, {"opens_set": [3]}),
+        ("v" + "h" * 10, {"sets_before": (2, 1), "points_before": (3, 24)}, {"swaps_ends": [1]}),
+        ("hvhhv", {"points_before": (24, 0)}, {"swaps_ends": [1]}),
+        ("vh" + "h" * 8, {"sets_before": (1, 1), "points_before": (6, 6), "best_of": 3}, {}),
+    ],
+)
+def test_a_written_match_is_read_back_whole(winners, teams, flags):
+    match = played(winners, Teams(names=("Lions", "Owls"), **teams), **flags)
+    write_dvw(Path("match.dvw"), match)
+
+    labelled = read_labelled(Path("match.dvw"), match.prediction, Teams())
+
+    assert labelled.events == [(event.time, event.label) for event in match.events]
+    assert labelled.rallies == match.rallies
+    assert labelled.teams == match.teams
+
+
+def test_touches_of_one_second_keep_their_order_around_those_that_the_model_has():
+    model = match_of([(4.0, "right_spike"), (5.3, "right_pass"), (9, "right_set")], []).prediction
+
+    labelled = scouted(("*01S", 5), ("a02R", 5), ("a03E", 5), ("a04A", 5), prediction=model)
+
+    assert labelled.rallies[0].serve.time == 5
+    assert labelled.events == [(5.3, "right_pass"), (5.5, "right_set"), (5.7, "right_spike")]
+
+
+def test_only_a_point_that_the_scout_confirms_is_kept():
+    marks = [(2, "right_pass"), (3, "left_winpoint"), (5, "right_winpoint")]
+    model = match_of(marks, []).prediction
+
+    labelled = scouted(("*01S", 1), ("a02R", 2), ("ap00:01", 30), prediction=model)
+
+    assert labelled.events == [(2, "right_pass"), (5, "right_winpoint")]
+    assert labelled.rallies == [rally(1, 5, "left", "right")]
+
+
+def test_without_evidence_the_teams_stay_where_the_analyst_put_them(capsys):
+    labelled = scouted(("*01S", 1), teams=Teams(names=("Owls", "Lions")))
+
+    assert (labelled.teams.names, labelled.teams.first_starts_left) == (("Lions", "Owls"), False)
+    assert "on the right side, which is a guess" in capsys.readouterr().err
+
+
+def test_what_is_left_out_or_estimated_is_said(capsys):
+    plays = [("*01S", 1), ("a02R", ""), ("a03E", 1), ("a04A", 6), ("*05B", 6), ("*06DH=", 7)]
+
+    labelled = scouted(*plays, ("ap00:01", 9), ("ap00:02", 20), ("ap00:04", 30))
+
+    assert labelled.events == [(1.2, "right_pass"), (5, "right_set"), (6, "right_spike")]
+    assert [each.start for each in labelled.rallies] == [1, 20, 30]
+    notices = capsys.readouterr().err
+    assert "2 block(s) or missed dig(s) are left out" in notices
+    assert "1 touch(es) have no video time" in notices
+    assert "1 set(s) have only the time of their serve" in notices
+    assert "its score does not follow from its rallies' winners" in notices
+
+
+@pytest.mark.parametrize(
+    ("plays", "message"),
+    [
+        ([], "it has no touches"),
+        ([("*01S", "")], "line 6: this rally has no video times"),
+        ([("*01S", 410)], "line 6: 410 s is outside the video"),
+        ([("*01S", 300), ("*01S", 3)], "line 7: the video time goes back from 300 s to 3 s"),
+    ],
+)
+def test_a_scouted_match_that_does_not_fit_the_video_is_refused(plays, message):
+    with pytest.raises(GarError, match=message):
+        scouted(*plays)
+
+
+@pytest.mark.parametrize("name", ["match_1", "match_2"])
+def test_a_real_match_is_imported_with_its_score_and_its_order(real, name):
+    path = real / "scout" / f"{name}.dvw"
+
+    labelled = read_labelled(path, BLANK.model_copy(update={"duration": 9000}), TEAMS)
+
+    standings = keep_score(labelled.rallies, labelled.teams)
+    assert [each.points for each in standings] == [each.points for each in read_dvw(path).rallies]
+    assert all(first.end < second.start for first, second in pairwise(labelled.rallies))
+    assert all(first[0] < second[0] for first, second in pairwise(labelled.events))
+    assert all(
+        later.server == earlier.winner
+        for earlier, later in pairwise(standings)
+        if later.set_number == earlier.set_number
+    )

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from gar import GarError
+from gar.perception.players import Court
+
+IN_PIXELS = "20,50 80,50 90,90 10,90"
+IN_FRACTIONS = "[[0.2, 0.5], [0.8, 0.5], [0.9, 0.9], [0.1, 0.9]]"
+
+
+@pytest.mark.parametrize("text", [IN_PIXELS, IN_FRACTIONS])
+def test_a_court_holds_who_stands_on_it_or_jumps_above_it(text):
+    standing = [0.4, 0.5, 0.5, 0.7]
+    jumping = [0.4, 0.25, 0.5, 0.45]
+    in_front = [0.4, 0.75, 0.5, 0.95]
+    beside = [0.0, 0.4, 0.05, 0.6]
+    boxes = np.array([standing, jumping, in_front, beside])
+    assert Court.parse(text).holds(boxes, 100, 100).tolist() == [True, True, False, False]
+
+
+def test_a_court_is_read_from_a_file(tmp_path):
+    path = tmp_path / "court.txt"
+    path.write_text("20,50\n80,50\n90,90\n10,90\n")
+    assert Court.parse(str(path)) == Court.parse(IN_PIXELS)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "0,0 9,0", "0,0 9,0 9,9 0", "0,0 5,5 9,9", "0,0 9,0 9,9999999"]
+)
+def test_corners_that_make_no_polygon_are_refused(text):
+    with pytest.raises(GarError, match="this is not a polygon"):
+        Court.parse(text)
+
+
+@pytest.mark.parametrize("text", ["20,50 80,50 10,90 90,90", "0,0 9,0 0,9 9,9"])
+def test_a_crossed_outline_is_refused(text):
+    with pytest.raises(GarError, match="two of its sides cross"):
+        Court.parse(text)
+
+
+def test_an_outline_may_be_concave_and_may_end_at_its_first_corner():
+    assert len(Court.parse("0,0 9,0 5,5 9,9 0,9 0,0").corners) == 6
+
+
+@pytest.mark.parametrize("scale", [1.5, 3])
+def test_a_court_drawn_on_a_larger_copy_is_refused(scale):
+    corners = scale * np.array([[100, 600], [400, 300], [900, 300], [1200, 600]])
+    court = Court.parse(str(corners.tolist()))
+    assert court.check(round(1280 * scale), round(720 * scale)) is None
+    with pytest.raises(GarError, match=r"--court .* outside the 1280x720 image"):
+        court.check(1280, 720)
+
+
+@pytest.mark.parametrize("text", ["20,50 80,50 120,90 -20,90", "0,20 999,20 999,999 0,999"])
+def test_a_court_that_reaches_out_of_sight_gets_a_warning(text):
+    assert "outside the 100x100 image" in Court.parse(text).check(100, 100)

@@ -1,0 +1,190 @@
+"""Prediction with a model that sees the ball, from pixels to the results folder."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import gar
+from gar.core.results import Interrupted
+from gar.datasets.volleyball_labels import LABELS
+from gar.perception import passages
+from gar.perception.mot import write_mot
+from gar.predict.logs import LOG_FILE, PASSAGE_LOG_FILE
+from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Camera, film_rally
+from gar.volleyball.simulator.match import write_match
+from tests.ball_footage import Formation, rally_video
+from tests.volleyball.rallies.scripts import later, swapped
+
+FIRST = later(SIDE_OUT, -1.6)  # served at 0.4 s
+SECOND = later(swapped(SIDE_OUT), 12.0)
+TOUCHES = ["right_pass", "right_set", "right_spike", "left_pass", "left_set", "left_spike"]
+
+
+@pytest.fixture(scope="module")
+def match(tmp_path_factory):
+    return rally_video(tmp_path_factory.mktemp("ball") / "match.mp4", 19.0, [FIRST, SECOND])
+
+
+@pytest.fixture(scope="module")
+def rally(tmp_path_factory):
+    return rally_video(tmp_path_factory.mktemp("ball") / "rally.mp4", 5.0, [FIRST])
+
+
+@pytest.fixture
+def formation(monkeypatch):
+    """Replaces gar's own detector."""
+    detector = Formation()
+    monkeypatch.setattr("gar.perception.hub.HubDetector", lambda *_: detector)
+    return detector
+
+
+def load(**settings):
+    return gar.load(device="cpu", players="everyone", **settings)
+
+
+def touches_of(prediction):
+    return [event.label for event in prediction.events if "winpoint" not in event.label]
+
+
+def test_a_match_has_rallies_and_nobody_is_detected_in_its_break(match, formation, tmp_path):
+    prediction = load().predict(match, out=tmp_path)
+
+    assert touches_of(prediction) == TOUCHES
+    assert [rally.serve.side for rally in prediction.rallies] == ["left", "right"]
+    assert prediction.rallies[0].winner == "right"
+    assert (prediction.view, prediction.label) == ("side", None)
+    assert list(prediction.probabilities) == list(LABELS)
+    assert formation.calls <= 18  # a fixed rate would take 48
+
+    frames = np.loadtxt(tmp_path / "tracks.txt", delimiter=",")[:, 0]
+    assert not np.any((frames > 8 * 25) & (frames < 12 * 25))
+    with (tmp_path / "ball.csv").open(encoding="utf-8-sig") as lines:
+        assert len(list(csv.DictReader(lines))) == len(prediction.ball) > 200
+
+    calls = formation.calls
+    assert load().predict(match, out=tmp_path) == prediction
+    assert formation.calls == calls
+
+
+def test_ctrl_c_keeps_the_rallies_so_far_and_the_rest_follows(match, formation, monkeypatch):
+    monkeypatch.setattr(passages, "LOOK_EVERY", 2.0)
+    whole = load().predict(match)
+    calls = formation.calls
+
+    formation.interrupt_at = 2 * calls - 2
+    with pytest.raises(Interrupted) as stop:
+        load().predict(match, out="out")
+    assert touches_of(stop.value.prediction) == TOUCHES[:3]
+    assert not stop.value.prediction.complete
+
+    formation.calls = 0
+    resumed = load().predict(match, out="out")
+    assert 0 < formation.calls < calls
+    assert (resumed.events, resumed.rallies) == (whole.events, whole.rallies)
+    assert resumed.duration == whole.duration
+
+
+def test_the_label_is_that_of_the_touch_at_the_middle(rally, formation):
+    prediction = load().predict(rally)
+    assert prediction.label == "right_set"
+    assert prediction.probabilities["right_set"] == prediction.events[1].confidence
+    assert sum(prediction.probabilities.values()) == pytest.approx(1)
+
+
+def test_a_given_rate_detects_more_often(rally, formation):
+    load(rate=4).predict(rally)
+    assert formation.calls >= 4 * 4.5
+
+
+def test_the_end_view_never_says_left_or_right(rally, formation):
+    prediction = load().predict(rally, view="end")
+    assert prediction.view == "end"
+    names = [*prediction.probabilities, *(event.label for event in prediction.events)]
+    assert {name.partition("_")[0] for name in names} == {"near", "far"}
+
+
+def test_an_unknown_view_is_refused(rally):
+    with pytest.raises(gar.GarError, match=r"view 'ends'.*'end'"):
+        load().predict(rally, view="ends")
+
+
+def test_given_tracks_are_used_with_the_ball(rally, tmp_path):
+    _, players = film_rally(FIRST)
+    write_mot(tmp_path / "own.txt", map(players.at, np.arange(125) / 25), *SIZE)
+    prediction = load().predict(rally, tracks=tmp_path / "own.txt")
+    assert touches_of(prediction) == TOUCHES[:3]
+    assert all(event.player is not None for event in prediction.events)
+
+
+@pytest.mark.parametrize("view", ["side", "end"])
+def test_given_tracks_tell_the_view_when_there_is_no_ball(view, tmp_path):
+    _, players = film_rally(FIRST, Camera(view))
+    write_mot(tmp_path / "own.txt", map(players.at, np.arange(50) / 25), *SIZE)
+    clip = rally_video(tmp_path / "clip.mp4", 2.0, scripts=[])
+
+    prediction = load().predict(clip, tracks=tmp_path / "own.txt")
+    assert prediction.view == view
+    assert (prediction.label in LABELS) == (view == "side")
+    assert view == "side" or prediction.events == []
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_narrow_side_view_with_given_tracks_keeps_its_events(seed, tmp_path):
+    video, tracks = tmp_path / "match.mp4", tmp_path / "match.txt"
+    write_match(video, tracks, seed=seed, events=2)
+
+    prediction = load().predict(video, tracks=tracks)
+    assert prediction.view != "end"
+    assert prediction.events
+    assert all(event.label in LABELS for event in prediction.events)
+
+
+def test_footage_without_a_ball_has_no_play_and_costs_no_detection(formation, tmp_path):
+    prediction = load().predict(rally_video(tmp_path / "still.mp4", 4.0, scripts=[]))
+    assert (prediction.label, prediction.events, prediction.view) == (None, [], None)
+    assert "bundled-boxes" in prediction.warnings[0]
+    assert formation.calls == 0
+
+
+def test_a_short_clip_without_a_ball_is_named_from_its_players(formation, tmp_path):
+    clip = rally_video(tmp_path / "clip.mp4", 1.0, scripts=[])
+    assert load().predict(clip).label in LABELS
+
+    from_the_end = load().predict(clip, view="end")
+    assert (from_the_end.label, from_the_end.events) == (None, [])
+    assert "near_pass" in from_the_end.probabilities
+
+
+def test_a_run_of_the_box_model_changes_no_later_result(rally, formation, tmp_path):
+    box_model = gar.load("bundled-boxes", device="cpu", players="everyone")
+    box_model.predict(rally, out=tmp_path)
+    assert not (tmp_path / PASSAGE_LOG_FILE).exists()
+
+    assert load().predict(rally, out=tmp_path) == load().predict(rally)
+    assert not (tmp_path / LOG_FILE).exists()
+
+    calls = formation.calls
+    box_model.predict(rally, out=tmp_path)
+    assert formation.calls == calls, "its own detections were kept"
+
+
+def test_an_encoding_has_the_ball_as_an_actor(rally, formation):
+    encoding = load().encode(rally)
+    flies = (encoding.times > 0.5) & (encoding.times < 4.6)
+    assert np.isfinite(encoding.ball[flies]).all()
+    assert np.abs(encoding.ball_latents[flies]).sum(1).min() > 0
+    assert np.isnan(encoding.ball[0]).all()
+    assert not encoding.ball_latents[0].any()
+
+
+def test_real_footage_from_both_views_has_its_labelled_touches(real, tmp_path):
+    header, *rows = (real / "footage" / "events.csv").read_text().splitlines()
+    chosen = [row for row in rows if row.startswith(("side_broadcast", "end_line_gym_1"))]
+    table = tmp_path / "events.csv"
+    table.write_text("\n".join([header, *(f"{real}/footage/{row}" for row in chosen)]))
+
+    result = gar.score(None, table, tolerance=0.3)
+    assert sorted(video["view"] for video in result["videos"]) == ["end", "side"]
+    assert result["found"] >= len(chosen) - 1
+    assert result["extra"] <= 1

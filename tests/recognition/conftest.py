@@ -1,9 +1,0 @@
-import pytest
-
-from gar.registry import HEADS
-
-
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    """Forgets the heads that a test registers."""
-    monkeypatch.setattr(HEADS, "_added", {})
