@@ -1,8 +1,7 @@
-"""What a detector is, and what it gives."""
+"""What a detector is, the checks on what it gives, and how boxes are compared and paired."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,12 +10,8 @@ import torch
 from gar.core import limits
 from gar.core.errors import bad_input
 
-LARGEST_OVERHANG = 1.0
-"""In fractions of the image. A box may reach past the edge, but one further out is a mistake."""
-
+LARGEST_OVERHANG = 1.0  # of the image; a box may reach past the edge, but further out is a mistake
 CORNERS = "Give each box as x1 y1 x2 y2, not as a corner or a centre with a size."
-
-EXPECTED = "Return gar.Detections(boxes [P, 4], scores [P])."
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,14 @@ class Detections:
             image: ``[H, W, 3]``, the image in which the boxes were measured.
         """
         source = "Detections.from_pixels"
-        height, width = _size_of(image, source)
+        fix = "Give the image that detect was given, which is [H, W, 3]."
+        if not hasattr(image, "shape"):
+            raise bad_input(source, f"its image is of the type {type(image).__name__}", fix)
+        shape = tuple(image.shape)
+        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
+            raise bad_input(source, f"its image has the shape {shape}", fix)
+        height, width = shape[:2]
+
         pixels, scores = _as_arrays(boxes, scores, source, "Give boxes [P, 4] and scores [P].")
         if pixels.any() and (pixels <= 1 + LARGEST_OVERHANG).all():
             fix = "Give pixels, or pass fractions to gar.Detections(boxes, scores) as they are."
@@ -91,35 +93,38 @@ class Detector(Protocol):
         """The people in an RGB image, which is ``uint8 [H, W, 3]``."""
 
 
-def as_array(values: Any, dtype: type | None = None) -> np.ndarray:
-    """A copy of a list, an array or a tensor on any device."""
-    if isinstance(values, torch.Tensor):
-        values = values.tolist()
-    return np.array(values, dtype)
+def run_detector(detector: Any, images: Sequence[np.ndarray]) -> list[Detections]:
+    """The result for each image of a batch as float32 arrays, or an error that names the fault."""
+    source = f"the detector {type(detector).__name__}"
+    if len(images) <= 1:
+        return [_checked(detector.detect(image), source) for image in images]
+
+    found = detector.detect_batch(images)
+    if not isinstance(found, Sequence) or len(found) != len(images):
+        cause = f"detect_batch did not return a list of {len(images)} results"
+        raise bad_input(source, cause, "Return one gar.Detections for each image.")
+    return [_checked(detections, source) for detections in found]
 
 
-def is_far_outside(coordinates: np.ndarray | torch.Tensor) -> bool:
-    """Whether any of these is too far outside 0..1 to be a fraction of the image. NaN is not."""
-    too_low = coordinates < -LARGEST_OVERHANG
-    too_high = coordinates > 1 + LARGEST_OVERHANG
-    return bool(too_low.any() or too_high.any())
+def _checked(found: object, source: str) -> Detections:
+    fix = "Return gar.Detections(boxes [P, 4], scores [P])."
+    if not isinstance(found, Detections):
+        raise bad_input(source, f"it returned a {type(found).__name__}", fix)
 
-
-def has_swapped_corners(boxes: np.ndarray | torch.Tensor) -> bool:
-    """Whether any of ``boxes [P, 4]`` ends before it begins, as most in ``x y w h`` do."""
-    sizes = boxes[:, 2:] - boxes[:, :2]
-    return bool((sizes < 0).any())
-
-
-def _size_of(image: Any, source: str) -> tuple[int, int]:
-    """The height and the width of an image that is grey or has its channels last."""
-    fix = "Give the image that detect was given, which is [H, W, 3]."
-    if not hasattr(image, "shape"):
-        raise bad_input(source, f"its image is of the type {type(image).__name__}", fix)
-    shape = tuple(image.shape)
-    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
-        raise bad_input(source, f"its image has the shape {shape}", fix)
-    return shape[0], shape[1]
+    boxes, scores = _as_arrays(found.boxes, found.scores, source, fix)
+    if len(scores) > limits.ACTORS_PER_FRAME:
+        cause = f"it found {len(scores)} people, and the limit is {limits.ACTORS_PER_FRAME}"
+        raise bad_input(source, cause, "Keep only the surest.")
+    if has_swapped_corners(boxes):
+        raise bad_input(source, "one of its boxes ends before it begins", CORNERS)
+    if (boxes > 1 + LARGEST_OVERHANG).any():
+        fix = "Give fractions of the image, or use gar.Detections.from_pixels."
+        raise bad_input(source, "its boxes look like pixels", fix)
+    if is_far_outside(boxes):
+        raise bad_input(source, "one of its boxes lies far outside the image", "Leave it out.")
+    if not ((scores >= 0) & (scores <= 1)).all():
+        raise bad_input(source, "its scores are not between 0 and 1", "Give probabilities.")
+    return Detections(boxes, scores)
 
 
 def _as_arrays(boxes: Any, scores: Any, source: str, fix: str) -> tuple[np.ndarray, np.ndarray]:
@@ -139,102 +144,51 @@ def _as_arrays(boxes: Any, scores: Any, source: str, fix: str) -> tuple[np.ndarr
     return boxes, scores
 
 
-def batch_size_of(detector: Detector) -> int:
-    """How many images the detector takes at once."""
-    if not hasattr(detector, "detect_batch"):
-        return 1
-    size = getattr(detector, "batch_size", 1)
-    return max(int(size), 1) if isinstance(size, Integral) else 1
+def as_array(values: Any, dtype: type | None = None) -> np.ndarray:
+    """A copy of a list, an array or a tensor on any device."""
+    return np.array(values.tolist() if isinstance(values, torch.Tensor) else values, dtype)
 
 
-def run_detector(detector: Detector, image: np.ndarray) -> Detections:
-    """The detector's result for ``image`` as float32 arrays, or an error that names the fault."""
-    return _checked(detector.detect(image), _name_of(detector))
+def is_far_outside(coordinates: np.ndarray | torch.Tensor) -> bool:
+    """Whether any of these is too far outside 0..1 to be a fraction of the image. NaN is not."""
+    too_low = coordinates < -LARGEST_OVERHANG
+    too_high = coordinates > 1 + LARGEST_OVERHANG
+    return bool(too_low.any() or too_high.any())
 
 
-def run_detector_on_batch(detector: Any, images: Sequence[np.ndarray]) -> list[Detections]:
-    """The same for each of ``images``, of which there are at most ``batch_size_of(detector)``."""
-    if len(images) <= 1:
-        return [run_detector(detector, image) for image in images]
-
-    found = detector.detect_batch(images)
-    source = _name_of(detector)
-    if not isinstance(found, Sequence) or len(found) != len(images):
-        cause = f"detect_batch did not return a list of {len(images)} results"
-        raise bad_input(source, cause, "Return one gar.Detections for each image.")
-    return [_checked(detections, source) for detections in found]
-
-
-def _name_of(detector: Detector) -> str:
-    return f"the detector {type(detector).__name__}"
-
-
-def _checked(found: object, source: str) -> Detections:
-    if not isinstance(found, Detections):
-        raise bad_input(source, f"it returned a {type(found).__name__}", EXPECTED)
-
-    boxes, scores = _as_arrays(found.boxes, found.scores, source, EXPECTED)
-    if len(scores) > limits.ACTORS_PER_FRAME:
-        cause = f"it found {len(scores)} people, and the limit is {limits.ACTORS_PER_FRAME}"
-        raise bad_input(source, cause, "Keep only the surest.")
-    if has_swapped_corners(boxes):
-        raise bad_input(source, "one of its boxes ends before it begins", CORNERS)
-    if (boxes > 1 + LARGEST_OVERHANG).any():
-        fix = "Give fractions of the image, or use gar.Detections.from_pixels."
-        raise bad_input(source, "its boxes look like pixels", fix)
-    if is_far_outside(boxes):
-        raise bad_input(source, "one of its boxes lies far outside the image", "Leave it out.")
-    is_probability = (scores >= 0) & (scores <= 1)
-    if not is_probability.all():
-        raise bad_input(source, "its scores are not between 0 and 1", "Give probabilities.")
-    return Detections(boxes, scores)
-
-
-# Comparing and pairing boxes, which are NumPy arrays of ``(x1, y1, x2, y2)`` rows.
-
-
-# The least that an area is divided by, so that empty boxes overlap nothing.
-MIN_UNION = 1e-12
-MIN_AREA = 1e-9
-
-MATCH_IOU = 0.4  # the least overlap at which a detection counts as an annotated person
-PAIR_WORTH = 100  # in units of IoU; so large that one more pair outweighs better overlaps
+def has_swapped_corners(boxes: np.ndarray | torch.Tensor) -> bool:
+    """Whether any of ``boxes [P, 4]`` ends before it begins, as most in ``x y w h`` do."""
+    return bool((boxes[:, 2:] < boxes[:, :2]).any())
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
     """Return the areas ``[P]`` of ``boxes [P, 4]``. A box that is inside out has none."""
-    sides = boxes[:, 2:] - boxes[:, :2]
-    return sides.clip(min=0).prod(1)
+    return (boxes[:, 2:] - boxes[:, :2]).clip(min=0).prod(1)
 
 
 def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the area ``[P, Q]`` that each of ``first [P, 4]`` shares with ``second [Q, 4]``."""
     top_left = np.maximum(first[:, None, :2], second[:, :2])
     bottom_right = np.minimum(first[:, None, 2:], second[:, 2:])
-    sides = bottom_right - top_left
-    return sides.clip(min=0).prod(2)
+    return (bottom_right - top_left).clip(min=0).prod(2)
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the intersection over union ``[P, Q]`` of ``first [P, 4]`` and ``second [Q, 4]``."""
     intersection = intersections(first, second)
     union = areas(first)[:, None] + areas(second) - intersection
-    return intersection / union.clip(min=MIN_UNION)
+    return intersection / union.clip(min=1e-12)
 
 
 def containment(boxes: np.ndarray) -> np.ndarray:
     """Return, for every pair ``[P, P]``, the share of the smaller box that lies in the other."""
     area = areas(boxes)
     smaller_area = np.minimum.outer(area, area)
-    return intersections(boxes, boxes) / smaller_area.clip(min=MIN_AREA)
+    return intersections(boxes, boxes) / smaller_area.clip(min=1e-9)
 
 
 def assign(cost: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
-    """Find the cheapest pairing of rows with columns, among pairs that cost less than ``limit``.
-
-    Returns:
-        The row and the column of each pair. A cost of NaN is never paired.
-    """
+    """Return the rows and columns of the cheapest pairing below ``limit``. NaN is never paired."""
     from scipy.optimize import linear_sum_assignment  # slow to import, and not always needed
 
     capped = np.minimum(np.nan_to_num(cost, nan=limit), limit)
@@ -244,14 +198,9 @@ def assign(cost: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def match(
-    found: np.ndarray, truth: np.ndarray, least_iou: float = MATCH_IOU
+    found: np.ndarray, truth: np.ndarray, least_iou: float = 0.4
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Make as many one-to-one pairs as reach ``least_iou``, preferring the better overlaps.
-
-    Returns:
-        Each pair's index into ``found [P, 4]``, and its index into ``truth [Q, 4]``.
-    """
+    """Return the indices of as many one-to-one pairs of boxes as reach ``least_iou``."""
     overlap = iou(found, truth)
-    reward = 1 + overlap / PAIR_WORTH
-    cost = np.where(overlap >= least_iou, -reward, 0)
-    return assign(cost, limit=0)
+    reward = 1 + overlap / 100  # one more pair outweighs better overlaps
+    return assign(np.where(overlap >= least_iou, -reward, 0), limit=0)

@@ -1,58 +1,71 @@
-"""Flights: runs of candidates that lie on one arc.
+"""Flights: runs of the ball's candidates that lie on one arc.
 
-Three candidates in a row seed a flight, which grows both ways for as long as an arc fits. The
-result holds rivals that overlap in time, between which ``ball_path`` then chooses.
+Three candidates in a row seed a flight, which grows both ways for as long as an arc fits. That
+gives rivals that overlap in time, between which ``follow_one_ball`` chooses.
+
+Lengths are pixels of an image with the area of 960 by 540, and y points down. Times are seconds.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gar.perception.ball import MOST_CANDIDATES, Candidates
 from gar.perception.camera import transform_each
 
-# The path that a ball in free flight draws on the image.
-#
-# In space the ball moves along a parabola, and its distance from a level camera changes steadily.
-# Its
-# image is therefore
-#
-#     (x, y)(t) = (start + velocity * t + acceleration * t² / 2) / (1 + recession * t)
-#
-# where t is the time since the arc's ``origin``, and ``recession`` is the share by which the
-# distance
-# grows in a second. Multiplied by the denominator, this is linear in all seven unknowns.
-#
-# Lengths are pixels of an image with the area of 960 by 540, and y points down.
-
-
-POSITION_NOISE = 1.5
-"""Pixels. The standard deviation of a candidate about the ball's true centre."""
-
-TIMING_NOISE = 0.008
-"""Seconds. Blur and uneven frame times add the way that the ball makes in this time."""
-
-# What is known before any point is seen, as means and standard deviations in the order of
-# ``Arc.coefficients``. It settles what a few points cannot. Gravity is 100 to 700 px/s² in usual
+# Fitting an arc. The prior settles what a few points cannot: gravity is 100 to 700 px/s² in usual
 # views, and sideways only the air and the lens bend a flight.
 PRIOR_MEAN = np.array([0, 0, 0, 0, 0, 400, 0.0])
 PRIOR_STD = np.array([1e4, 1e4, 1e4, 1e4, 60, 250, 0.25])
+POSITION_NOISE = 1.5  # pixels; the standard deviation of a candidate about the true centre
+TIMING_NOISE = 0.008  # blur and uneven frame times add the way that the ball makes in this time
 
-NEAREST = 0.2
-"""An arc that is carried on too far must not pass through the camera."""
+# Growing a flight.
+GATE = 4.0  # pixels by which a candidate may miss the arc
+BLUR_SECONDS = 0.004  # the centre of a fast ball is vaguer by as far as it moves in this time
+TIMING_SLACK = 0.02  # a candidate may be this early or late, as converting a rate drops frames
+LOOKAHEAD = 0.3  # seconds beyond its ends in which a flight looks for more candidates
+DRIFT = 25.0  # pixels a second by which the gate widens beyond the ends
+SEED_SPEEDS = (50.0, 2500.0)  # pixels a second; the hardest spike is slower than the second
+FEWEST_POINTS = 4
+GRAVITY_RANGE = (50.0, 2000.0)  # px/s², from the far end of a wide view to beside the camera
+LONGEST_GAP = 2.5  # seconds for which a ball can be above the image and come down again
+JOINED_SHARE = 0.85  # two flights may be one if this share of their points is near a common arc
+
+# The evidence for a flight, in rough log-odds for each 1/30 s. A candidate that lies on an arc is
+# evidence in itself, which the ball check's opinion adds to or takes from.
+ON_ARC = 1.4
+CHECK_WEIGHT = 0.35
+CLUTTER_WEIGHT = 0.45
+LEAST_GAIN = 0.1  # however doubtful a candidate is, it does not count against its arc
+UNSEEN = -0.6  # for a frame in which the ball should have been seen
+HOVERING = 120.0  # pixels a second; a slower ball may go unseen, and a slower candidate proves less
+
+# Linking flights.
+FLIGHT_COST = 13.0  # what a flight must have in evidence, unless it meets others
+MEETING_BONUS = 9.0  # what it is worth that two flights meet exactly
+MEETING_PIXELS = 25.0  # flights that pass this far from each other earn about a third of that
+LONGEST_OVERLAP = 0.5  # near a touch, a few candidates fit both flights
+LONGEST_UNSEEN = 0.35  # a flight can be carried on for so long, behind a player, to meet another
+UNRELATED_AFTER = 1.0  # after a longer gap the ball may be anywhere, and flights cannot meet
+FASTEST_BALL = 1800.0  # pixels a second, from the end of one flight to the start of the next
+ANOTHER_BALL = 40.0  # a flight that stays so many pixels from the ball is that of another
 
 
 @dataclass(frozen=True)
 class Arc:
     """A parabola in perspective.
 
-    Attributes:
-        origin: The time from which t is counted.
-        coefficients: The x and y of the start, of the velocity and of the acceleration, and then
-            the recession.
+    In space the ball moves along a parabola, and its distance from a level camera changes
+    steadily. Its image is therefore
+
+        (x, y)(t) = (start + velocity * t + acceleration * t² / 2) / (1 + recession * t)
+
+    where t is the time since the ``origin``. Multiplied by the denominator, this is linear in the
+    seven ``coefficients``: the x and y of start, velocity and acceleration, and the recession.
     """
 
     origin: float
@@ -91,11 +104,13 @@ class Arc:
 
     @property
     def recession(self) -> float:
+        """The share by which the distance from the camera grows in a second."""
         return float(self.coefficients[6])
 
     def distance(self, times: np.ndarray) -> np.ndarray:
         """Return the distances from the camera ``[P]``, as multiples of that at the origin."""
-        return (1 + self.recession * (times - self.origin)).clip(min=NEAREST)
+        distances = 1 + self.recession * (times - self.origin)
+        return distances.clip(min=0.2)  # an arc that is carried on must not reach the camera
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return the ball's places ``[P, 2]``."""
@@ -111,79 +126,18 @@ class Arc:
         return change / self.distance(times)[:, None]
 
 
-GATE = 4.0
-"""Pixels by which a candidate may miss the arc."""
-
-BLUR_SECONDS = 0.004
-"""The centre of a fast ball is vaguer by as far as it moves in this time."""
-
-TIMING_SLACK = 0.02
-"""Seconds by which it may be early or late, since frame rates are converted by dropping frames."""
-
-LOOKAHEAD = 0.3
-"""Seconds beyond its ends in which a flight looks for more candidates."""
-
-DRIFT = 25.0
-"""Pixels a second by which the gate widens beyond the ends."""
-
-SLOWEST_SEED = 50.0
-FASTEST = 2500.0
-"""Pixels a second. The hardest spike is slower than this."""
-
-# The evidence for a flight, in rough log-odds for each 1/30 s. A candidate that lies on an arc is
-# evidence in itself, which the ball check's opinion adds to or takes from.
-ON_ARC = 1.4
-CHECK_WEIGHT = 0.35
-CHECK_RANGE = (-4, 4)
-CLUTTER_WEIGHT = 0.45
-UNSEEN = -0.6
-"""For a frame in which the ball should have been seen."""
-
-CLUTTER_PIXELS = 25.0
-CLUTTER_FRAMES = range(9, 31, 3)
-"""Players stay near one place for a second, and the ball does not."""
-
-HOVERING = 120.0
-"""Pixels a second. A slower ball may go unseen, and a slower candidate proves less."""
-
-FEWEST_POINTS = 4
-
-GRAVITY_RANGE = (50.0, 2000.0)
-"""Px/s², from a server at the far end of a wide view to a ball beside the camera."""
-
-GRAVITY_SHOWS_AFTER = 0.3
-"""Seconds. A briefer flight is a straight line as far as can be told."""
-
-LONGEST_GAP = 2.5
-"""Seconds for which a ball can be above the image and come down again."""
-
-JOINED_SHARE = 0.85
-"""Two flights may be one if this share of their points is near a common arc."""
-
-LEAST_GAIN = 0.1
-"""However doubtful a candidate is, it does not count against the arc that it lies on."""
-
-LOOKAHEAD_LENGTHS = 1.5
-"""A short flight's arc is vague, so it looks no more than so many of its own lengths ahead."""
-
-MOST_ROUNDS = 20
-
-
 @dataclass(frozen=True)
 class Flight:
-    """The ball between two touches, as far as it was seen.
+    """The ball between two touches, as far as it was seen."""
 
-    Attributes:
-        times: The times ``[P]`` of its candidates, in order.
-        points: Their places ``[P, 2]``, in steady pixels.
-        arc: The arc that fits them.
-        evidence: How much speaks for this being the ball, in rough log-odds.
-    """
-
-    times: np.ndarray
-    points: np.ndarray
+    times: np.ndarray  # [P], of its candidates, in order
+    points: np.ndarray  # [P, 2], in steady pixels
     arc: Arc
-    evidence: float
+    evidence: float  # how much speaks for this being the ball, in rough log-odds
+
+    @classmethod
+    def through(cls, times: np.ndarray, points: np.ndarray, evidence: float) -> "Flight":
+        return cls(times, points, Arc.fit(times, points), evidence)
 
     @property
     def start(self) -> float:
@@ -197,28 +151,22 @@ class Flight:
     def duration(self) -> float:
         return self.end - self.start
 
-    @classmethod
-    def through(cls, times: np.ndarray, points: np.ndarray, evidence: float) -> "Flight":
-        """Return the flight whose arc fits these points."""
-        return cls(times, points, Arc.fit(times, points), evidence)
+    @property
+    def falls(self) -> bool:
+        """Whether gravity allows it. A brief flight is a straight line as far as can be told."""
+        least, most = GRAVITY_RANGE
+        return self.duration < 0.3 or least < self.arc.gravity < most
 
-    def to_json(self) -> dict[str, Any]:
-        points = self.points.tolist()
-        return {"times": self.times.tolist(), "points": points, "evidence": self.evidence}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Flight":
-        times = np.array(stored["times"], float)
-        points = np.array(stored["points"], float).reshape(len(times), 2)
-        return cls.through(times, points, stored["evidence"])
+    def joined(self, later: "Flight") -> "Flight":
+        times = np.concatenate([self.times, later.times])
+        points = np.concatenate([self.points, later.points])
+        return Flight.through(times, points, self.evidence + later.evidence)
 
 
 class FlightFinder:
-    """Finds the flights among the candidates of one shot.
+    """Finds the flights among the candidates of F frames of one shot, which have this ``size``.
 
-    Arguments:
-        frames: The candidates of consecutive frames.
-        size: The width and the height of a frame, outside which the ball cannot be seen.
+    A run of candidates is two arrays: their frames, and their slots among each frame's K.
     """
 
     def __init__(self, frames: Sequence[Candidates], size: tuple[int, int]) -> None:
@@ -230,8 +178,16 @@ class FlightFinder:
         for index, frame in enumerate(frames):
             count = len(frame.points)
             self.points[index, :count] = frame.points
-            self.gains[index, :count] = ON_ARC + CHECK_WEIGHT * frame.log_odds.clip(*CHECK_RANGE)
-        self.gains -= CLUTTER_WEIGHT * np.log1p(_clutter(self.points))
+            self.gains[index, :count] = ON_ARC + CHECK_WEIGHT * frame.log_odds.clip(-4, 4)
+
+        # Players stay within 25 pixels of one place for a second, and the ball does not.
+        clutter = np.zeros(self.gains.shape)
+        for lag in range(9, 31, 3):
+            offsets = self.points[lag:, :, None] - self.points[:-lag, None]
+            is_near = np.hypot(offsets[..., 0], offsets[..., 1]) < 25
+            clutter[lag:] += is_near.sum(2)
+            clutter[:-lag] += is_near.sum(1)
+        self.gains -= CLUTTER_WEIGHT * np.log1p(clutter)
 
     def find(self) -> list[Flight]:
         """Return every flight that gravity allows, rivals included."""
@@ -244,23 +200,38 @@ class FlightFinder:
             if len(frames) >= FEWEST_POINTS:
                 is_used[frames, slots] = True
                 flights.append(self._flight(frames, slots))
-        plausible = [flight for flight in flights if flight.evidence > 0 and _falls(flight)]
-        return plausible + self._joined(plausible)
+        flights = [flight for flight in flights if flight.evidence > 0 and flight.falls]
+
+        # Two flights may be one, across a time out of sight.
+        for first, second in combinations(sorted(flights, key=lambda flight: flight.start), 2):
+            if not 0 < second.start - first.end < LONGEST_GAP:
+                continue
+            both = first.joined(second)
+            velocities = both.arc.velocity(both.times)
+            misses = _misses(both.points[:, None], both.arc.at(both.times), velocities)[:, 0]
+            if np.mean(misses < 2 * _gate(velocities)) < JOINED_SHARE:
+                continue
+            frames, slots = self._on_arc(both.arc, first.start, second.end, LOOKAHEAD)
+            if len(frames) < FEWEST_POINTS:
+                continue
+            frames, slots = self._grow(frames, slots)
+            if len(frames) > max(len(first.times), len(second.times)):
+                flights.append(self._flight(frames, slots))
+        return [flight for flight in flights if flight.falls]
 
     def _seeds(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the frames and slots of triples that move steadily, the likeliest first."""
+        """Return the triples that move steadily, the likeliest first."""
         intervals = np.diff(self.times)
         moves = self.points[1:, None] - self.points[:-1, :, None]  # [F - 1, K, K, 2]
         velocities = moves / intervals[:, None, None, None]
-        speeds = np.linalg.norm(velocities, axis=-1)
+        speed = np.linalg.norm(velocities, axis=-1)[:-1, :, :, None]
 
         changes = velocities[1:, None] - velocities[:-1, :, :, None]  # [F - 2, K, K, K, 2]
         misses = np.linalg.norm(changes, axis=-1) * intervals[1:, None, None, None]
-        speed = speeds[:-1, :, :, None]
         is_steady = misses < GATE + TIMING_SLACK * speed / 2
-        is_seed = is_steady & (speed > SLOWEST_SEED) & (speed < FASTEST)
+        slowest, fastest = SEED_SPEEDS
+        found = np.argwhere(is_steady & (speed > slowest) & (speed < fastest))
 
-        found = np.argwhere(is_seed)
         frames = found[:, :1] + np.arange(3)
         slots = found[:, 1:]
         gains = self.gains[frames, slots].sum(1)
@@ -269,23 +240,21 @@ class FlightFinder:
 
     def _grow(self, frames: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fit an arc and collect the candidates on it by turns, until that adds nothing."""
-        for _ in range(MOST_ROUNDS):
+        for _ in range(20):
+            count = len(frames)
             arc = Arc.fit(self.times[frames], self.points[frames, slots])
             start, end = self.times[frames[[0, -1]]]
-            lookahead = min(LOOKAHEAD, LOOKAHEAD_LENGTHS * (end - start))
-            new_frames, new_slots = self._on_arc(arc, start, end, lookahead)
-            if len(new_frames) <= len(frames):
+            lookahead = min(LOOKAHEAD, 1.5 * (end - start))  # a short flight's arc is vague
+            frames, slots = self._on_arc(arc, start, end, lookahead)
+            if len(frames) <= count:
                 break
-            frames = new_frames
-            slots = new_slots
-        return new_frames, new_slots
+        return frames, slots
 
     def _on_arc(
         self, arc: Arc, start: float, end: float, lookahead: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the frames and slots of the best unbroken run of candidates on ``arc``."""
-        first, stop = np.searchsorted(self.times, [start - lookahead, end + lookahead])
-        frames = np.arange(first, stop)
+        """Return the unbroken run of candidates on ``arc`` that has the most evidence."""
+        frames = np.arange(*np.searchsorted(self.times, [start - lookahead, end + lookahead]))
         times = self.times[frames]
         beyond_ends = np.maximum(start - times, times - end).clip(min=0)
         places = arc.at(times)
@@ -298,7 +267,9 @@ class FlightFinder:
         is_seen = fit.max(1) > -np.inf
 
         evidence = self._evidence(frames, slots, is_seen, places, velocities)
-        run = _best_run(evidence)
+        totals = np.concatenate([[0], evidence.cumsum()])
+        stop = (totals - np.minimum.accumulate(totals)).argmax()
+        run = slice(totals[: stop + 1].argmin(), stop)
         return frames[run][is_seen[run]], slots[run][is_seen[run]]
 
     def _evidence(
@@ -314,8 +285,7 @@ class FlightFinder:
         in_sight = ((on_image >= 0) & (on_image < self.size)).all(1)
         briskness = (np.hypot(*velocities.T) / HOVERING).clip(max=1)
         gains = self.gains[frames, slots].clip(min=LEAST_GAIN)
-        evidence = np.where(is_seen, gains, UNSEEN * in_sight)
-        return evidence * briskness
+        return np.where(is_seen, gains, UNSEEN * in_sight) * briskness
 
     def _flight(self, frames: np.ndarray, slots: np.ndarray) -> Flight:
         times = self.times[frames]
@@ -330,38 +300,6 @@ class FlightFinder:
         evidence = self._evidence(span, span_slots, np.isin(span, frames), places, velocities)
         return Flight(times, points, arc, float(evidence.sum()))
 
-    def _joined(self, flights: list[Flight]) -> list[Flight]:
-        """Return the flights that two others make together, across a time out of sight."""
-        joined = []
-        for first, second in combinations(sorted(flights, key=lambda flight: flight.start), 2):
-            if not 0 < second.start - first.end < LONGEST_GAP:
-                continue
-            times = np.concatenate([first.times, second.times])
-            points = np.concatenate([first.points, second.points])
-            arc = Arc.fit(times, points)
-            velocities = arc.velocity(times)
-            misses = _misses(points[:, None], arc.at(times), velocities)[:, 0]
-            if np.mean(misses < 2 * _gate(velocities)) < JOINED_SHARE:
-                continue
-            frames, slots = self._on_arc(arc, first.start, second.end, LOOKAHEAD)
-            if len(frames) < FEWEST_POINTS:
-                continue
-            frames, slots = self._grow(frames, slots)
-            if len(frames) > max(len(first.times), len(second.times)):
-                joined.append(self._flight(frames, slots))
-        return [flight for flight in joined if _falls(flight)]
-
-
-def _clutter(points: np.ndarray) -> np.ndarray:
-    """Count the candidates that are near each of ``points [F, K, 2]`` a while before or after."""
-    counts = np.zeros(points.shape[:2])
-    for lag in CLUTTER_FRAMES:
-        offsets = points[lag:, :, None] - points[:-lag, None]
-        is_near = np.hypot(offsets[..., 0], offsets[..., 1]) < CLUTTER_PIXELS
-        counts[lag:] += is_near.sum(2)
-        counts[:-lag] += is_near.sum(1)
-    return counts
-
 
 def _gate(velocities: np.ndarray) -> np.ndarray:
     return GATE + BLUR_SECONDS * np.hypot(*velocities.T)
@@ -372,120 +310,8 @@ def _misses(points: np.ndarray, places: np.ndarray, velocities: np.ndarray) -> n
     offsets = points - places[:, None]
     velocities = velocities[:, None]
     lateness = (offsets * velocities).sum(-1) / (np.square(velocities).sum(-1) + 1)
-    lateness = lateness.clip(-TIMING_SLACK, TIMING_SLACK)
-    offsets -= lateness[..., None] * velocities
+    offsets -= lateness.clip(-TIMING_SLACK, TIMING_SLACK)[..., None] * velocities
     return np.hypot(offsets[..., 0], offsets[..., 1])
-
-
-def _best_run(values: np.ndarray) -> slice:
-    """Return the consecutive values with the highest sum."""
-    totals = np.concatenate([[0], values.cumsum()])
-    stop = int((totals - np.minimum.accumulate(totals)).argmax())
-    return slice(int(totals[: stop + 1].argmin()), stop)
-
-
-def _falls(flight: Flight) -> bool:
-    if flight.duration < GRAVITY_SHOWS_AFTER:
-        return True
-    least, most = GRAVITY_RANGE
-    return least < flight.arc.gravity < most
-
-
-# Choosing, among rival flights, those that one ball made one after another.
-
-
-FLIGHT_COST = 13.0
-"""What a flight must have in evidence, unless it meets others."""
-
-MEETING_BONUS = 9.0
-"""What it is worth that two flights meet exactly."""
-
-MEETING_PIXELS = 25.0
-"""Flights that pass this far from each other earn about a third of that."""
-
-LONGEST_OVERLAP = 0.5
-"""Seconds. Near a touch, a few candidates fit both flights."""
-
-LONGEST_UNSEEN = 0.35
-"""Seconds for which a flight can be carried on, behind a player, to meet another."""
-
-FASTEST_BALL = 1800.0
-"""Pixels a second. The ball cannot get from one flight to the next any faster."""
-
-UNSEEN_COST = 40.0
-"""Pixels that each second of carrying a flight on counts as, so that a nearer meeting wins."""
-
-OVERDUE_COST = 200.0
-"""Pixels more for each second beyond ``LONGEST_UNSEEN``."""
-
-MEETING_MARGIN = 0.1
-"""Seconds by which a meeting may lie inside either flight."""
-
-MEETING_STEPS = 41
-
-UNRELATED_AFTER = 1.0
-"""Seconds. After a longer gap the ball may be anywhere, and flights cannot meet."""
-
-ANOTHER_BALL = 40.0
-"""Pixels. A flight that stays this far from the ball is that of another."""
-
-
-class Meeting(NamedTuple):
-    """Where two flights come closest.
-
-    Attributes:
-        time: When they do.
-        point: The place ``[2]`` between them then.
-        miss: How far apart they are there, in pixels.
-    """
-
-    time: float
-    point: np.ndarray
-    miss: float
-
-    @property
-    def closeness(self) -> float:
-        """From one for flights that meet exactly to zero for flights that do not meet."""
-        return float(np.exp(-((self.miss / MEETING_PIXELS) ** 2)))
-
-
-def meet(first: Flight, second: Flight) -> Meeting:
-    """Return where ``first``, carried on, comes closest to ``second``, carried back."""
-    earliest = min(first.end, second.start) - MEETING_MARGIN
-    latest = max(first.end, second.start) + MEETING_MARGIN
-    times = np.linspace(earliest, latest, MEETING_STEPS)
-    arriving = first.arc.at(times)
-    leaving = second.arc.at(times)
-
-    unseen = np.maximum(times - first.end, second.start - times).clip(min=0)
-    misses = np.linalg.norm(arriving - leaving, axis=1)
-    overdue = (unseen - LONGEST_UNSEEN).clip(min=0)
-    misses += UNSEEN_COST * unseen + OVERDUE_COST * overdue
-    best = misses.argmin()
-    return Meeting(float(times[best]), (arriving[best] + leaving[best]) / 2, float(misses[best]))
-
-
-def _evidence_in(flight: Flight, other: Flight) -> float:
-    """Return the part of a flight's evidence that falls within the time of ``other``."""
-    shared = (flight.times >= other.start) & (flight.times <= other.end)
-    return flight.evidence * float(shared.mean())
-
-
-def _link_score(first: Flight, second: Flight) -> float:
-    """Return what it adds to the evidence that ``second`` follows ``first``."""
-    gap = second.start - first.end
-    if gap > UNRELATED_AFTER:
-        return 0.0
-    if gap < -LONGEST_OVERLAP:
-        return -np.inf
-
-    counted_twice = max(_evidence_in(first, second), _evidence_in(second, first))
-    meeting = meet(first, second)
-    jump = np.linalg.norm(second.points[0] - first.points[-1])
-    is_possible = meeting.miss < 2 * MEETING_PIXELS or jump < FASTEST_BALL * gap
-    if not is_possible:
-        return -np.inf
-    return MEETING_BONUS * meeting.closeness - counted_twice
 
 
 def follow_one_ball(rivals: list[Flight]) -> list[Flight]:
@@ -512,6 +338,59 @@ def follow_one_ball(rivals: list[Flight]) -> list[Flight]:
         path.append(flights[last])
         last = previous[last]
     return path[::-1]
+
+
+def _link_score(first: Flight, second: Flight) -> float:
+    """Return what it adds to the evidence that ``second`` follows ``first``."""
+    gap = second.start - first.end
+    if gap > UNRELATED_AFTER:
+        return 0.0
+    if gap < -LONGEST_OVERLAP:
+        return -np.inf
+    meeting = meet(first, second)
+    jump = np.linalg.norm(second.points[0] - first.points[-1])
+    if not (meeting.is_touch or jump < FASTEST_BALL * gap):
+        return -np.inf
+
+    counted_twice = []
+    for flight, other in ((first, second), (second, first)):
+        shared = (flight.times >= other.start) & (flight.times <= other.end)
+        counted_twice.append(flight.evidence * float(shared.mean()))
+    return MEETING_BONUS * meeting.closeness - max(counted_twice)
+
+
+class Meeting(NamedTuple):
+    """When and where two flights come closest, and by how many pixels they miss each other."""
+
+    time: float
+    point: np.ndarray
+    miss: float
+
+    @property
+    def closeness(self) -> float:
+        """From one for flights that meet exactly to zero for flights that do not meet."""
+        return float(np.exp(-((self.miss / MEETING_PIXELS) ** 2)))
+
+    @property
+    def is_touch(self) -> bool:
+        """Flights that miss each other by more have an unseen flight between them."""
+        return self.miss < 2 * MEETING_PIXELS
+
+
+def meet(first: Flight, second: Flight, margin: float = 0.1) -> Meeting:
+    """Carry ``first`` on and ``second`` back. They may meet ``margin`` seconds inside either."""
+    earliest, latest = sorted([first.end, second.start])
+    times = np.linspace(earliest - margin, latest + margin, 41)
+    arriving = first.arc.at(times)
+    leaving = second.arc.at(times)
+
+    # The time for which a flight is carried on counts as a miss, so that a nearer meeting wins.
+    unseen = np.maximum(times - first.end, second.start - times).clip(min=0)
+    overdue = (unseen - LONGEST_UNSEEN).clip(min=0)
+    misses = np.linalg.norm(arriving - leaving, axis=1)
+    misses += 40 * unseen + 200 * overdue
+    best = misses.argmin()
+    return Meeting(float(times[best]), (arriving[best] + leaving[best]) / 2, float(misses[best]))
 
 
 def path_evidence(path: list[Flight]) -> float:

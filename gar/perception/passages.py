@@ -1,4 +1,4 @@
-"""Passages: the parts of a video in which a ball flies about.
+"""Passages: the parts of a video in which a ball flies about, with the touches in them.
 
 A passage ends at a cut, or when no flight is seen for a while. It may be a rally, a warm-up or a
 ball thrown back to the server, which only the rules of a sport can tell apart.
@@ -15,11 +15,9 @@ import numpy as np
 
 from gar.core.arrays import nearest_index
 from gar.perception.ball import Candidates
-from gar.perception.camera import CameraPath
+from gar.perception.camera import IDENTITY, CameraPath, transform
 from gar.perception.flights import (
     FEWEST_POINTS,
-    MEETING_PIXELS,
-    Arc,
     Flight,
     FlightFinder,
     follow_one_ball,
@@ -28,144 +26,30 @@ from gar.perception.flights import (
     second_ball_share,
 )
 
-# The straight edges in an image, among which are the lines of a court.
+# In seconds.
+LEAD = 1.5  # a passage starts so long before its first flight
+TAIL = 2.5  # and ends so long after its last, by when a point is being celebrated
+PAUSE = LEAD + TAIL  # without a flight, which ends a passage; no ball is above the image so long
+SPAN_SLACK = 0.3  # a lead or a tail may fall short by this without a cut being the cause
+LOOK_EVERY = 20.0  # candidates are collected for so long between two searches for flights
+LONGEST_PASSAGE = 120.0  # a warm-up never pauses, so it is cut here to bound the memory
+NEAREST_SIGHTING = 0.03  # further than this from every frame that has it, the ball is missing
 
+SAME_PATH = 3.0  # two flights are one if a single arc is typically within so many pixels of each
 
-SHORTEST_EDGE = 14.0
-"""Pixels, in an image with the area of 960 by 540. Shorter edges are mostly people and letters."""
-
-MOST_EDGES = 300
-
-
-def find_edges(grey: np.ndarray) -> np.ndarray:
-    """Return the two ends ``[E, 2, 2]`` of the longest straight edges in ``grey [H, W]``."""
-    found, *_ = cv2.createLineSegmentDetector().detect(grey)
-    if found is None:
-        return np.zeros((0, 2, 2))
-    edges = found.reshape(-1, 2, 2).astype(float)
-    lengths = edge_lengths(edges)
-    longest = np.argsort(-lengths, kind="stable")[:MOST_EDGES]
-    return edges[longest[lengths[longest] >= SHORTEST_EDGE]]
-
-
-def edge_lengths(edges: np.ndarray) -> np.ndarray:
-    """Return the lengths ``[...]`` of ``edges [..., 2, 2]``."""
-    return np.linalg.norm(edges[..., 1, :] - edges[..., 0, :], axis=-1)
-
-
-# Touches: the moments at which one flight of the ball ends or the next begins.
-#
-# A touch here is any bend of the ball's path, whether by a hand, the net or the floor.
-
-
-WIDEST_MEETING = 2 * MEETING_PIXELS
-"""Flights that miss each other by more have an unseen flight between them."""
-
-SAME_PATH = 3.0
-"""Pixels. Two flights are one if a single arc is typically this near to the points of each."""
+# What a passage's flights must have beyond their cost. It is about one clear second of flight, and
+# it spares the detector the passages that hands and heads make.
+LEAST_EVIDENCE = 20.0
 
 
 @dataclass(frozen=True)
 class Touch:
-    """A bend in the ball's path.
-
-    Attributes:
-        time: When it happens.
-        point: Where, ``[2]``, in steady pixels.
-        arriving: The flight that ends here, if it was seen.
-        leaving: The flight that begins here, if it was seen.
-    """
+    """A bend in the ball's path, by a hand, the net or the floor. An unseen flight is None."""
 
     time: float
-    point: np.ndarray
+    point: np.ndarray  # [2], in steady pixels
     arriving: Flight | None
     leaving: Flight | None
-
-
-def find_touches(flights: Sequence[Flight]) -> list[Touch]:
-    """Return the touches at the ends of ``flights``, which ``tidy`` has prepared."""
-    if not flights:
-        return []
-    touches = [_start_of(flights[0])]
-    for first, second in pairwise(flights):
-        meeting = meet(first, second)
-        if meeting.miss < WIDEST_MEETING:
-            touches.append(Touch(meeting.time, meeting.point, first, second))
-        else:
-            touches += [_end_of(first), _start_of(second)]
-    touches.append(_end_of(flights[-1]))
-    return sorted(touches, key=lambda touch: touch.time)
-
-
-def _start_of(flight: Flight) -> Touch:
-    return Touch(flight.start, flight.points[0], None, flight)
-
-
-def _end_of(flight: Flight) -> Touch:
-    return Touch(flight.end, flight.points[-1], flight, None)
-
-
-def tidy(flights: Sequence[Flight]) -> list[Flight]:
-    """Cut each flight off where it meets the next, and join those that have no bend between."""
-    tidied: list[Flight] = []
-    for flight in flights:
-        if not tidied:
-            tidied.append(flight)
-            continue
-        last = tidied.pop()
-        time = meet(last, flight).time
-        first = _part(last, last.times <= time)
-        second = _part(flight, flight.times > time)
-        whole = _as_one(first, second)
-        tidied += [first, second] if whole is None else [whole]
-    return tidied
-
-
-def _part(flight: Flight, kept: np.ndarray) -> Flight:
-    if kept.all() or kept.sum() < FEWEST_POINTS:
-        return flight
-    times = flight.times[kept]
-    points = flight.points[kept]
-    return Flight.through(times, points, flight.evidence * float(kept.mean()))
-
-
-def _as_one(first: Flight, second: Flight) -> Flight | None:
-    if second.start <= first.end:
-        return None
-    times = np.concatenate([first.times, second.times])
-    points = np.concatenate([first.points, second.points])
-    arc = Arc.fit(times, points)
-    for flight in (first, second):
-        misses = np.linalg.norm(arc.at(flight.times) - flight.points, axis=1)
-        if np.median(misses) > SAME_PATH:
-            return None
-    return Flight(times, points, arc, first.evidence + second.evidence)
-
-
-LEAD = 1.5
-"""Seconds before its first flight at which a passage starts."""
-
-TAIL = 2.5
-"""Seconds after its last flight at which it ends. By then a point is being celebrated."""
-
-PAUSE = LEAD + TAIL
-"""Seconds without a flight that end a passage. No ball stays above the image for so long."""
-
-SPAN_SLACK = 0.3
-"""Seconds by which a lead or a tail may fall short without a cut being the cause."""
-
-LEAST_EVIDENCE = 20.0
-"""What a passage's flights must have beyond their cost. It is about one clear second of flight,
-and it spares the detector the passages that hands and heads make."""
-
-LOOK_EVERY = 20.0
-"""Seconds of candidates that are collected between two searches for flights."""
-
-LONGEST_PASSAGE = 120.0
-"""Seconds. A warm-up never pauses, so it is cut here to bound the memory. No rally is as long."""
-
-NEAREST_SIGHTING = 0.03
-"""Seconds. The ball is missing at a time that is further than this from every frame that has it."""
 
 
 class Edges(NamedTuple):
@@ -174,31 +58,16 @@ class Edges(NamedTuple):
     time: float
     ends: np.ndarray
 
-    def to_json(self) -> dict[str, Any]:
-        return {"time": self.time, "ends": self.ends.reshape(-1, 4).tolist()}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Edges":
-        return cls(stored["time"], np.reshape(stored["ends"], (-1, 2, 2)))
-
 
 @dataclass(frozen=True)
 class Passage:
-    """The flights of one ball, and the camera from a little before them to a little after.
+    """The flights of one ball, and the camera from a little before them to a little after."""
 
-    Attributes:
-        flights: In order of time.
-        camera: Relates the flights' steady pixels to the frames.
-        shot: The number of cuts before the passage.
-        second_ball: The share of the flights' time in which another ball flies as well.
-        edges: Those of a frame near its middle, among which a sport may find its lines.
-    """
-
-    flights: list[Flight]
+    flights: list[Flight]  # in order of time
     camera: CameraPath
-    shot: int = 0
-    second_ball: float = 0.0
-    edges: Edges | None = None
+    shot: int = 0  # the number of cuts before it
+    second_ball: float = 0.0  # the share of the flights' time in which another ball flies as well
+    edges: Edges | None = None  # of a frame near its middle, among which a sport may find its lines
 
     @property
     def start(self) -> float:
@@ -220,7 +89,17 @@ class Passage:
 
     @cached_property
     def touches(self) -> list[Touch]:
-        return find_touches(self.flights)
+        touches = []
+        for first, second in pairwise([None, *self.flights, None]):
+            meeting = meet(first, second) if first and second else None
+            if meeting and meeting.is_touch:
+                touches.append(Touch(meeting.time, meeting.point, first, second))
+                continue
+            if first:
+                touches.append(Touch(first.end, first.points[-1], first, None))
+            if second:
+                touches.append(Touch(second.start, second.points[0], None, second))
+        return sorted(touches, key=lambda touch: touch.time)
 
     def ball_path(self) -> np.ndarray:
         """Return the time, x and y ``[P, 3]`` at each frame in which a flight is in the image.
@@ -244,35 +123,50 @@ class Passage:
         return np.column_stack([times, fractions])[in_image]
 
     def to_json(self) -> dict[str, Any]:
-        """The passage as it is stored. These keys are part of the format of ``passages.jsonl``."""
+        """The passage as ``passages.jsonl`` stores it. Arcs are fitted again when it is read."""
+        flights = []
+        for flight in self.flights:
+            seen = {"times": flight.times.tolist(), "points": flight.points.tolist()}
+            flights.append(seen | {"evidence": flight.evidence})
+        poses = self.camera.poses[:, :2].reshape(-1, 6).tolist()
+        camera = {"times": self.camera.times.tolist(), "poses": poses, "size": self.camera.size}
+        edges = None
+        if self.edges is not None:
+            edges = {"time": self.edges.time, "ends": self.edges.ends.reshape(-1, 4).tolist()}
         return {
-            "flights": [flight.to_json() for flight in self.flights],
-            "camera": self.camera.to_json(),
+            "flights": flights,
+            "camera": camera,
             "shot": self.shot,
             "second_ball": self.second_ball,
-            "edges": None if self.edges is None else self.edges.to_json(),
+            "edges": edges,
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Passage":
-        flights = [Flight.from_json(flight) for flight in stored["flights"]]
-        camera = CameraPath.from_json(stored["camera"])
-        edges = Edges.from_json(stored["edges"]) if stored.get("edges") else None
+        flights = []
+        for flight in stored["flights"]:
+            times = np.array(flight["times"], float)
+            points = np.array(flight["points"], float).reshape(len(times), 2)
+            flights.append(Flight.through(times, points, flight["evidence"]))
+
+        times = np.array(stored["camera"]["times"], float)
+        poses = np.tile(IDENTITY, (len(times), 1, 1))
+        poses[:, :2] = np.reshape(stored["camera"]["poses"], (-1, 2, 3))
+        width, height = stored["camera"]["size"]
+        camera = CameraPath(times, poses, (width, height))
+
+        edges = None
+        if stored.get("edges"):
+            edges = Edges(stored["edges"]["time"], np.reshape(stored["edges"]["ends"], (-1, 2, 2)))
         return cls(flights, camera, stored["shot"], stored["second_ball"], edges)
 
 
 class Searched(NamedTuple):
-    """A part of a video that needs no second look. A search can resume at its end.
-
-    Attributes:
-        passages: Those in it.
-        until: The time of its last frame.
-        shot: The number of cuts before that frame.
-    """
+    """A part of a video that needs no second look. A search can resume at its end."""
 
     passages: list[Passage]
-    until: float
-    shot: int
+    until: float  # the time of its last frame
+    shot: int  # the number of cuts before that frame
 
 
 def find_passages(candidates: Iterable[Candidates], size: tuple[int, int]) -> Iterator[Searched]:
@@ -287,14 +181,83 @@ def find_passages(candidates: Iterable[Candidates], size: tuple[int, int]) -> It
             if frame.time - last_look < LOOK_EVERY:
                 continue
             last_look = frame.time
-            searched = _search(waiting, size, is_open=True)
-            if searched is not None:
+            if searched := _search(waiting, size, is_open=True):
                 waiting = [other for other in waiting if other.time > searched.until]
                 yield searched
 
-        searched = _search(waiting, size, is_open=False)
-        if searched is not None:
+        if waiting and (searched := _search(waiting, size, is_open=False)):
             yield searched
+
+
+def _search(frames: list[Candidates], size: tuple[int, int], is_open: bool) -> Searched | None:
+    """Return the passages that are over. If ``is_open``, more frames of the shot will follow."""
+    whole = _follow(frames, size)
+    runs: list[list[Flight]] = []
+    for flight in whole.flights:
+        if not runs or flight.start - runs[-1][-1].end > PAUSE:
+            runs.append([])
+        runs[-1].append(flight)
+    spans = [(run[0].start - LEAD, run[-1].end + TAIL) for run in runs]
+
+    until = whole.end
+    if is_open and whole.end - whole.start < LONGEST_PASSAGE:
+        until -= PAUSE
+        for start, end in reversed(spans):
+            if end > until:
+                until = min(until, start)
+    settled = [frame for frame in frames if frame.time <= until]
+    if not settled:
+        return None
+
+    passages = []
+    for start, end in spans:
+        own = [frame for frame in settled if start < frame.time <= end]
+        if not own:
+            continue
+        passage = whole if len(own) == len(frames) else _follow(own, size)
+        if path_evidence(passage.flights) < LEAST_EVIDENCE:
+            continue
+        images = [(frame.time, frame.grey) for frame in own if frame.grey is not None]
+        if images:
+            time, grey = images[len(images) // 2]
+            passage = replace(passage, edges=Edges(time, find_edges(grey).round(1)))
+        passages.append(passage)
+    return Searched(passages, settled[-1].time, whole.shot)
+
+
+def _follow(frames: Sequence[Candidates], size: tuple[int, int]) -> Passage:
+    """Follow one ball in the pixels of the middle frame, where a zoom or a roll distorts least."""
+    to_middle = np.linalg.inv(frames[len(frames) // 2].pose)
+    frames = [
+        frame._replace(pose=to_middle @ frame.pose, points=transform(to_middle, frame.points))
+        for frame in frames
+    ]
+    rivals = FlightFinder(frames, size).find()
+    path = follow_one_ball(rivals)
+
+    # Each flight is cut off where it meets the next, and those with no bend between are joined.
+    flights = path[:1]
+    for flight in path[1:]:
+        last = flights.pop()
+        time = meet(last, flight).time
+        parts = [_part(last, last.times <= time), _part(flight, flight.times > time)]
+        if parts[0].end < parts[1].start:
+            whole = parts[0].joined(parts[1])
+            offsets = [whole.arc.at(part.times) - part.points for part in parts]
+            if not any(np.median(np.linalg.norm(each, axis=1)) > SAME_PATH for each in offsets):
+                parts = [whole]
+        flights += parts
+
+    times = np.array([frame.time for frame in frames])
+    camera = CameraPath(times, np.array([frame.pose for frame in frames]), size)
+    return Passage(flights, camera, frames[0].shot, second_ball_share(path, rivals))
+
+
+def _part(flight: Flight, kept: np.ndarray) -> Flight:
+    if kept.all() or kept.sum() < FEWEST_POINTS:
+        return flight
+    evidence = flight.evidence * float(kept.mean())
+    return Flight.through(flight.times[kept], flight.points[kept], evidence)
 
 
 def follow_through_clip(candidates: Iterable[Candidates], size: tuple[int, int]) -> np.ndarray:
@@ -316,62 +279,17 @@ def ball_at(path: np.ndarray, times: np.ndarray) -> np.ndarray:
     return centres
 
 
-def _search(frames: list[Candidates], size: tuple[int, int], is_open: bool) -> Searched | None:
-    """Return the passages that are over. If ``is_open``, more frames of the shot will follow."""
-    if not frames:
-        return None
-    whole = _follow(frames, size)
-    spans = _spans(whole.flights)
-
-    until = whole.end
-    if is_open and whole.end - whole.start < LONGEST_PASSAGE:
-        until -= PAUSE
-        for start, end in reversed(spans):
-            if end > until:
-                until = min(until, start)
-    settled = [frame for frame in frames if frame.time <= until]
-    if not settled:
-        return None
-
-    passages = []
-    for start, end in spans:
-        own_frames = [frame for frame in settled if start < frame.time <= end]
-        if len(own_frames) == len(frames):
-            passages.append(whole)
-        elif own_frames:
-            passages.append(_follow(own_frames, size))
-    kept = [passage for passage in passages if path_evidence(passage.flights) >= LEAST_EVIDENCE]
-    with_edges = [_with_edges(passage, settled) for passage in kept]
-    return Searched(with_edges, settled[-1].time, whole.shot)
+def find_edges(grey: np.ndarray, most: int = 300, shortest: float = 14.0) -> np.ndarray:
+    """Return the ends ``[E, 2, 2]`` of the longest straight edges. Short ones are mostly people."""
+    found, *_ = cv2.createLineSegmentDetector().detect(grey)
+    if found is None:
+        return np.zeros((0, 2, 2))
+    edges = found.reshape(-1, 2, 2).astype(float)
+    lengths = edge_lengths(edges)
+    longest = np.argsort(-lengths, kind="stable")[:most]
+    return edges[longest[lengths[longest] >= shortest]]
 
 
-def _with_edges(passage: Passage, frames: Sequence[Candidates]) -> Passage:
-    images = {frame.time: frame.grey for frame in frames if frame.grey is not None}
-    times = [time for time in images if passage.start <= time <= passage.end]
-    if not times:
-        return passage
-    middle = times[len(times) // 2]
-    return replace(passage, edges=Edges(middle, find_edges(images[middle]).round(1)))
-
-
-def _follow(frames: Sequence[Candidates], size: tuple[int, int]) -> Passage:
-    """Follow one ball in the pixels of the middle frame, where a zoom or a roll distorts least."""
-    to_middle = np.linalg.inv(frames[len(frames) // 2].pose)
-    frames = [frame.moved(to_middle) for frame in frames]
-    rivals = FlightFinder(frames, size).find()
-    flights = follow_one_ball(rivals)
-
-    times = np.array([frame.time for frame in frames])
-    camera = CameraPath(times, np.array([frame.pose for frame in frames]), size)
-    second_ball = second_ball_share(flights, rivals)
-    return Passage(tidy(flights), camera, frames[0].shot, second_ball)
-
-
-def _spans(flights: Sequence[Flight]) -> list[tuple[float, float]]:
-    """Return the start and the end of each run of flights that is worth a closer look."""
-    runs: list[list[Flight]] = []
-    for flight in flights:
-        if not runs or flight.start - runs[-1][-1].end > PAUSE:
-            runs.append([])
-        runs[-1].append(flight)
-    return [(run[0].start - LEAD, run[-1].end + TAIL) for run in runs]
+def edge_lengths(edges: np.ndarray) -> np.ndarray:
+    """Return the lengths ``[...]`` of ``edges [..., 2, 2]``."""
+    return np.linalg.norm(edges[..., 1, :] - edges[..., 0, :], axis=-1)

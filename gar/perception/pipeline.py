@@ -17,9 +17,9 @@ from gar.core.sport import PlayerClassifier
 from gar.perception.camera import flow_image, propagate_boxes
 from gar.perception.detector import Detections, Detector
 from gar.perception.hub import LazyHubDetector
-from gar.perception.players import Court, PlayerEvidence, keep_players, on_full_scale
+from gar.perception.players import SURE_DETECTION, Court, keep_players, on_full_scale
 from gar.perception.schedule import (
-    ScheduledFrame,
+    Schedule,
     schedule_clip,
     schedule_times,
     schedule_video,
@@ -30,23 +30,16 @@ from gar.perception.tracker import IoUTracker, LostTracks, Tracker, box_heights,
 from gar.perception.tracks import TrackerState, Tracks, Trajectories
 from gar.video.frames import Frame, FrameCursor
 
-HOPELESS = -5.0
-"""The log-odds of playing below which a person is not worth tracking."""
-
-SAME_TIME = 1e-6
-"""Seconds. It only absorbs rounding."""
+HOPELESS = -5.0  # the log-odds of playing below which a person is not worth tracking
 
 
 @dataclass(frozen=True)
 class TrackingPipeline:
     """Detects people, weighs who of them plays, and tracks them.
 
-    Attributes:
-        settings: how often to detect, and whose players to keep.
-        detector: finds the people in a frame.
-        tracker: gives each of them an id.
-        court: an outline in which everyone is a player.
-        classifier: says who plays, in place of the classifier of the settings' sport.
+    A ``court`` that the user has outlined decides who plays. Otherwise the ``classifier`` does, or
+    that of the settings' sport, and without one everybody plays whose score is above one half. A
+    user's detector may score on any scale, so its scores count as shares of its best one.
     """
 
     settings: DetectorSettings
@@ -57,9 +50,8 @@ class TrackingPipeline:
     _warned: list[bool] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
-    def evidence(self) -> PlayerEvidence:
-        classifier = self.classifier or self.settings.players_sport().player_classifier()
-        return PlayerEvidence(classifier, self.court, rescales=self.detector_dtype is None)
+    def _classifier(self) -> PlayerClassifier | None:
+        return self.classifier or self.settings.players_sport().player_classifier()
 
     @cached_property
     def identity(self) -> list[Any] | None:
@@ -78,7 +70,7 @@ class TrackingPipeline:
         if weights is None or tracker is None:
             return None
 
-        classifier = getattr(self.evidence.classifier, "identity", None)
+        classifier = getattr(self._classifier, "identity", None)
         corners = self.court.corners if self.court else None
         identity = [self.settings.model_dump(), weights, classifier, dtype, corners]
         if self.tracker != IoUTracker():
@@ -100,8 +92,7 @@ class TrackingPipeline:
     ) -> Iterator[TrackerState]:
         """The state after each detection. To resume, give the frames from that state's time on."""
         start = resume_from.time if resume_from else 0.0
-        scheduled = schedule_video(frames, self.settings.rate, start)
-        return self._track(scheduled, resume_from)
+        return self._track(schedule_video(frames, self.settings.rate, start), resume_from)
 
     def track_at(
         self, cursor: FrameCursor, times: Sequence[float], after: TrackerState | None
@@ -124,26 +115,27 @@ class TrackingPipeline:
         step = offsets[1] - offsets[0] if len(offsets) > 1 else 1.0
 
         states = list(self._track(schedule_clip(frames, self.settings.rate, step)))
-        players = Trajectories(self.players(states, count), margin=SAME_TIME)
+        players = Trajectories(self.players(states, count), margin=1e-6)  # for rounding
         tracks, _ = players.window(offsets, count)
         tracks.visible[[image is None for image in images]] = False
         return tracks
 
     def players(self, states: Sequence[TrackerState], count: int) -> list[TrackerState]:
         """Each of a video's or a clip's states with only its ``count`` likeliest players."""
-        goes_by_scores = self.evidence.classifier is None or self.court is not None
-        if self.evidence.rescales and goes_by_scores:
+        goes_by_scores = self._classifier is None or self.court is not None
+        if self.detector_dtype is None and goes_by_scores:
             states = on_full_scale(states)
         return keep_players(states, count)
 
     def _track(
-        self, scheduled: Iterable[ScheduledFrame], state: TrackerState | None = None
+        self, schedule: Schedule, state: TrackerState | None = None
     ) -> Iterator[TrackerState]:
-        self._reset_tracker()
+        reset_tracker = getattr(self.tracker, "reset", lambda: None)
+        reset_tracker()
         previous_image = None
         displacement = None  # [P, 2], of each track against the background since its detection
         resumed_at = state.time if state else -math.inf
-        for frame, detections in with_detections(self.detector, scheduled, after=resumed_at):
+        for frame, detections in with_detections(self.detector, schedule, after=resumed_at):
             if state is None:
                 state = TrackerState(frame.time - 1)
             if displacement is None:
@@ -156,7 +148,7 @@ class TrackingPipeline:
                 displacement += np.where(motion.followed[:, None], own_shift, np.nan)
                 state = replace(state, boxes=motion.boxes)
                 if motion.cut:
-                    self._reset_tracker()
+                    reset_tracker()
                     state = state.after_cut()
                     displacement = np.zeros((0, 2))
             previous_image = image
@@ -166,69 +158,52 @@ class TrackingPipeline:
                 displacement = None
                 yield state
 
-    def _warn_of_low_scores(self, scores: np.ndarray) -> None:
-        is_low = scores < scores.max(initial=0) / 2
-        if is_low.sum() > len(scores) / 2 and not self._warned:
-            self._warned.append(True)
-            notice(
-                "Warning: most of the detector's boxes score below half of its best, so they "
-                "count for little. If they are people, raise their scores."
-            )
-
-    def _reset_tracker(self) -> None:
-        if hasattr(self.tracker, "reset"):
-            self.tracker.reset()
-
     def _update(
         self, previous: TrackerState, frame: Frame, detections: Detections, displacement: np.ndarray
     ) -> TrackerState:
         """The state after the ``detections`` of ``frame``."""
-        if self.evidence.rescales:
-            self._warn_of_low_scores(detections.scores)
-        playing, view = self.evidence.of_frame(frame.image, detections)
-        candidates = playing > HOPELESS
-        detections = detections.select(candidates)
-        playing = playing[candidates].astype(float)
-
+        playing, view = self._who_plays(frame.image, detections)
+        detections = detections.select(playing > HOPELESS)
+        playing = playing[playing > HOPELESS].astype(float)
         ids = run_tracker(self.tracker, detections, frame, previous)
 
-        speeds = _speeds(previous, frame, displacement)
-        movement = self.evidence.of_movement(speeds, previous.playing)
-        _, now, before = np.intersect1d(ids, previous.ids, return_indices=True)
-        playing[now] += movement[before]
+        if self._classifier is not None and self.court is None:
+            # Speeds are in body heights a second, and NaN where they are unknown.
+            height, width = frame.image.shape[:2]
+            distances = np.linalg.norm(displacement * (width / height, 1), axis=1)
+            speeds = distances / box_heights(previous.boxes) / (frame.time - previous.time)
+            speeds = np.where(previous.visible, speeds, np.nan)
+            _, now, before = np.intersect1d(ids, previous.ids, return_indices=True)
+            playing[now] += self._classifier.movement_odds(speeds, previous.playing)[before]
 
-        ages = np.zeros(len(ids))
-        found = TrackerState(frame.time, ids, detections.boxes, ages, playing, view)
+        found = TrackerState(frame.time, ids, detections.boxes, np.zeros(len(ids)), playing, view)
         return LostTracks().carry_over(previous, found.select(ids >= 0))
 
+    def _who_plays(
+        self, image: np.ndarray, detections: Detections
+    ) -> tuple[np.ndarray, tuple[float, ...]]:
+        """Each person's log-odds ``[P]`` of playing, and the probability of each camera view."""
+        scores = detections.scores
+        best = scores.max(initial=0)
+        if self.detector_dtype is None and best > 0:
+            # A classifier weighs scores as those of gar's own detector, whose best are near 1.
+            detections = Detections(detections.boxes, scores / best)
+            if (scores < best / 2).mean() > 1 / 2 and not self._warned:
+                self._warned.append(True)
+                notice(
+                    "Warning: most of the detector's boxes score below half of its best, so they "
+                    "count for little. If they are people, raise their scores."
+                )
 
-def _speeds(previous: TrackerState, frame: Frame, displacement: np.ndarray) -> np.ndarray:
-    """Each track's speed ``[P]`` in body heights a second, and NaN where it is unknown."""
-    height, width = frame.image.shape[:2]
-    distances = np.linalg.norm(displacement * (width / height, 1), axis=1)
-    speeds = distances / box_heights(previous.boxes) / (frame.time - previous.time)
-    return np.where(previous.visible, speeds, np.nan)
-
-
-# A user's own detector and tracker, and the pipeline that they make with gar's defaults.
-
-
-def _check_plugin(role: str, plugin: object, method: str, arguments: Sequence[str]) -> None:
-    """Refuse a plugin that would only fail later, in the middle of a video."""
-    if isinstance(plugin, type):
-        fix = f"Pass an instance, such as {plugin.__name__}()."
-        raise bad_input(f"the {role} {plugin.__name__}", "this is a class", fix)
-
-    source = f"the {role} {type(plugin).__name__}"
-    fix = f"Give it {method}({', '.join(arguments)})."
-    function = getattr(plugin, method, None)
-    if not callable(function):
-        raise bad_input(source, f"it has no method '{method}'", fix)
-    if not accepts(function, arguments):
-        raise bad_input(source, f"its method '{method}' takes other arguments", fix)
-    if callable(getattr(plugin, "identity", None)):
-        fix = "Make it an attribute or a property that holds a text."
-        raise bad_input(source, "its 'identity' is a method", fix)
+        by_score = 2 * SURE_DETECTION * scores - SURE_DETECTION
+        playing = by_score
+        view: tuple[float, ...] = ()
+        if self._classifier is not None:
+            playing, view = self._classifier.classify(image, detections)
+        if self.court is not None:
+            height, width = image.shape[:2]
+            playing = np.where(self.court.holds(detections.boxes, width, height), by_score, -np.inf)
+        return playing, view
 
 
 @dataclass(frozen=True)
@@ -252,8 +227,7 @@ class Plugins:
         names = {}
         for role, plugin in (("detector", self.detector), ("tracker", self.tracker)):
             if plugin is not None:
-                identity = getattr(plugin, "identity", None)
-                names[role] = str(identity or type(plugin).__name__)
+                names[role] = str(getattr(plugin, "identity", None) or type(plugin).__name__)
         return names
 
     @property
@@ -284,6 +258,24 @@ class Plugins:
             detector = LazyHubDetector(settings, device, pick_detector_dtype(device, precision))
         tracker = IoUTracker() if self.tracker is None else self.tracker
         return TrackingPipeline(settings, detector, tracker)
+
+
+def _check_plugin(role: str, plugin: object, method: str, arguments: Sequence[str]) -> None:
+    """Refuse a plugin that would only fail later, in the middle of a video."""
+    if isinstance(plugin, type):
+        fix = f"Pass an instance, such as {plugin.__name__}()."
+        raise bad_input(f"the {role} {plugin.__name__}", "this is a class", fix)
+
+    source = f"the {role} {type(plugin).__name__}"
+    fix = f"Give it {method}({', '.join(arguments)})."
+    function = getattr(plugin, method, None)
+    if not callable(function):
+        raise bad_input(source, f"it has no method '{method}'", fix)
+    if not accepts(function, arguments):
+        raise bad_input(source, f"its method '{method}' takes other arguments", fix)
+    if callable(getattr(plugin, "identity", None)):
+        fix = "Make it an attribute or a property that holds a text."
+        raise bad_input(source, "its 'identity' is a method", fix)
 
 
 NO_PLUGINS = Plugins()

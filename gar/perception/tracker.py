@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -10,9 +11,6 @@ from gar.core.errors import bad_input
 from gar.perception.detector import Detections, areas, as_array, assign, intersections, iou
 from gar.perception.tracks import TrackerState
 from gar.video.frames import Frame
-
-SMALLEST_HEIGHT = 1e-4
-"""Of the image. It keeps ratios of heights finite."""
 
 
 @runtime_checkable
@@ -77,9 +75,17 @@ class IoUTracker:
 
     def match(self, boxes: np.ndarray, previous: TrackerState, aspect: float) -> np.ndarray:
         """The ids ``[P]`` of ``boxes [P, 4]``: that of a track in ``previous``, or a new one."""
-        ages = np.minimum(previous.time_since_update, 1)
-        cost = _match_cost(previous.boxes, boxes, aspect) + self.age_cost * ages[:, None]
-        tracks, matched = assign(cost, self.max_cost)
+        old_heights = box_heights(previous.boxes)[:, None]
+        new_heights = box_heights(boxes)
+        old_centres = (previous.boxes[:, None, :2] + previous.boxes[:, None, 2:]) / 2
+        new_centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+
+        distance = np.linalg.norm((old_centres - new_centres) * [aspect, 1], axis=2)
+        distance_in_heights = distance / np.maximum(old_heights, new_heights)
+        height_change = np.abs(np.log(old_heights / new_heights))
+        cost = 1 - iou(previous.boxes, boxes) + distance_in_heights + height_change / 2
+        ages = np.minimum(previous.time_since_update, 1)[:, None]
+        tracks, matched = assign(cost + self.age_cost * ages, self.max_cost)
 
         ids = np.zeros(len(boxes), np.int64)
         ids[matched] = previous.ids[tracks]
@@ -89,23 +95,7 @@ class IoUTracker:
 
 
 def box_heights(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 3] - boxes[:, 1]).clip(min=SMALLEST_HEIGHT)
-
-
-def _centres(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, :2] + boxes[:, 2:]) / 2
-
-
-def _match_cost(tracked: np.ndarray, detected: np.ndarray, aspect: float) -> np.ndarray:
-    """``[len(tracked), len(detected)]``."""
-    old_heights = box_heights(tracked)[:, None]
-    new_heights = box_heights(detected)
-
-    offsets = _centres(tracked)[:, None] - _centres(detected)
-    distance = np.linalg.norm(offsets * [aspect, 1], axis=2)
-    distance_in_heights = distance / np.maximum(old_heights, new_heights)
-    height_change = np.abs(np.log(old_heights / new_heights))
-    return 1 - iou(tracked, detected) + distance_in_heights + height_change / 2
+    return (boxes[:, 3] - boxes[:, 1]).clip(min=1e-4)  # so that their ratios are finite
 
 
 def run_tracker(
@@ -136,50 +126,30 @@ def run_tracker(
     return ids.astype(np.int64)
 
 
-# Keeping the tracks of people who are out of sight for a while.
-
-
-OCCLUDED_SHARE = 0.3
-"""A lost person is taken to be behind someone whose box covers more than this share of theirs."""
-
-SHORTEST_STEP = 1e-6
-"""Seconds. A lost track always ages, since an age of zero would make it visible."""
-
-
 @dataclass(frozen=True)
 class LostTracks:
-    """How long a track outlives its last detection. Meanwhile it is a missing actor.
+    """How many seconds a track outlives its last detection. Meanwhile it is a missing actor."""
 
-    Attributes:
-        max_age: seconds for a person who has simply vanished.
-        occluded_max_age: seconds for a person whose box lies behind somebody else's.
-    """
-
-    max_age: float = 0.9
-    occluded_max_age: float = 3.0
+    max_age: float = 0.9  # for a person who has simply vanished
+    occluded_max_age: float = 3.0  # for one who is behind somebody else
+    occluded_share: float = 0.3  # of their box, which the other's must cover for that
 
     def carry_over(self, previous: TrackerState, found: TrackerState) -> TrackerState:
-        """The tracks ``found`` now, followed by those of ``previous`` that are lost but kept."""
-        elapsed = max(found.time - previous.time, SHORTEST_STEP)
+        """The tracks just ``found``, followed by those of ``previous`` that are lost but kept."""
+        elapsed = max(found.time - previous.time, 1e-6)  # an age of zero would mean visible
         ages = previous.time_since_update + np.float32(elapsed)
 
         overlaps = intersections(previous.boxes, found.boxes)
-        covered = overlaps > OCCLUDED_SHARE * areas(previous.boxes)[:, None]
+        covered = overlaps > self.occluded_share * areas(previous.boxes)[:, None]
         max_ages = np.where(covered.any(1), self.occluded_max_age, self.max_age)
-
-        lost = ~np.isin(previous.ids, found.ids)
-        kept = lost & (ages <= max_ages)
-        highest_id = int(found.ids.max(initial=0))
+        kept = ~np.isin(previous.ids, found.ids) & (ages <= max_ages)
+        joined = partial(np.concatenate, dtype=np.float32)
         return replace(
             found,
             ids=np.concatenate([found.ids, previous.ids[kept]]),
-            boxes=_joined(found.boxes, previous.boxes[kept]),
-            time_since_update=_joined(found.time_since_update, ages[kept]),
-            playing=_joined(found.playing, previous.playing[kept]),
+            boxes=joined([found.boxes, previous.boxes[kept]]),
+            time_since_update=joined([found.time_since_update, ages[kept]]),
+            playing=joined([found.playing, previous.playing[kept]]),
             shot=previous.shot,
-            next_id=max(previous.next_id, highest_id + 1),
+            next_id=max(previous.next_id, int(found.ids.max(initial=0)) + 1),
         )
-
-
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.concatenate([first, second]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The boxes of one clip's actors."""
+"""Tracked people: at one time, at any time between detections, and in the slots of a clip."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -8,32 +8,24 @@ from typing import Any
 
 import numpy as np
 
-NO_ACTION = -100
-"""The action of an actor who has none. It is the index that cross-entropy ignores by default."""
+NO_ACTION = -100  # the index that cross-entropy ignores by default
+NO_SHOT = -1  # the shot of a time outside the video
+NOBODY = -1  # the id of an empty slot
 
 
 @dataclass(slots=True)
 class Tracks:
-    """A clip of T steps with N slots, each of which holds one actor. Step T // 2 is its key frame.
+    """A clip of T steps with N slots, each for one actor. Step T // 2 is its key frame."""
 
-    Attributes:
-        boxes: ``[T, N, 4]``.
-        visible: ``[T, N]``, false where the actor is missing.
-        actions: ``[N]``, the index of each actor's annotated action, or ``NO_ACTION``.
-    """
-
-    boxes: np.ndarray
-    visible: np.ndarray
-    actions: np.ndarray
+    boxes: np.ndarray  # [T, N, 4]
+    visible: np.ndarray  # [T, N], false where the actor is missing
+    actions: np.ndarray  # [N], the index of each actor's annotated action, or NO_ACTION
 
     @classmethod
     def empty(cls, steps: int, count: int) -> "Tracks":
         """A clip in which every actor is missing."""
-        return cls(
-            boxes=np.zeros((steps, count, 4), np.float32),
-            visible=np.zeros((steps, count), bool),
-            actions=np.full(count, NO_ACTION),
-        )
+        boxes = np.zeros((steps, count, 4), np.float32)
+        return cls(boxes, np.zeros((steps, count), bool), np.full(count, NO_ACTION))
 
     @classmethod
     def on_key_frame(cls, boxes: np.ndarray, steps: int) -> "Tracks":
@@ -58,9 +50,6 @@ class Tracks:
         result.visible[:, filled] = self.visible[:, kept]
         result.actions[filled] = self.actions[kept]
         return result
-
-
-# Everyone who is being tracked at one time.
 
 
 @dataclass(slots=True)
@@ -146,23 +135,10 @@ class TrackerState:
         )
 
 
-# The tracked players at any time, from the tracker's states at a few times.
-
-
-NO_SHOT = -1
-"""The shot of a time outside the video."""
-
-NOBODY = -1
-"""The id of an empty slot."""
-
-
 class Trajectories:
-    """Interpolates boxes between tracker states.
+    """The people at any time, from the tracker's ``states`` at a few rising times.
 
-    Arguments:
-        states: in order of time.
-        margin: seconds before a shot's first state and after its last at which its people are
-            still there.
+    They are still there ``margin`` seconds before a shot's first state and after its last.
     """
 
     def __init__(self, states: Sequence[TrackerState], margin: float) -> None:
@@ -170,36 +146,26 @@ class Trajectories:
         self.margin = margin
         self.times = [state.time for state in states]
 
-    def _covers(self, time: float) -> bool:
+    def at(self, time: float) -> TrackerState:
+        """The people of the nearest state, moved towards their boxes on the other side."""
         if not self.times:
-            return False
-        near, far = self._neighbours(time)
-        is_inside_shot = near.time != far.time and near.shot == far.shot
-        return is_inside_shot or near.time - self.margin <= time <= near.time + self.margin
-
-    def _neighbours(self, time: float) -> tuple[TrackerState, TrackerState]:
-        """The states on both sides of ``time``, the nearer first."""
+            return TrackerState(time, shot=NO_SHOT)
         index = bisect_left(self.times, time)
         before = self.states[max(index - 1, 0)]
         after = self.states[min(index, len(self.states) - 1)]
-        if abs(before.time - time) <= abs(after.time - time):
-            return before, after
-        return after, before
-
-    def at(self, time: float) -> TrackerState:
-        """The people of the nearest state, moved towards their boxes on the other side."""
-        if not self._covers(time):
+        near, far = sorted([before, after], key=lambda state: abs(state.time - time))
+        is_inside_shot = near.time != far.time and near.shot == far.shot
+        if not (is_inside_shot or near.time - self.margin <= time <= near.time + self.margin):
             return TrackerState(time, shot=NO_SHOT)
-        near, far = self._neighbours(time)
+
         result = near.select(np.arange(len(near.ids)))
         result.time = time
-        if near.time != far.time and near.shot == far.shot:
+        if is_inside_shot:
             _, in_near, in_far = np.intersect1d(
                 near.ids, far.ids, assume_unique=True, return_indices=True
             )
             fraction = (time - near.time) / (far.time - near.time)
-            shift = far.boxes[in_far] - near.boxes[in_near]
-            result.boxes[in_near] += shift * fraction
+            result.boxes[in_near] += (far.boxes[in_far] - near.boxes[in_near]) * fraction
         return result
 
     def between(self, start: float, end: float) -> Sequence[TrackerState]:

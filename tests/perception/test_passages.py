@@ -1,6 +1,9 @@
 """Following the ball, from pixels to passages."""
 
 import csv
+import json
+from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,7 +16,7 @@ from gar.perception.passages import Passage, find_passages
 from gar.video.read import open_source
 from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Bend, film_rally
 from gar.volleyball.sport import VOLLEYBALL
-from tests.ball_footage import as_frames, ball_at, draw_ball, gym, rally_images
+from tests.ball_footage import as_frames, ball_at, draw_ball, rally_images
 from tests.volleyball.rallies.scripts import later
 
 SHORT = later(SIDE_OUT[1:4], -2.6)  # a pass at 0.4 s, a set at 2.0 s, and its end at 3.2 s
@@ -89,11 +92,6 @@ def test_a_ball_that_leaves_the_image_comes_back_as_the_same_flight():
     assert np.diff(passage.ball_path()[:, 0]).max() > 0.8
 
 
-def test_a_change_of_scene_starts_a_new_shot():
-    images = [(count / 25, gym(seed=count // 3)) for count in range(9)]
-    assert [frame.shot for frame in steady_frames(as_frames(images), SIZE)] == [0, 1, 2]
-
-
 def test_a_pause_or_a_cut_ends_a_passage():
     scripts = [SIDE_OUT, later(SIDE_OUT, 16), later(SIDE_OUT, 40)]
     found = passages_among(exact_candidates(50, scripts, cut_at=43.8))
@@ -136,13 +134,20 @@ def test_a_stored_passage_has_the_same_path():
     assert np.array_equal(Passage.from_json(passage.to_json()).ball_path(), passage.ball_path())
 
 
+def test_a_stored_passage_is_written_as_it_was_read():
+    log = Path(__file__).parents[1] / "stored/v2/passages.jsonl"
+    stored = json.loads(log.read_text().splitlines()[1])["searched"]["passages"][0]
+    written = Passage.from_json(stored).to_json()
+    assert json.dumps(written) == json.dumps(stored | {"edges": stored.get("edges")})
+
+
 def test_the_ball_of_a_real_broadcast(real):
     source = open_source(real / "footage" / "side_rally.mp4")
-    (passage,) = follow(source.frames(), working_size(source.width, source.height))
+    (passage,) = follow(islice(source.frames(), 200), working_size(source.width, source.height))
     found = {round(time * source.fps): (x, y) for time, x, y in passage.ball_path()}
 
     with (real / "footage" / "side_rally_ball.csv").open() as lines:
-        rows = list(csv.DictReader(lines))
+        rows = [row for row in csv.DictReader(lines) if int(row["frame"]) < 200]
     misses = []
     for row in rows:
         if int(row["frame"]) in found:

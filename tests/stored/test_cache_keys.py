@@ -1,4 +1,4 @@
-"""The keys under which release 0.1 cached clips. If one changes, users extract everything again."""
+"""The keys of cached clips. If one changes, users extract everything again."""
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def backbone_of_zeros():
         pytest.param("f6b71dae9892974d64bc86ffa4a18bd1", KEY_FRAME, True, id="appearance"),
     ],
 )
-def test_a_record_of_release_0_1_is_found(key, tracks, has_backbone):
+def test_a_stored_record_is_found(key, tracks, has_backbone):
     data = DataSettings(boxes="tracked", cache="cache")
     actors = ActorSettings(frames=3, detector={"players": "everyone"})
     pipeline = Plugins().pipeline(actors.detector, CPU, "fp32")

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from gar import GarError
-from gar.perception.players import Court
+from gar.perception.players import Court, keep_players
+from tests.perception.people import track
 
+SLOTS = 12
 IN_PIXELS = "20,50 80,50 90,90 10,90"
 IN_FRACTIONS = "[[0.2, 0.5], [0.8, 0.5], [0.9, 0.9], [0.1, 0.9]]"
 
@@ -25,16 +27,16 @@ def test_a_court_is_read_from_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "0,0 9,0", "0,0 9,0 9,9 0", "0,0 5,5 9,9", "0,0 9,0 9,9999999"]
+    "text", ["", "0,0 9,0", "0,0 9,0 9,9 0", "0,0 5,5 9,9", "0,0 9,0 9,9999999", "0,0 9,0 9,-"]
 )
 def test_corners_that_make_no_polygon_are_refused(text):
-    with pytest.raises(GarError, match="this is not a polygon"):
+    with pytest.raises(GarError, match=f"--court {text}.*polygon"):
         Court.parse(text)
 
 
 @pytest.mark.parametrize("text", ["20,50 80,50 10,90 90,90", "0,0 9,0 0,9 9,9"])
 def test_a_crossed_outline_is_refused(text):
-    with pytest.raises(GarError, match="two of its sides cross"):
+    with pytest.raises(GarError, match=f"--court {text}.*cross"):
         Court.parse(text)
 
 
@@ -47,10 +49,29 @@ def test_a_court_drawn_on_a_larger_copy_is_refused(scale):
     corners = scale * np.array([[100, 600], [400, 300], [900, 300], [1200, 600]])
     court = Court.parse(str(corners.tolist()))
     assert court.check(round(1280 * scale), round(720 * scale)) is None
-    with pytest.raises(GarError, match=r"--court .* outside the 1280x720 image"):
+    with pytest.raises(GarError, match=r"--court .*1280x720"):
         court.check(1280, 720)
 
 
 @pytest.mark.parametrize("text", ["20,50 80,50 120,90 -20,90", "0,20 999,20 999,999 0,999"])
 def test_a_court_that_reaches_out_of_sight_gets_a_warning(text):
-    assert "outside the 100x100 image" in Court.parse(text).check(100, 100)
+    assert "100x100" in Court.parse(text).check(100, 100)
+
+
+def test_one_odd_frame_neither_drops_a_player_nor_admits_a_referee():
+    player_and_referee = [[0.2, 0.8]] * 7
+    usual = [[3, -3]] * 3
+    odd = [[-9, 9]]
+
+    states = keep_players(track(player_and_referee, playing=usual + odd + usual), SLOTS)
+
+    assert [state.ids.tolist() for state in states] == [[1]] * 7
+
+
+def test_a_player_in_sight_gets_the_last_slot_before_a_surer_one_who_is_lost():
+    frames = [[0.2, 0.8], [0.8], [0.2, 0.8]]
+    playing = [[4, 1], [1], [4, 1]]
+
+    states = keep_players(track(frames, playing), count=1)
+
+    assert [state.ids.tolist() for state in states] == [[1], [2], [1]]
