@@ -16,23 +16,14 @@ import numpy as np
 from gar.core.errors import bad_input
 from gar.core.files import atomic_write, cache_folder
 
-VERSION = 1
-"""Of the records' format. Each version has a folder of its own."""
-
-PREFIX_LENGTH = 2
-"""A key's first characters name its subfolder, so that no one folder holds every file."""
+VERSION = 1  # of the records' format; each has a folder of its own
 
 
 class Cache:
-    """Records of named arrays, each stored as one structured ``.npy``.
-
-    Arguments:
-        folder: where to keep them. The default is ``GAR_CACHE``, else the user's cache folder.
-    """
+    """Records of named arrays, in ``folder``, else ``GAR_CACHE``, else the user's cache folder."""
 
     def __init__(self, folder: str | None = None) -> None:
-        base = folder or cache_folder()
-        self.root = Path(base).expanduser() / f"v{VERSION}"
+        self.root = Path(folder or cache_folder()).expanduser() / f"v{VERSION}"
 
     @classmethod
     def temporary(cls) -> "Cache":
@@ -43,7 +34,7 @@ class Cache:
         return cache
 
     def path(self, key: str) -> Path:
-        return self.root / key[:PREFIX_LENGTH] / f"{key}.npy"
+        return self.root / key[:2] / f"{key}.npy"  # no one folder holds every file
 
     def get(self, key: str) -> np.ndarray | None:
         """The record, mapped and not yet read, or None if it is absent or damaged."""
@@ -51,9 +42,7 @@ class Cache:
             stored = np.load(self.path(key), mmap_mode="r", allow_pickle=False)
         except (OSError, ValueError, EOFError):
             return None
-        if not stored.dtype.names:
-            return None
-        return stored[0]
+        return stored[0] if stored.dtype.names else None
 
     def require(self, key: str) -> np.ndarray:
         """The record that this process has already found or written."""

@@ -12,7 +12,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,56 +28,25 @@ from gar.video.images import image_size
 
 LABELS = ("moving", "waiting", "queueing", "talking")
 
-ACTIVITY_OF_ACTION = {
-    1: None,  # no action
-    2: "moving",  # crossing
-    3: "waiting",
-    4: "queueing",
-    5: "moving",  # walking
-    6: "talking",
-}
-"""The group activity that a person votes for, by the number of their action."""
+# What a person votes for, by their action. 1 is no action, 2 is crossing and 5 is walking.
+ACTIVITY_OF_ACTION = {1: None, 2: "moving", 3: "waiting", 4: "queueing", 5: "moving", 6: "talking"}
 
 TEST_SEQUENCES = (5, 6, 7, 8, 9, 10, 11, 15, 16, 25, 28, 29)
-
-VAL_SEQUENCES = (4, 14, 20, 24, 32, 38)
-"""These are gar's choice. The dataset names no validation sequences."""
-
+VAL_SEQUENCES = (4, 14, 20, 24, 32, 38)  # gar's choice, since the dataset names none
 FPS = 25.0
 
-KEY_FRAME_INTERVAL = 10
-"""Frames from one clip to the next."""
-
-DIN_CLIP_FRAMES = 10
-"""DIN drops a clip unless its sequence has this many frames from the annotated one on."""
-
-FRAME, LEFT, TOP, WIDTH, HEIGHT, ACTION = range(6)
-
-SEQUENCE_NAME = re.compile(r"seq[0-9]+")
-
-
-class _Person(NamedTuple):
-    box: tuple[float, float, float, float]  # x1 y1 x2 y2 in pixels
-    action: int
-
-    @property
-    def has_area(self) -> bool:
-        left, top, right, bottom = self.box
-        return right > left and bottom > top
-
-
-_People = dict[int, list[_Person]]
-"""The people of each annotated frame, in the order of their lines."""
+Box = tuple[float, float, float, float]
+People = dict[int, list[tuple[Box | None, int]]]
+"""Each frame's people: ``x1 y1 x2 y2`` in pixels, or None if that has no area, and the action."""
 
 
 def sequence_folders(root: Path) -> list[Path]:
     """The folders of the sequences. If there are none, ``root`` is not this dataset."""
-    named = [path for path in list_folder(root) if SEQUENCE_NAME.fullmatch(path.name)]
+    named = [path for path in list_folder(root) if re.fullmatch(r"seq[0-9]+", path.name)]
     return [path for path in named if path.is_dir()]
 
 
 def read_collective(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
-    """Read a clip for every tenth frame, by the protocol that ``data`` names."""
     dataset = Dataset(root, labels=list(LABELS), label_set="original")
     protocol = data.collective_protocol
     dataset.reading.layout = f"the Collective Activity dataset, by the protocol '{protocol}'"
@@ -92,13 +60,12 @@ def read_collective(root: Path, data: DataSettings, actors: ActorSettings) -> Da
 def _add_sequence(
     dataset: Dataset, folder: Path, data: DataSettings, actors: ActorSettings
 ) -> None:
-    """Add a sequence's clips to ``dataset``, with notes on what is amiss in them."""
     sequence = int(folder.name.removeprefix("seq"))
+    splits = dict.fromkeys(VAL_SEQUENCES, "val") | dict.fromkeys(TEST_SEQUENCES, "test")
     images = numbered_images(folder, prefix="frame")
     if not images:
         raise bad_input(folder, "its frames are missing", "Add frame0001.jpg and the rest.")
-    first_image = next(iter(images.values()))
-    width, height = image_size(folder / first_image)
+    width, height = image_size(folder / next(iter(images.values())))
 
     annotations = folder / "annotations.txt"
     people = _read_people(annotations)
@@ -110,76 +77,54 @@ def _add_sequence(
         annotated_step = actors.frames // 2
     offsets = actors.offsets - actors.offsets[annotated_step]
 
-    flat_boxes = []
+    with_flat_boxes = []
     for key, label in labelled:
-        clip = Clip(
-            name=f"{sequence}/{key}",
-            video=str(sequence),
-            time=key / FPS,
-            label=label,
-            split=_split_of(sequence),
-            footage=frame_files(folder, images, key + offsets),
-            aspect=width / height,
-        )
-        pixels = [person.box for person in people[key] if person.has_area]
-        if len(pixels) < len(people[key]):
-            flat_boxes.append(clip.name)
+        clip = Clip(f"{sequence}/{key}", str(sequence), key / FPS, label, aspect=width / height)
+        clip.split = splits.get(sequence, "train")
+        clip.footage = frame_files(folder, images, key + offsets)
+        pixels = [box for box, _ in people[key] if box]
         boxes = np.reshape(pixels, (-1, 4)) / [width, height, width, height]
         if data.boxes != "detected":
-            clip.tracks = _tracks_on_step(boxes, annotated_step, actors.frames)
+            clip.tracks = Tracks.empty(actors.frames, len(boxes))
+            clip.tracks.boxes[annotated_step] = boxes
+            clip.tracks.visible[annotated_step] = True
             clip.key_frame_only = True
+        dataset.clips.append(clip)
 
+        if len(pixels) < len(people[key]):
+            with_flat_boxes.append(clip.name)
         if key not in images:
             dataset.notes.append(f"{folder}: clip {clip.name} is missing its key frame")
         dataset.note_outside(annotations, clip.name, boxes)
-        dataset.clips.append(clip)
-    if flat_boxes:
-        dataset.reading.skipped.append(f"boxes without an area, in clip(s) {examples(flat_boxes)}")
+    if with_flat_boxes:
+        skipped = f"boxes without an area, in clip(s) {examples(with_flat_boxes)}"
+        dataset.reading.skipped.append(skipped)
 
 
-def _split_of(sequence: int) -> str:
-    if sequence in TEST_SEQUENCES:
-        return "test"
-    if sequence in VAL_SEQUENCES:
-        return "val"
-    return "train"
-
-
-def _tracks_on_step(boxes: np.ndarray, step: int, steps: int) -> Tracks:
-    """A clip that has ``boxes [N, 4]`` at one step, and whose actors are missing at the others."""
-    tracks = Tracks.empty(steps, len(boxes))
-    tracks.boxes[step] = boxes
-    tracks.visible[step] = True
-    return tracks
-
-
-def _read_people(annotations: Path) -> _People:
-    people_by_frame: _People = defaultdict(list)
+def _read_people(annotations: Path) -> People:
+    people_by_frame: People = defaultdict(list)
     for row in data_rows(annotations, spaced=True):
-        left = row.number(LEFT, "coordinate")
-        top = row.number(TOP, "coordinate")
-        width = row.number(WIDTH, "coordinate")
-        height = row.number(HEIGHT, "coordinate")
-        action = row.integer(ACTION, "action")
+        left, top, width, height = (row.number(column, "coordinate") for column in range(1, 5))
+        action = row.integer(5, "action")
         if action not in ACTIVITY_OF_ACTION:
             raise row.error(f"unknown action {action}", "Use 1 (none) to 6 (talking).")
 
-        people = people_by_frame[row.integer(FRAME, "frame")]
-        people.append(_Person((left, top, left + width, top + height), action))
+        box = (left, top, left + width, top + height)
+        people = people_by_frame[row.integer(0, "frame")]
+        people.append((box if width > 0 and height > 0 else None, action))
         limits.check_actors(annotations, len(people), row.line)
     return people_by_frame
 
 
-def _din_labels(people: _People, last_frame: int) -> Iterator[tuple[int, str]]:
-    """Frames 1, 11, 21 and so on, each with the activity of its most common action.
+def _din_labels(people: People, last_frame: int) -> Iterator[tuple[int, str]]:
+    """Frames 1, 11, 21 and so on that begin ten frames, each with its most common action.
 
     Crossing and walking count apart. A tie goes to the action that is listed first.
     """
     for frame in sorted(people):
-        fits = frame + DIN_CLIP_FRAMES - 1 <= last_frame
-        if frame % KEY_FRAME_INTERVAL != 1 or not fits:
+        if frame % 10 != 1 or frame + 9 > last_frame:
             continue
-        votes = Counter(person.action for person in people[frame])
+        votes = Counter(action for _, action in people[frame])
         for action, _ in votes.most_common():  # equal counts stay in their order of appearance
             activity = ACTIVITY_OF_ACTION[action]
             if activity is not None:
@@ -187,17 +132,16 @@ def _din_labels(people: _People, last_frame: int) -> Iterator[tuple[int, str]]:
                 break
 
 
-def _centred_labels(people: _People) -> Iterator[tuple[int, str]]:
+def _centred_labels(people: People) -> Iterator[tuple[int, str]]:
     """Every tenth frame from the first, each with its most common activity.
 
     Crossing and walking count together. A tie goes to the first activity in the alphabet.
     """
     frames = sorted(people)
     for frame in frames:
-        if (frame - frames[0]) % KEY_FRAME_INTERVAL:
+        if (frame - frames[0]) % 10:
             continue
-        voters = [person for person in people[frame] if person.has_area]
-        activities = [ACTIVITY_OF_ACTION[person.action] for person in voters]
+        activities = [ACTIVITY_OF_ACTION[action] for box, action in people[frame] if box]
         votes = Counter(activity for activity in activities if activity)
         if votes:
             yield frame, max(sorted(votes), key=lambda activity: votes[activity])

@@ -1,4 +1,4 @@
-"""The ``data`` section of a config."""
+"""The ``data`` section of a config, and the sizes of the random changes in ``train.augment``."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,55 +12,6 @@ from pydantic import (
 
 from gar.core.config import Settings
 from gar.video.frames import Reader
-
-
-class CameraNoise(Settings):
-    """Standard deviations of random camera changes, each drawn once for a whole clip."""
-
-    zoom: NonNegativeFloat = 0.0
-    """How much the scale varies, as the standard deviation of its logarithm. The view also
-    shifts, by half as many image heights."""
-    tilt: NonNegativeFloat = 0.0
-    """How much the floor is stretched and sheared, as by a camera that is higher, nearer or off
-    centre."""
-    perspective: NonNegativeFloat = 0.0
-    """How much larger near players become than far ones, as with a camera beside the court. It is
-    the growth in log size for each body height that the feet are lower."""
-    pan: NonNegativeFloat = 0.0
-    """How far the view shifts besides, in image heights."""
-
-
-class BoxNoise(Settings):
-    """How a detector's boxes differ from annotated ones. ``gar calibrate`` measures these."""
-
-    jitter: tuple[float, float, float, float] = (0, 0, 0, 0)
-    """The standard deviations of four errors: the centre's in box widths, the feet's in box
-    heights, the log width's and the log height's."""
-    bias: tuple[float, float, float, float] = (0, 0, 0, 0)
-    """The means of the same four errors as ``jitter``."""
-    miss: float = Field(0, ge=0, lt=1)
-    """The chance that a player who stands clear of the others is not detected."""
-    merge: float = Field(0, ge=0, le=1)
-    """The chance that the further of two overlapping players is lost in the nearer one's box."""
-    bystanders: float = Field(0, ge=0, le=12)
-    """The mean number of people in a frame who are wrongly taken for players."""
-
-
-class BallNoise(Settings):
-    """The random changes to the ball of a training clip, ``train.augment.ball`` in a config."""
-
-    simulate: bool = False
-    """Give each training clip that has no ball a simulated one, which is made from its label and
-    its players' actions. Validation and testing never see such a ball."""
-    hide: float = Field(0.0, ge=0, le=1)
-    """The chance that a clip has no ball at all, so that the model works without one too."""
-    one_flight: float = Field(0.0, ge=0, le=1)
-    """The chance that a clip loses the ball's path either before its key frame or after it."""
-    gap: float = Field(0.0, ge=0, le=1)
-    """The chance of each of two gaps in the path, which last up to half a second."""
-    jitter: NonNegativeFloat = 0.0
-    """The largest standard deviation of the error in each point, in the players' mean height."""
-
 
 SPLITS = ("train", "val", "test")
 
@@ -151,3 +102,51 @@ class DataSettings(Settings):
         if self.tracks is None:
             keys.pop("tracks", None)
         return keys
+
+
+class CameraNoise(Settings):
+    """Standard deviations of random camera changes, each drawn once for a whole clip."""
+
+    zoom: NonNegativeFloat = 0.0
+    """How much the scale varies, as the standard deviation of its logarithm. The view also
+    shifts, by half as many image heights."""
+    tilt: NonNegativeFloat = 0.0
+    """How much the floor is stretched and sheared, as by a camera that is higher, nearer or off
+    centre."""
+    perspective: NonNegativeFloat = 0.0
+    """How much larger near players become than far ones, as with a camera beside the court. It is
+    the growth in log size for each body height that the feet are lower."""
+    pan: NonNegativeFloat = 0.0
+    """How far the view shifts besides, in image heights."""
+
+
+class BoxNoise(Settings):
+    """How a detector's boxes differ from annotated ones. ``gar calibrate`` measures these."""
+
+    jitter: tuple[float, float, float, float] = (0, 0, 0, 0)
+    """The standard deviations of four errors: the centre's in box widths, the feet's in box
+    heights, the log width's and the log height's."""
+    bias: tuple[float, float, float, float] = (0, 0, 0, 0)
+    """The means of the same four errors as ``jitter``."""
+    miss: float = Field(0, ge=0, lt=1)
+    """The chance that a player who stands clear of the others is not detected."""
+    merge: float = Field(0, ge=0, le=1)
+    """The chance that the further of two overlapping players is lost in the nearer one's box."""
+    bystanders: float = Field(0, ge=0, le=12)
+    """The mean number of people in a frame who are wrongly taken for players."""
+
+
+class BallNoise(Settings):
+    """The random changes to the ball of a training clip, ``train.augment.ball`` in a config."""
+
+    simulate: bool = False
+    """Give each training clip that has no ball a simulated one, which is made from its label and
+    its players' actions. Validation and testing never see such a ball."""
+    hide: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip has no ball at all, so that the model works without one too."""
+    one_flight: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip loses the ball's path either before its key frame or after it."""
+    gap: float = Field(0.0, ge=0, le=1)
+    """The chance of each of two gaps in the path, which last up to half a second."""
+    jitter: NonNegativeFloat = 0.0
+    """The largest standard deviation of the error in each point, in the players' mean height."""

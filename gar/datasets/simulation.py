@@ -1,4 +1,4 @@
-"""Where release 0.1 offered ``write_dataset``. The simulator is in ``gar.volleyball``."""
+"""The public place of ``write_dataset``. The simulator is in ``gar.volleyball``."""
 
 from gar.volleyball.simulator.match import write_dataset
 

@@ -1,4 +1,16 @@
-"""The Volleyball dataset for a plain ``DataLoader``."""
+"""The Volleyball dataset (Ibrahim et al., CVPR 2016): its reader, and a plain torch dataset.
+
+Videos are numbered, and a clip is named after its key frame::
+
+    videos/<video>/annotations.txt                           labels, and boxes in the key frames
+    videos/<video>/<key>/<frame>.jpg                         frames
+    reannotations/<video>/annotations_corrected.txt          corrected labels
+    volleyball_tracking_annotation/<video>/<key>/<key>.txt   tracks
+    tracks_normalized.pkl                                    tracks, for clips without the above
+    volleyball_ball_annotation/<video>/<key>.txt             the ball, for a model that sees it
+
+Only the annotations are needed. A copy with no frames is a whole dataset for a model of boxes.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,22 +26,25 @@ from torch.utils.data import Dataset as TorchDataset
 
 from gar.core.config import validate
 from gar.core.errors import GarError, as_path, bad_input, suggest
-from gar.core.files import list_folder
 from gar.core.sport import SPORTS
 from gar.core.tables import data_rows
 from gar.datasets.cache import Cache
-from gar.datasets.clips import Clip, Dataset, FrameFiles, frame_files, numbered_images
+from gar.datasets.clips import (
+    Clip,
+    Dataset,
+    FrameFiles,
+    frame_files,
+    numbered_images,
+    numbered_videos,
+)
 from gar.datasets.extraction import ReadyClip
 from gar.datasets.loader import ClipDataset
 from gar.datasets.opening import DatasetReader, check_split, in_split, open_dataset
 from gar.datasets.settings import DataSettings
 from gar.datasets.volleyball_files import (
-    LINE_COUNT,
+    BALL_FRAMES,
     Annotation,
-    ClipTracks,
     PickledTracks,
-    assign_actions,
-    check_axes,
     parse_annotation,
     read_ball_text,
     read_track_text,
@@ -38,23 +53,6 @@ from gar.datasets.volleyball_labels import ACTIONS, LABELS
 from gar.models.settings import ActorSettings
 from gar.perception.tracks import Tracks
 from gar.video.images import image_size, resize_image
-
-# The Volleyball dataset (Ibrahim et al., CVPR 2016), in its own layout.
-#
-# Videos are numbered, and a clip is named after its key frame::
-#
-#     videos/<video>/annotations.txt                           labels, and boxes in the key frames
-#     videos/<video>/<key>/<frame>.jpg                         frames
-#     reannotations/<video>/annotations_corrected.txt          corrected labels
-#     volleyball_tracking_annotation/<video>/<key>/<key>.txt   tracks
-#     tracks_normalized.pkl                                    tracks, for clips without the above
-#     volleyball_ball_annotation/<video>/<key>.txt             the ball, for a model that sees it
-#
-# Only the annotations are needed. A copy with no frames is a whole dataset for a model of boxes.
-#
-# The key frame's boxes serve only a clip that has no track file, in a copy that has no pickle. They
-# never stand in for tracks that show nobody, since that would hide a detector's failures.
-
 
 # fmt: off
 OFFICIAL_SPLIT = {
@@ -66,40 +64,30 @@ OFFICIAL_SPLIT = {
     "test": (4, 5, 9, 11, 14, 20, 21, 25, 29, 34, 35, 37, 43, 44, 45, 47),
 }
 # fmt: on
+SPLIT_OF_VIDEO = {video: split for split, videos in OFFICIAL_SPLIT.items() for video in videos}
 
-FULL_HD_VIDEOS = (2, 37, 38, 39, 40, 41, 44, 45)
-"""The other videos are HD. This gives the size of the image in a copy that has no frames."""
-
-FULL_HD = (1920, 1080)
-HD = (1280, 720)
+FULL_HD_VIDEOS = (2, 37, 38, 39, 40, 41, 44, 45)  # the others are 1280 by 720
 FPS = 25.0
 
-ANNOTATIONS = "annotations.txt"
 TRACK_FOLDER = "volleyball_tracking_annotation"
 BALL_FOLDER = "volleyball_ball_annotation"
 TRACK_PICKLE = "tracks_normalized.pkl"
 
-TRACKS_FIX = f"Give a pickle like {TRACK_PICKLE}, or a folder like {TRACK_FOLDER}."
 
-
-def video_folders(root: Path) -> list[Path]:
-    """The numbered folders in ``root/videos``, or else in ``root`` itself.
-
-    The list is empty if none of them has annotations, which means that this is another dataset.
-    """
-    base = root / "videos" if (root / "videos").is_dir() else root
-    numbered = [path for path in list_folder(base) if path.name.isdecimal() and path.is_dir()]
-    is_annotated = any((folder / ANNOTATIONS).is_file() for folder in numbered)
-    return numbered if is_annotated else []
+def is_volleyball(root: Path) -> bool:
+    return any((folder / "annotations.txt").is_file() for folder in numbered_videos(root))
 
 
 def read_volleyball(root: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     """Read a clip for each annotated key frame. Faults are added to the errors and the notes."""
     reader = _Reader(root, data, actors)
-    for folder in video_folders(root):
+    for folder in numbered_videos(root):
         with reader.dataset.collecting_errors():
             reader.add_video(folder)
     return reader.dataset
+
+
+READER = DatasetReader(recognises=is_volleyball, read=read_volleyball)
 
 
 class _Reader:
@@ -112,193 +100,133 @@ class _Reader:
         self.dataset = Dataset(
             root, labels=list(LABELS), sport=SPORTS["volleyball"], label_set=data.labels
         )
-        self.has_given_tracks = data.tracks is not None
-        self.wants_boxes = data.features is None and (
-            self.has_given_tracks or data.boxes != "detected"
-        )
+        takes_annotated = data.tracks is not None or data.boxes != "detected"
+        self.wants_boxes = data.features is None and takes_annotated
 
+        # The tracks are those that data.tracks names, or else the dataset's own.
         self.track_folder: Path | None = None
         self.pickled: PickledTracks | None = None
-        if self.wants_boxes:
-            self._open_tracks()
-
-    def _open_tracks(self) -> None:
-        """Find the tracks that ``data.tracks`` names, or else the dataset's own."""
-        if self.data.tracks is None:
-            if self.data.boxes != "key":
-                self.track_folder = self.root / TRACK_FOLDER
-                self.pickled = _open_pickle(self.root)
-            return
-
-        given = self.root / Path(self.data.tracks).expanduser()
-        if not given.exists():
-            raise bad_input(given, "no such tracks", TRACKS_FIX)
-        if given.is_dir():
-            self.track_folder = given
-        else:
-            self.pickled = PickledTracks(given)
+        if self.wants_boxes and data.tracks is not None:
+            given = root / Path(data.tracks).expanduser()
+            if not given.exists():
+                fix = f"Give a pickle like {TRACK_PICKLE}, or a folder like {TRACK_FOLDER}."
+                raise bad_input(given, "no such tracks", fix)
+            if given.is_dir():
+                self.track_folder = given
+            else:
+                self.pickled = PickledTracks(given)
+        elif self.wants_boxes and data.boxes != "key":
+            self.track_folder = root / TRACK_FOLDER
+            places = (root / TRACK_PICKLE, root / "videos" / TRACK_PICKLE)
+            self.pickled = next((PickledTracks(path) for path in places if path.exists()), None)
 
     def add_video(self, folder: Path) -> None:
-        annotations = self._read_annotations(self._annotation_file(folder))
-        clips = [self._clip_without_boxes(folder, annotation) for annotation in annotations]
-        self._note_missing_frames(folder, clips)
+        dataset = self.dataset
+        annotations = self._read_annotations(folder)
+        clips = [self._clip_with_frames(folder, annotation) for annotation in annotations]
+        dataset.note_missing_frames(folder, clips)
 
-        width, height = _image_size(int(folder.name), clips)
+        size = _image_size(int(folder.name), clips)
+        width, height = size
         for clip, annotation in zip(clips, annotations, strict=True):
             clip.aspect = width / height
-            pixels = np.reshape(annotation.boxes, (-1, 4))
-            key_boxes = pixels / [width, height, width, height]
-            self.dataset.note_outside(folder / ANNOTATIONS, clip.name, key_boxes)
-            with self.dataset.collecting_errors():
-                clip.ball = self._read_ball(clip, annotation.key, (width, height))
+            key_boxes = np.reshape(annotation.boxes, (-1, 4)) / [width, height, width, height]
+            dataset.note_outside(folder / "annotations.txt", clip.name, key_boxes)
+            with dataset.collecting_errors():
+                self._add_ball(clip, annotation.key, size)
             if self.wants_boxes:
                 annotated = Tracks.on_key_frame(key_boxes, self.actors.frames)
                 annotated.actions[:] = annotation.actions
-                with self.dataset.collecting_errors():
-                    self._add_tracks(clip, annotation.key, (width, height), annotated)
-        self._note_empty_tracks(folder, clips)
-        self.dataset.clips += clips
+                with dataset.collecting_errors():
+                    self._add_tracks(clip, annotation.key, size, annotated)
+        dataset.clips += clips
 
-    def _annotation_file(self, folder: Path) -> Path:
-        if self.data.labels == "original":
-            return folder / ANNOTATIONS
-        path = self.root / "reannotations" / folder.name / "annotations_corrected.txt"
-        if not path.exists():
-            fix = "Add them, or pass --labels original (labels='original' in Python)."
-            raise bad_input(path, "the corrected labels are not here", fix)
-        return path
+        empty = sum(clip.tracks is not None and not clip.tracks.visible.any() for clip in clips)
+        if empty:
+            fault = f"the tracks of {empty} of {len(clips)} clips have nobody in them"
+            dataset.notes.append(f"{folder}: {fault}")
 
-    def _read_annotations(self, path: Path) -> list[Annotation]:
+    def _read_annotations(self, folder: Path) -> list[Annotation]:
         """One annotation for each key frame, in the frames' order. A faulty line is left out."""
+        path = folder / "annotations.txt"
+        if self.data.labels == "corrected":
+            path = self.root / "reannotations" / folder.name / "annotations_corrected.txt"
+            if not path.exists():
+                fix = "Add them, or pass --labels original (labels='original' in Python)."
+                raise bad_input(path, "the corrected labels are not here", fix)
+
         by_key: dict[int, Annotation] = {}
         for row in data_rows(path, spaced=True):
             with self.dataset.collecting_errors():
                 annotation = parse_annotation(row)
                 first = by_key.setdefault(annotation.key, annotation)
-                if annotation.contradicts(first):
+                if annotation.label != first.label or annotation.boxes != first.boxes:
                     cause = f"key frame {annotation.key} is annotated twice, differently"
                     raise row.error(cause, "Delete one of the lines.")
         return [by_key[key] for key in sorted(by_key)]
 
-    def _clip_without_boxes(self, folder: Path, annotation: Annotation) -> Clip:
+    def _clip_with_frames(self, folder: Path, annotation: Annotation) -> Clip:
         video = int(folder.name)
         key = annotation.key
-        clip_folder = folder / str(key)
-        images = numbered_images(clip_folder)
-        ball_footage = None
+        clip = Clip(f"{video}/{key}", str(video), key / FPS, annotation.label)
+        clip.split = SPLIT_OF_VIDEO.get(video)
+        images = numbered_images(folder / str(key))
+        clip.footage = frame_files(folder / str(key), images, key + self.actors.offsets)
         if self.actors.ball is not None and self.data.tracks_ball:
             offsets = np.round(self.actors.ball.offset_seconds * FPS).astype(int)
-            ball_footage = frame_files(clip_folder, images, key + offsets)
-        return Clip(
-            name=f"{video}/{key}",
-            video=str(video),
-            time=key / FPS,
-            label=annotation.label,
-            split=_official_split(video),
-            footage=frame_files(clip_folder, images, key + self.actors.offsets),
-            ball_footage=ball_footage,
-        )
+            clip.ball_footage = frame_files(folder / str(key), images, key + offsets)
+        return clip
 
-    def _note_missing_frames(self, folder: Path, clips: list[Clip]) -> None:
-        """Note each clip that lacks some of its frames. Those that have none share one note."""
-        for clip in clips:
-            self.dataset.note_missing_frames(clip)
-        without_frames = sum(clip.footage is None for clip in clips)
-        if without_frames:
-            fault = f"{without_frames} of {len(clips)} clips are missing all their frames"
-            self.dataset.notes.append(f"{folder}: {fault}")
-
-    def _read_ball(self, clip: Clip, key: int, size: tuple[int, int]) -> np.ndarray | None:
-        """The ball's path, if the config asks for it and the clip has a file of it."""
+    def _add_ball(self, clip: Clip, key: int, size: tuple[int, int]) -> None:
+        """Give the clip its annotated ball, if the config asks for it and there is a file of it."""
         if self.actors.ball is None or not self.data.ball or self.data.tracks_ball:
-            return None
+            return
         source = self.root / BALL_FOLDER / clip.video / f"{key}.txt"
         if not source.exists():
-            return None
-
-        path = read_ball_text(source, self.actors.ball.offset_seconds * FPS, size)
-        outside = np.count_nonzero(((path < 0) | (path > 1)).any(-1))
+            return
+        clip.ball = read_ball_text(source, self.actors.ball.offset_seconds * FPS, size)
+        outside = np.count_nonzero(((clip.ball < 0) | (clip.ball > 1)).any(-1))
         if outside:
             fault = f"has its ball outside the picture in {outside} frame(s)"
             self.dataset.notes.append(f"{source}: clip {clip.name} {fault}")
-        return path
 
     def _add_tracks(self, clip: Clip, key: int, size: tuple[int, int], annotated: Tracks) -> None:
-        """Give the clip its track file's boxes, or the pickle's, or else the ``annotated`` ones."""
+        """Give the clip its track file's boxes, or the pickle's, or else the ``annotated`` ones.
+
+        Those never stand in for tracks that show nobody, which would hide a detector's failures.
+        """
         frames = key + self.actors.offsets
-        track_file = self._track_file(clip.video, key)
-        if track_file is not None:
+        source = self.track_folder and self.track_folder / clip.video / str(key) / f"{key}.txt"
+        absent = 0
+        if source and source.exists():
             clip.track_source = "track_files"
-            self._take(clip, read_track_text(track_file, frames, size), track_file)
+            clip.tracks, absent = read_track_text(source, frames, size)
         elif self.pickled is not None:
+            source = self.pickled.path
             clip.track_source = "pickle"
-            found = self.pickled.read(int(clip.video), key, frames)
-            if found is not None:
-                check_axes(found.tracks, annotated, self.pickled.path, clip.name)
-                assign_actions(found.tracks, annotated)
-            self._take(clip, found, self.pickled.path)
-        elif self.has_given_tracks:
+            tracks, absent = self.pickled.read(int(clip.video), key, frames)
+            self.pickled.assign_actions(tracks, annotated, clip.name)
+            clip.tracks = tracks
+        elif self.data.tracks is not None:
             clip.track_source = "track_files"
-            clip.tracks = Tracks.empty(len(frames), count=0)
+            clip.tracks = Tracks.empty(len(frames), 0)
         else:
             clip.tracks = annotated
             clip.key_frame_only = True
 
-    def _track_file(self, video: str, key: int) -> Path | None:
-        if self.track_folder is None:
-            return None
-        path = self.track_folder / video / str(key) / f"{key}.txt"
-        return path if path.exists() else None
-
-    def _take(self, clip: Clip, found: ClipTracks | None, source: Path) -> None:
-        """Give the clip what was ``found`` in ``source``. With None, it has nobody in it."""
-        steps = self.actors.frames
-        if found is None:
-            clip.tracks = Tracks.empty(steps, count=0)
-            return
-
-        clip.tracks = found.tracks
-        if found.absent_frames:
-            shortfall = f"{found.absent_frames} of {steps} frames"
+        if absent:
+            shortfall = f"{absent} of {len(frames)} frames"
             fault = f"the tracks of clip {clip.name} are shorter than the window by {shortfall}"
             self.dataset.notes.append(f"{source}: {fault}")
-
-    def _note_empty_tracks(self, folder: Path, clips: list[Clip]) -> None:
-        tracks = [clip.tracks for clip in clips if clip.tracks is not None]
-        empty = sum(not each.visible.any() for each in tracks)
-        if empty:
-            fault = f"the tracks of {empty} of {len(clips)} clips have nobody in them"
-            self.dataset.notes.append(f"{folder}: {fault}")
-
-
-def _open_pickle(root: Path) -> PickledTracks | None:
-    for path in (root / TRACK_PICKLE, root / "videos" / TRACK_PICKLE):
-        if path.exists():
-            return PickledTracks(path)
-    return None
-
-
-def _official_split(video: int) -> str | None:
-    for split, videos in OFFICIAL_SPLIT.items():
-        if video in videos:
-            return split
-    return None
 
 
 def _image_size(video: int, clips: list[Clip]) -> tuple[int, int]:
     """A video's width and height: those of a frame that can be read, or else the published ones."""
     for clip in clips:
         if isinstance(clip.footage, FrameFiles):
-            frames = [path for path in clip.footage.paths if path is not None]
             with suppress(GarError):
-                return image_size(frames[0])
-    return FULL_HD if video in FULL_HD_VIDEOS else HD
-
-
-READER = DatasetReader(recognises=video_folders, read=read_volleyball)
-
-
-DATASET_ANNOTATIONS = ("original", "corrected")
+                return image_size(next(path for path in clip.footage.paths if path is not None))
+    return (1920, 1080) if video in FULL_HD_VIDEOS else (1280, 720)
 
 
 class VolleyballDataset(TorchDataset[dict[str, Tensor]]):
@@ -338,7 +266,7 @@ class VolleyballDataset(TorchDataset[dict[str, Tensor]]):
 
     Example:
         >>> from torch.utils.data import DataLoader
-        >>> from gar.volleyball.simulator.match import write_dataset
+        >>> from gar.datasets.simulation import write_dataset
         >>> root = getfixture("tmp_path")
         >>> write_dataset(root, (1, 1, 1), 4, [0])  # a simulated stand-in
         >>> clips = VolleyballDataset(root, split="test")
@@ -363,16 +291,25 @@ class VolleyballDataset(TorchDataset[dict[str, Tensor]]):
         videos: Iterable[int | str] | None = None,
     ) -> None:
         check_split(split, f"split={split}")
-        _check_counts(frames=frames, stride=stride, actors=actors)
-        _check_labels(labels)
-        _check_image_size(image_size)
+        for name, value in {"frames": frames, "stride": stride, "actors": actors}.items():
+            if not _is_count(value):
+                fix = "Give a whole number above 0."
+                raise bad_input(f"{name}={value!r}", "this is no count", fix)
+        if labels not in ("original", "corrected"):
+            fix = suggest(labels, ("original", "corrected"))
+            raise bad_input(f"labels={labels}", "there are no such annotations", fix)
+        if image_size is not None:
+            is_pair = isinstance(image_size, tuple | list) and len(image_size) == 2
+            if not is_pair or not all(map(_is_count, image_size)):
+                fix = "Give (height, width) in pixels, such as (720, 1280)."
+                raise bad_input(f"{image_size=}", "this is not the size of an image", fix)
         window: dict[str, Any] = {"frames": frames, "stride": stride, "count": actors}
         if ball:
-            window["ball"] = {"frames": LINE_COUNT}
+            window["ball"] = {"frames": BALL_FRAMES}
         settings = validate(ActorSettings, window, type(self).__name__)
 
         root = as_path(root, "root").expanduser()
-        if not root.is_dir() or not READER.recognises(root):
+        if not root.is_dir() or not is_volleyball(root):
             fix = "Give the folder that holds videos/1/annotations.txt."
             raise bad_input(root, "this is not the Volleyball dataset's folder", fix)
         dataset = open_dataset(root, DataSettings(labels=labels), settings)
@@ -380,7 +317,12 @@ class VolleyballDataset(TorchDataset[dict[str, Tensor]]):
         clips = [clip for clip in dataset.clips if in_split(clip, split)]
         if videos is not None:
             clips = _of_videos(videos, dataset.clips, split)
-        _check_clips(root, split, clips, needs_frames=image_size is not None)
+        if not clips:
+            raise bad_input(root, f"it has no {split} clips", "Choose another split.")
+        for clip in clips:
+            if image_size is not None and clip.footage is None:
+                fix = "Download them, or leave image_size out to get the boxes alone."
+                raise bad_input(root, f"the frames of clip {clip.name} are missing", fix)
         if ball and not (root / BALL_FOLDER).is_dir():
             raise bad_input(root / BALL_FOLDER, "no such folder", "Add it, or leave ball out.")
 
@@ -414,27 +356,6 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, Integral) and int(value) > 0
 
 
-def _check_counts(**counts: int) -> None:
-    for name, value in counts.items():
-        if not _is_count(value):
-            raise bad_input(f"{name}={value!r}", "this is no count", "Give a whole number above 0.")
-
-
-def _check_labels(labels: str) -> None:
-    if labels not in DATASET_ANNOTATIONS:
-        fix = suggest(labels, DATASET_ANNOTATIONS)
-        raise bad_input(f"labels={labels}", "there are no such annotations", fix)
-
-
-def _check_image_size(size: Any) -> None:
-    if size is None:
-        return
-    is_pair = isinstance(size, tuple | list) and len(size) == 2
-    if not is_pair or not all(_is_count(side) for side in size):
-        fix = "Give (height, width) in pixels, such as (720, 1280)."
-        raise bad_input(f"image_size={size!r}", "this is not the size of an image", fix)
-
-
 def _of_videos(videos: Iterable[int | str], clips: list[Clip], split: str) -> list[Clip]:
     """Return the clips of ``videos``, each of which must be there and in ``split``."""
     source = f"videos={videos!r}"
@@ -453,12 +374,3 @@ def _of_videos(videos: Iterable[int | str], clips: list[Clip], split: str) -> li
             cause = f"video {video} is not in the split '{split}'"
             raise bad_input(source, cause, "Pass split='all' to choose among every video.")
     return [clip for clip in clips if clip.video in wanted]
-
-
-def _check_clips(root: Path, split: str, clips: list[Clip], needs_frames: bool) -> None:
-    if not clips:
-        raise bad_input(root, f"it has no {split} clips", "Choose another split.")
-    for clip in clips:
-        if needs_frames and clip.footage is None:
-            fix = "Download them, or leave image_size out to get the boxes alone."
-            raise bad_input(root, f"the frames of clip {clip.name} are missing", fix)

@@ -1,13 +1,11 @@
-"""The Volleyball dataset's tracks as one pickle, ``tracks_normalized.pkl``.
+"""The formats of the Volleyball dataset's files: annotations, the ball, and two kinds of tracks.
 
-It holds a dict in which ``[(video, key)][frame]`` is an array with a row for each person, in 0..1.
-Rows of four are ``y1 x1 y2 x2``. Rows of five, in the weakly supervised variant of the file, are
-``x1 y1 x2 y2 score``.
+Both readers of tracks take the numbers of the frames ``[T]`` to read. They return tracks in
+fractions of the image, and how many of those frames the file does not cover.
 """
 
 import pickle
 from collections import OrderedDict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,277 +18,137 @@ from gar.datasets.volleyball_labels import ACTIONS, LABELS, spell
 from gar.perception.detector import assign, iou
 from gar.perception.tracks import NO_ACTION, Tracks
 
-# The lines of the Volleyball dataset's ``annotations.txt``.
-#
-# A line names a clip's key frame and its group activity. It then has five cells for each player: a
-# box ``x y w h``, in pixels from the top left, and an action::
-#
-#     48075.jpg r_set 300 400 80 130 setting 700 420 70 120 standing
-#
-# The dataset's README puts the action before the box, and its files put it after. Both are read.
+BALL_REACH = 20  # the frames that a ball's file covers on each side of the key frame
+BALL_FRAMES = 2 * BALL_REACH + 1
+XY_FROM_YX = [1, 0, 3, 2]
+SAME_PLAYER_IOU = 0.5  # detection's usual limit
 
 
-CELLS_PER_PLAYER = 5
-
-LONGEST_FRAME_NUMBER = 12
-"""Digits. This is beyond any video, and keeps frame numbers well within NumPy's integers."""
-
-QUOTED_LENGTH = 40
-"""An error message quotes at most this many characters of a cell."""
-
-Box = tuple[float, float, float, float]
-"""``x1 y1 x2 y2`` in pixels."""
-
-
-@dataclass(frozen=True, slots=True)
-class Annotation:
-    """What one line says of a clip.
-
-    Attributes:
-        key: the number of the key frame, which also names the clip.
-        label: the group activity, in gar's spelling.
-        boxes: each player's box in the key frame.
-        actions: each player's action, as ``action_index`` gives it.
-    """
-
-    key: int
+class Annotation(NamedTuple):
+    key: int  # the number of the key frame, which also names the clip
     label: str
-    boxes: list[Box]
-    actions: list[int]
-
-    def contradicts(self, other: "Annotation") -> bool:
-        """Whether two lines about the same clip differ in its label or its boxes."""
-        return self.label != other.label or self.boxes != other.boxes
-
-
-def action_index(name: str) -> int:
-    """The position of an action in ``ACTIONS``, or ``NO_ACTION`` if it is not one of them."""
-    action = name.lower()
-    return ACTIONS.index(action) if action in ACTIONS else NO_ACTION
+    boxes: list[tuple[float, float, float, float]]  # x1 y1 x2 y2 in pixels
+    actions: list[int]  # indices into ACTIONS, or NO_ACTION
 
 
 def parse_annotation(row: Row) -> Annotation:
-    """Read one line, or raise an error that names it."""
-    key = _parse_key(row)
-    label, players_start = _parse_label(row)
+    """Read a line of ``annotations.txt``: a key frame, a label, and five cells for each player::
 
-    player_count, spare_cells = divmod(len(row.cells) - players_start, CELLS_PER_PLAYER)
+        48075.jpg r_set 300 400 80 130 setting 700 420 70 120 standing
+
+    A box is ``x y w h``, in pixels from the top left. The dataset's README puts the action before
+    the box, and its files put it after. Both are read.
+    """
+    cells = row.cells
+    key = cells[0].lower().removesuffix(".jpg").removesuffix(".png")
+    if not key.isdecimal() or len(key) > 12:  # more digits could overflow NumPy's integers
+        cause = f"'{cells[0][:40]}' is not a key frame"
+        raise row.error(cause, "Start the line with a name such as 48075.jpg.")
+
+    # A label typed as "Right pass" fills two cells.
+    first_player = 3 if len(cells) > 2 and spell("_".join(cells[1:3])) in LABELS else 2
+    typed = "_".join(cells[1:first_player])
+    label = spell(typed)
+    if label not in LABELS:
+        raise row.error(f"unknown label '{typed[:40]}'", suggest(label, LABELS))
+
+    players, spare_cells = divmod(len(cells) - first_player, 5)
     if spare_cells:
         fix = "Give each player five values: x y w h action."
         raise row.error("a player's entry is incomplete", fix)
-    limits.check_actors(row.path, player_count, row.line)
+    limits.check_actors(row.path, players, row.line)
 
     boxes = []
     actions = []
-    for column in range(players_start, len(row.cells), CELLS_PER_PLAYER):
-        box, action = _parse_player(row, column)
-        boxes.append(box)
-        actions.append(action)
-    return Annotation(key, label, boxes, actions)
-
-
-def _parse_key(row: Row) -> int:
-    name = row.cells[0]
-    number = name.lower().removesuffix(".jpg").removesuffix(".png")
-    if not number.isdecimal() or len(number) > LONGEST_FRAME_NUMBER:
-        cause = f"'{name[:QUOTED_LENGTH]}' is not a key frame"
-        raise row.error(cause, "Start the line with a name such as 48075.jpg.")
-    return int(number)
-
-
-def _parse_label(row: Row) -> tuple[str, int]:
-    """The label and the column after it. A label typed as ``Right pass`` fills two cells."""
-    if len(row.cells) > 2:
-        two_words = spell(f"{row.cells[1]}_{row.cells[2]}")
-        if two_words in LABELS:
-            return two_words, 3
-
-    typed = row.cells[1] if len(row.cells) > 1 else ""
-    label = spell(typed)
-    if label not in LABELS:
-        raise row.error(f"unknown label '{typed[:QUOTED_LENGTH]}'", suggest(label, LABELS))
-    return label, 2
-
-
-def _parse_player(row: Row, column: int) -> tuple[Box, int]:
-    """The box and the action in the five cells from ``column`` on."""
-    first_cell = row.cells[column]
-    last_cell = row.cells[column + CELLS_PER_PLAYER - 1]
-    action_is_first = is_number(last_cell) and not is_number(first_cell)
-    if action_is_first:
-        return _parse_box(row, column + 1), action_index(first_cell)
-    return _parse_box(row, column), action_index(last_cell)
-
-
-def _parse_box(row: Row, column: int) -> Box:
-    left = row.number(column, "coordinate")
-    top = row.number(column + 1, "coordinate")
-    width = row.number(column + 2, "coordinate")
-    height = row.number(column + 3, "coordinate")
-    if width <= 0 or height <= 0:
-        raise row.error("a box has no area", "Give it a positive width and height.")
-    return left, top, left + width, top + height
-
-
-# The Volleyball dataset's ball as text files, one for each clip (Perez, Liu and Kot).
-#
-# Each line is ``x y``, the ball's centre in pixels, and ``0 0`` means that it is out of sight. The
-# lines have no frame numbers: there are 41, for the 20 frames on each side of the key frame.
-
-
-REACH = 20
-"""The frames that a file covers on each side of the key frame."""
-
-LINE_COUNT = 2 * REACH + 1
-OUT_OF_SIGHT = (0, 0)
+    for column in range(first_player, len(cells), 5):
+        action_is_first = is_number(cells[column + 4]) and not is_number(cells[column])
+        left, top, width, height = _coordinates(row, column + 1 if action_is_first else column, 4)
+        if width <= 0 or height <= 0:
+            raise row.error("a box has no area", "Give it a positive width and height.")
+        boxes.append((left, top, left + width, top + height))
+        actions.append(_action_index(cells[column if action_is_first else column + 4]))
+    return Annotation(int(key), label, boxes, actions)
 
 
 def read_ball_text(path: Path, offsets: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Return the ball's centre ``[K, 2]`` in fractions of the image, and NaN where it is unseen.
+    """Return the ball's centre ``[K, 2]`` at ``offsets [K]`` frames from the key frame.
 
-    Arguments:
-        path: the file.
-        offsets: ``[K]``, the frames to read, counted from the key frame. Each is rounded to a
-            whole frame, and the ball is unseen in one that the file does not cover.
-        size: the image's width and height.
+    The file (Perez, Liu and Kot) has no frame numbers: it has 41 lines of ``x y`` in pixels, with
+    ``0 0`` where the ball is out of sight. The result is in fractions of ``size``, the image's
+    width and height, and is NaN there and beyond the file's frames.
     """
-    pixels = np.array([_parse_point(row) for row in data_rows(path, spaced=True)])
-    if len(pixels) != LINE_COUNT:
-        cause = f"it has {len(pixels)} lines and not {LINE_COUNT}, so their frames are unknown"
+    points = []
+    for row in data_rows(path, spaced=True):
+        if len(row.cells) != 2:
+            fix = "Write x y, or 0 0 where the ball is out of sight."
+            raise row.error(f"the line has {len(row.cells)} values", fix)
+        points.append(_coordinates(row, 0, 2))
+    if len(points) != BALL_FRAMES:
+        cause = f"it has {len(points)} lines and not {BALL_FRAMES}, so their frames are unknown"
         raise bad_input(path, cause, "Copy it again, or delete it to use the clip without a ball.")
-    pixels[(pixels == OUT_OF_SIGHT).all(-1)] = np.nan
+    pixels = np.array(points)
+    pixels[(pixels == 0).all(-1)] = np.nan
 
     frames = offsets.round().astype(int)
-    is_covered = np.abs(frames) <= REACH
+    is_covered = np.abs(frames) <= BALL_REACH
     centres = np.full((len(frames), 2), np.nan, np.float32)
-    centres[is_covered] = pixels[frames[is_covered] + REACH] / size
+    centres[is_covered] = pixels[frames[is_covered] + BALL_REACH] / size
     return centres
 
 
-def _parse_point(row: Row) -> tuple[float, float]:
-    if len(row.cells) != 2:
-        fix = "Write x y, or 0 0 where the ball is out of sight."
-        raise row.error(f"the line has {len(row.cells)} values", fix)
-    return row.number(0, "coordinate"), row.number(1, "coordinate")
+def read_track_text(path: Path, frames: np.ndarray, size: tuple[int, int]) -> tuple[Tracks, int]:
+    """Read a clip's track file (Sendo and Ukita). People take slots in their order of appearance.
 
-
-# The Volleyball dataset's tracks as text files, one for each clip (Sendo and Ukita).
-#
-# Each line is ``id x1 y1 x2 y2 frame lost grouping generated action``, with the box in pixels.
-# ``grouping`` marks who performs the activity. It gives the label away, so it is never read.
-
-
-FORMAT = "Write: id x1 y1 x2 y2 frame lost grouping generated action."
-COLUMN_COUNT = 10
-ID, LEFT, TOP, RIGHT, BOTTOM, FRAME, LOST, GROUPING, GENERATED, ACTION = range(COLUMN_COUNT)
-
-
-class ClipTracks(NamedTuple):
-    """What a file has for the frames of one clip.
-
-    Attributes:
-        tracks: a step for each frame, and a slot for each person.
-        absent_frames: how many of the frames the file does not cover.
+    Each line is ``id x1 y1 x2 y2 frame lost grouping generated action``, with the box in pixels.
+    ``grouping`` marks who performs the activity. It gives the label away, so it is never read.
     """
-
-    tracks: Tracks
-    absent_frames: int
-
-
-class _Entry(NamedTuple):
-    """One person in one frame."""
-
-    box: Box
-    lost: bool
-    action: int
-
-    @property
-    def visible(self) -> bool:
-        left, top, right, bottom = self.box
-        return not self.lost and right > left and bottom > top
-
-
-def read_track_text(path: Path, frames: np.ndarray, size: tuple[int, int]) -> ClipTracks:
-    """Read one clip's file. People take slots in the order in which it first lists them.
-
-    Arguments:
-        path: the file.
-        frames: ``[T]``, the numbers of the frames to read.
-        size: the image's width and height, by which the boxes are scaled to 0..1.
-    """
-    entries = _read_entries(path, frames)
-    slots = {slot for _, slot in entries}
-    covered_steps = {step for step, _ in entries}
-    width, height = size
-
-    tracks = Tracks.empty(len(frames), len(slots))
-    for (step, slot), entry in entries.items():
-        tracks.boxes[step, slot] = np.divide(entry.box, (width, height, width, height))
-        tracks.visible[step, slot] = entry.visible
-        tracks.actions[slot] = entry.action
-    return ClipTracks(tracks, absent_frames=len(frames) - len(covered_steps))
-
-
-def _read_entries(path: Path, frames: np.ndarray) -> dict[tuple[int, int], _Entry]:
-    """The entries of the wanted ``frames``, by step and slot."""
     rows = data_rows(path, spaced=True)
     if not rows:
         raise bad_input(path, "it holds no tracks", "Copy it again, or delete it.")
 
     step_of_frame = {frame: step for step, frame in enumerate(frames.tolist())}
     slot_of_id: dict[int, int] = {}
-    entries: dict[tuple[int, int], _Entry] = {}
+    entries: dict[tuple[int, int], tuple[list[float], bool, int]] = {}
     for row in rows:
-        if len(row.cells) != COLUMN_COUNT:
-            raise row.error(f"the line has {len(row.cells)} values", FORMAT)
-        step = step_of_frame.get(row.integer(FRAME, "frame"))
+        if len(row.cells) != 10:
+            fix = "Write: id x1 y1 x2 y2 frame lost grouping generated action."
+            raise row.error(f"the line has {len(row.cells)} values", fix)
+        step = step_of_frame.get(row.integer(5, "frame"))
         if step is None:
             continue
-
-        next_slot = len(slot_of_id)
-        slot = slot_of_id.setdefault(row.integer(ID, "id"), next_slot)
+        slot = slot_of_id.setdefault(row.integer(0, "id"), len(slot_of_id))
         limits.check_actors(path, len(slot_of_id), row.line)
 
-        entry = _parse_entry(row)
-        first = entries.setdefault((step, slot), entry)
-        if first != entry:
+        box = _coordinates(row, 1, 4)
+        entry = (box, row.integer(6, "lost flag") != 0, _action_index(row.cells[9]))
+        if entries.setdefault((step, slot), entry) != entry:
             cause = "this id already has another box in this frame"
             raise row.error(cause, "Delete one of the two lines.")
-    return entries
+
+    width, height = size
+    tracks = Tracks.empty(len(frames), len(slot_of_id))
+    for (step, slot), ((left, top, right, bottom), lost, action) in entries.items():
+        tracks.boxes[step, slot] = left / width, top / height, right / width, bottom / height
+        tracks.visible[step, slot] = not lost and right > left and bottom > top
+        tracks.actions[slot] = action
+    return tracks, len(frames) - len({step for step, _ in entries})
 
 
-def _parse_entry(row: Row) -> _Entry:
-    box = (
-        row.number(LEFT, "coordinate"),
-        row.number(TOP, "coordinate"),
-        row.number(RIGHT, "coordinate"),
-        row.number(BOTTOM, "coordinate"),
-    )
-    lost = row.integer(LOST, "lost flag") != 0
-    return _Entry(box, lost, action_index(row.cells[ACTION]))
+def _coordinates(row: Row, first: int, count: int) -> list[float]:
+    return [row.number(column, "coordinate") for column in range(first, first + count)]
 
 
-PLAIN_COLUMNS = 4
-SCORED_COLUMNS = 5
-
-XY_FROM_YX = [1, 0, 3, 2]
-"""The columns of ``y1 x1 y2 x2``, in the order ``x1 y1 x2 y2``."""
-
-NUMBER_KINDS = "biuf"
-"""NumPy's codes for the dtypes of booleans, signed and unsigned integers, and floats."""
-
-LARGEST_FRACTION = 2
-"""Boxes may cross the image's edge, but if most of their numbers pass this they are in pixels."""
-
-SAME_PLAYER_IOU = 0.5
-"""A row that overlaps an annotated box this much is that player. It is detection's usual limit."""
-
-SAME_ROW_SCORE = 0.01
-"""What it is worth that a row has an annotated player's place in the list. Any overlap wins."""
+def _action_index(name: str) -> int:
+    return ACTIONS.index(name.lower()) if name.lower() in ACTIONS else NO_ACTION
 
 
 class PickledTracks:
-    """The tracks of every clip in a pickle. Reading it runs none of the file's code."""
+    """The tracks of every clip, as in ``tracks_normalized.pkl``. None of the file's code is run.
+
+    It holds a dict in which ``[(video, key)][frame]`` has a row for each person, in 0..1. Rows of
+    four are ``y1 x1 y2 x2``. Rows of five, in the weakly supervised variant of the file, are
+    ``x1 y1 x2 y2 score``.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -298,20 +156,22 @@ class PickledTracks:
         try:
             with path.open("rb") as file:
                 # NumPy needs this encoding for arrays that Python 2 pickled.
-                unpickler = _ArraysOnly(file, encoding="latin1")
-                self.clips = dict(unpickler.load())
+                self.clips = dict(_ArraysOnly(file, encoding="latin1").load())
         except Exception as error:  # A damaged pickle can raise nearly anything.
             raise self._refusal(first_line(error)) from error
 
-    def read(self, video: int, key: int, frames: np.ndarray) -> ClipTracks | None:
-        """A clip's tracks at the numbered ``frames`` ``[T]``, or None if the clip is not here."""
+    def read(self, video: int, key: int, frames: np.ndarray) -> tuple[Tracks, int]:
+        """A person's row is their slot. A clip that is not here has nobody in it."""
         rows_by_frame = self.clips.get((video, key))
         if rows_by_frame is None:
-            return None
+            return Tracks.empty(len(frames), 0), 0
 
         clip = f"clip {video}/{key}"
+        rows_by_step = {}
         try:
-            rows_by_step = _select_frames(rows_by_frame, frames)
+            for step, frame in enumerate(frames.tolist()):
+                if frame in rows_by_frame:
+                    rows_by_step[step] = np.asarray(rows_by_frame[frame], np.float32)
         except (TypeError, ValueError, IndexError) as error:
             raise self._refusal(f"{clip} is not a dict of arrays") from error
 
@@ -319,115 +179,76 @@ class PickledTracks:
         for step, rows in rows_by_step.items():
             if rows.size == 0:
                 continue
-            if rows.ndim != 2 or rows.shape[1] not in (PLAIN_COLUMNS, SCORED_COLUMNS):
+            if rows.ndim != 2 or rows.shape[1] not in (4, 5):
                 raise self._refusal(f"{clip} does not have 4 or 5 numbers a person")
-            boxes_by_step[step] = _as_boxes(rows)
-            if np.median(boxes_by_step[step]) > LARGEST_FRACTION:
+            boxes = rows[:, XY_FROM_YX] if rows.shape[1] == 4 else rows[:, :4]
+            boxes_by_step[step] = np.nan_to_num(boxes, posinf=0, neginf=0)
+            if np.median(boxes_by_step[step]) > 2:  # boxes may cross the edge, but these are pixels
                 fix = "Divide them by the image's width and height."
                 raise bad_input(self.path, f"the boxes of {clip} are not in 0..1", fix)
 
-        tracks = self._as_tracks(boxes_by_step, steps=len(frames))
-        return ClipTracks(tracks, absent_frames=len(frames) - len(rows_by_step))
-
-    def _as_tracks(self, boxes_by_step: dict[int, np.ndarray], steps: int) -> Tracks:
-        """A person's row is their slot. They are missing where their box has no area."""
-        count = max((len(boxes) for boxes in boxes_by_step.values()), default=0)
+        count = max(map(len, boxes_by_step.values()), default=0)
         limits.check_actors(self.path, count)
-
-        tracks = Tracks.empty(steps, count)
+        tracks = Tracks.empty(len(frames), count)
         for step, boxes in boxes_by_step.items():
-            slots = slice(len(boxes))
-            top_left = boxes[:, :2]
-            bottom_right = boxes[:, 2:]
-            tracks.boxes[step, slots] = boxes
-            tracks.visible[step, slots] = (bottom_right > top_left).all(axis=1)
-        return tracks
+            tracks.boxes[step, : len(boxes)] = boxes
+            tracks.visible[step, : len(boxes)] = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        return tracks, len(frames) - len(rows_by_step)
+
+    def assign_actions(self, tracks: Tracks, annotated: Tracks, clip: str) -> None:
+        """Give each of ``tracks`` the action of the ``annotated`` player that it follows.
+
+        The published pickle lists the players in the annotation's order, by which DIN pairs them. A
+        detector's pickle does not, so overlap on the key frame comes first. The order decides the
+        rest, if both list equally many people.
+        """
+        key_step = len(tracks.boxes) // 2
+        boxes = tracks.boxes[key_step]
+        players = annotated.boxes[key_step]
+        overlaps = iou(boxes, players)
+
+        found = (overlaps >= SAME_PLAYER_IOU).any(0).sum()
+        found_if_swapped = (iou(boxes[:, XY_FROM_YX], players) >= SAME_PLAYER_IOU).any(0).sum()
+        if found_if_swapped - found > len(players) / 2:
+            cause = f"the boxes of clip {clip} fit its players only with x and y swapped"
+            fix = "Write each row as y1 x1 y2 x2, or as x1 y1 x2 y2 score."
+            raise bad_input(self.path, cause, fix)
+
+        scores = np.where(overlaps >= SAME_PLAYER_IOU, overlaps, 0)
+        if len(boxes) == len(players):
+            scores += 0.01 * np.eye(len(scores))
+        slots, matched = assign(cost=-scores, limit=0)
+        tracks.actions[slots] = annotated.actions[matched]
 
     def _refusal(self, cause: str) -> GarError:
         fix = "Download the file again, or delete it."
         return bad_input(self.path, f"cannot read these tracks ({cause})", fix)
 
 
-def check_axes(tracks: Tracks, annotated: Tracks, path: Path, clip: str) -> None:
-    """Refuse a pickle's ``tracks`` if most ``annotated`` players fit only with x and y swapped."""
-    key_step = len(tracks.boxes) // 2
-    boxes = tracks.boxes[key_step]
-    players = annotated.boxes[key_step]
-    is_found = (iou(boxes, players) >= SAME_PLAYER_IOU).any(0)
-    is_found_when_swapped = (iou(boxes[:, XY_FROM_YX], players) >= SAME_PLAYER_IOU).any(0)
-    gained = is_found_when_swapped.sum() - is_found.sum()
-    if gained > len(players) / 2:
-        cause = f"the boxes of clip {clip} fit its players only with x and y swapped"
-        raise bad_input(path, cause, "Write each row as y1 x1 y2 x2, or as x1 y1 x2 y2 score.")
-
-
-def assign_actions(tracks: Tracks, annotated: Tracks) -> None:
-    """Give each of a pickle's ``tracks`` the action of the ``annotated`` player that it follows.
-
-    The published pickle lists the players in the annotation's order, by which DIN pairs them. A
-    detector's pickle does not, so overlap on the key frame comes first. The order decides the rest,
-    if both list equally many people.
-    """
-    key_step = len(tracks.boxes) // 2
-    overlaps = iou(tracks.boxes[key_step], annotated.boxes[key_step])
-    scores = np.where(overlaps >= SAME_PLAYER_IOU, overlaps, 0)
-    if len(tracks.actions) == len(annotated.actions):
-        scores += SAME_ROW_SCORE * np.eye(len(scores))
-
-    slots, players = assign(cost=-scores, limit=0)
-    tracks.actions[slots] = annotated.actions[players]
-
-
-def _select_frames(rows_by_frame: Any, frames: np.ndarray) -> dict[int, np.ndarray]:
-    """The array of each step whose frame the clip has."""
-    rows_by_step = {}
-    for step, frame in enumerate(frames.tolist()):
-        if frame in rows_by_frame:
-            rows_by_step[step] = np.asarray(rows_by_frame[frame], np.float32)
-    return rows_by_step
-
-
-def _as_boxes(rows: np.ndarray) -> np.ndarray:
-    """Rows of either kind as ``x1 y1 x2 y2`` ``[N, 4]``, with 0 for a number that is not finite."""
-    is_plain = rows.shape[1] == PLAIN_COLUMNS
-    boxes = rows[:, XY_FROM_YX] if is_plain else rows[:, :PLAIN_COLUMNS]
-    return np.nan_to_num(boxes, posinf=0, neginf=0)
-
-
 class _ArraysOnly(pickle.Unpickler):
     """Builds arrays and containers. Any other class or function is refused before it is called."""
 
     def find_class(self, module: str, name: str) -> Any:
+        # NumPy is asked for its own rebuilders, because their module is private and has moved.
         admitted = {
             "numpy.ndarray": np.ndarray,
             "numpy.dtype": _number_dtype,
-            "numpy.core.multiarray._reconstruct": _rebuilder(np.zeros(1), protocol=2),
-            "numpy.core.multiarray.scalar": _rebuilder(np.float64(0), protocol=2),
-            "numpy.core.numeric._frombuffer": _rebuilder(np.zeros(1), protocol=5),
+            "numpy.core.multiarray._reconstruct": np.zeros(1).__reduce_ex__(2)[0],
+            "numpy.core.multiarray.scalar": np.float64(0).__reduce_ex__(2)[0],
+            "numpy.core.numeric._frombuffer": np.zeros(1).__reduce_ex__(5)[0],
             "collections.OrderedDict": OrderedDict,
-            "_codecs.encode": _latin1_bytes,
+            "_codecs.encode": lambda text, _: text.encode("latin1"),  # protocol 2's bytes
         }
-        numpy_1_module = module.replace("._core", ".core")  # NumPy 2 renamed this package.
-        full_name = f"{numpy_1_module}.{name}"
+        full_name = f"{module.replace('._core', '.core')}.{name}"  # NumPy 2 renamed this package
         if full_name not in admitted:
             cause = f"it asks for {module}.{name}, and only arrays and containers are admitted"
             raise pickle.UnpicklingError(cause)
         return admitted[full_name]
 
 
-def _rebuilder(value: object, protocol: int) -> Any:
-    """The function by which NumPy unpickles ``value``. Its module is private, and has moved."""
-    return value.__reduce_ex__(protocol)[0]
-
-
 def _number_dtype(name: Any, *_: Any) -> np.dtype:
     """Stands in for ``np.dtype``, and refuses arrays of objects, text or records."""
     dtype = np.dtype(name, copy=True)
-    if dtype.kind not in NUMBER_KINDS:
+    if dtype.kind not in "biuf":
         raise pickle.UnpicklingError("it holds arrays of something other than numbers")
     return dtype
-
-
-def _latin1_bytes(text: str, _encoding: str) -> bytes:
-    """Stands in for ``codecs.encode``, through which pickle's protocol 2 stores bytes."""
-    return text.encode("latin1")

@@ -32,16 +32,13 @@ ACTIONS = (
 )
 """What a single player is annotated as doing."""
 
-SIDE_OF_INITIAL = {"l": "left", "r": "right"}
-
 
 def spell(label: str) -> str:
     """The one spelling of a label. The dataset itself has both ``r-pass`` and ``r_set``."""
     name = canonical(label)
     side, _, activity = name.partition("_")
-    side = SIDE_OF_INITIAL.get(side, side)
-    activity = activity.replace("_", "")
-    spelt_out = f"{side}_{activity}"
+    side = {"l": "left", "r": "right"}.get(side, side)
+    spelt_out = f"{side}_{activity.replace('_', '')}"
     return spelt_out if spelt_out in LABELS else name
 
 

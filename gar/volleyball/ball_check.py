@@ -4,7 +4,6 @@ The players' real movement gives the wrong candidates, and the painted balls the
 frames' own ball is taken for a wrong candidate, but it is one among thousands.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -18,7 +17,7 @@ from gar.core.progress import progress
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
 from gar.models.settings import ActorSettings
-from gar.perception.ball import BallCheck, Blobs, find_blobs
+from gar.perception.ball import BallCheck, find_blobs
 from gar.perception.camera import SteadyFrame, steady_frames, working_size
 from gar.training.checkpoint import Checkpointer
 from gar.training.config import RuntimeSettings, Schedule
@@ -26,137 +25,49 @@ from gar.training.loop import ArrayBatches, Stage, Step, fit
 from gar.training.runtime import Runtime
 from gar.video.frames import Frame
 
-# Painting flying balls into real frames, which gives the ball check all the examples it needs.
-
-
-DIAMETERS = (4.5, 22.0)
-"""Pixels at 540p: from the far end of a wide view to a ball served beside the camera."""
-
-SPEEDS = (0.25, 7.0)
-"""Diameters moved between the compared frames: from the top of an arc to a spike."""
-
-LONGEST_EXPOSURE = 0.4
-"""The shutter is open for up to this share of the time between the compared frames."""
-
-LIGHT_PANELS = (140, 255)
-"""The range of the grey level of a ball's lighter panels."""
-
-DARK_PANEL_SHARE = (0.05, 0.9)
-"""How bright its darker panels are beside those."""
-
-STRONGEST_SHADING = 0.3
-"""A ball is lit from above, and is darker by up to this share at its bottom."""
-
-SOFTNESS = (0.2, 1.1)
-"""The range of the lens's blur, in pixels."""
-
-STRIPE_FREQUENCY = 3.5
-"""Radians for each radius, which gives a ball two or three stripes."""
-
-SAMPLES_IN_EXPOSURE = 9
-
-
-@dataclass(frozen=True)
-class PaintedBall:
-    """A two-tone ball that flies straight, and is at ``centre`` at time 0.
-
-    Attributes:
-        centre: x and y in pixels.
-        velocity: The pixels that it moves in one unit of time.
-        diameter: In pixels.
-        exposure: For how many units of time the shutter is open.
-        light: The grey level of its lighter panels.
-        dark: That of its darker panels.
-        shading: By what share it is darker at its bottom.
-        softness: The blur of its edge, in pixels.
-    """
-
-    centre: np.ndarray
-    velocity: np.ndarray
-    diameter: float
-    exposure: float
-    light: float
-    dark: float
-    shading: float
-    softness: float
-
-    @classmethod
-    def random(cls, centre: np.ndarray, rng: np.random.Generator) -> "PaintedBall":
-        diameter = _log_uniform(DIAMETERS, rng)
-        speed = _log_uniform(SPEEDS, rng) * diameter
-        angle = rng.uniform(0, 2 * np.pi)
-        light = rng.uniform(*LIGHT_PANELS)
-        return cls(
-            centre=centre,
-            velocity=speed * np.array([np.cos(angle), np.sin(angle)]),
-            diameter=diameter,
-            exposure=LONGEST_EXPOSURE * rng.random() ** 2,
-            light=light,
-            dark=light * rng.uniform(*DARK_PANEL_SHARE),
-            shading=rng.uniform(0, STRONGEST_SHADING),
-            softness=rng.uniform(*SOFTNESS),
-        )
-
-    def paint(self, image: np.ndarray, time: float, rng: np.random.Generator) -> None:
-        """Paint the ball into a grey ``image``, as it is at ``time`` and spun at random."""
-        centre = self.centre + time * self.velocity
-        streak = self.velocity * self.exposure
-        reach = (self.diameter + np.abs(streak)) / 2 + 3 * self.softness
-        size = image.shape[::-1]
-        left, top = np.clip(centre - reach, 0, size).astype(int)
-        right, bottom = np.clip(centre + reach + 1, 0, size).astype(int)
-        if left == right or top == bottom:
-            return
-
-        # Each pixel's place on the ball, in radii, at several moments of the exposure.
-        moments = np.linspace(-0.5, 0.5, SAMPLES_IN_EXPOSURE)[:, None, None]
-        rows, columns = np.ogrid[top:bottom, left:right]
-        radius = self.diameter / 2
-        x = (columns - centre[0] - moments * streak[0]) / radius
-        y = (rows - centre[1] - moments * streak[1]) / radius
-        covered = np.clip((1 - np.hypot(x, y)) * radius + 0.5, 0, 1)
-
-        colour = (covered * self._surface(x, y, rng)).mean(0)
-        colour = cv2.GaussianBlur(colour, (0, 0), self.softness)
-        opacity = cv2.GaussianBlur(covered.mean(0), (0, 0), self.softness)
-        behind = image[top:bottom, left:right]
-        behind[:] = np.clip(colour + (1 - opacity) * behind, 0, 255)
-
-    def _surface(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return the grey level at each place: curved dark stripes, and a shadow underneath."""
-        across, down, twist, bend = rng.normal(0, STRIPE_FREQUENCY, size=4)
-        curvature = twist * x * y + bend * x * x / 2
-        phase = across * x + down * y + curvature
-        stripes = np.sin(phase + rng.uniform(0, 2 * np.pi))
-        panels = np.where(stripes > rng.random(), self.dark, self.light)
-        return panels * (1 - self.shading * (y + 1) / 2)
-
-
-def _log_uniform(bounds: tuple[float, float], rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(*np.log(bounds))))
-
-
-CLIP = ActorSettings(frames=41)
-"""Every frame that the dataset has of a clip."""
-
-MOST_CLIPS = 200
-"""Their frames are held in memory."""
-
-BALLS_IN_SCENE = 8
+CLIP = ActorSettings(frames=41)  # every frame that the dataset has of a clip
+MOST_CLIPS = 200  # their frames are held in memory
 SCENE_SIZE = (640, 352)
-ZOOMS = (0.55, 1.4)
-GAINS = (0.5, 1.3)
-SHARPENINGS = (-0.5, 1.5)
-JPEG_QUALITIES = (40, 98)
-
-NEAR_PLAYERS = 0.5
-"""The share of the balls that are painted beside something else that moves, where they are hard."""
-
-SCATTER = 14
-"""How far from that other thing they are, in pixels."""
-
+BALLS_IN_SCENE = 8
 SCHEDULE = Schedule(epochs=8, batch=256, lr=4e-3, weight_decay=0.05)
-OFFSET_WEIGHT = 0.1
+
+DIAMETERS = (4.5, 22.0)  # pixels at 540p: from the far end of a wide view to beside the camera
+SPEEDS = (0.25, 7.0)  # diameters between the compared frames: from the top of an arc to a spike
+
+
+def train_ball_check(data: Path, scenes: int, seed: int = 0) -> BallCheck:
+    """Return a check that has learned from so many ``scenes`` of the dataset at ``data``."""
+    clips = _read_clips(data)
+    lengths = np.array([len(clip) for clip in clips])
+    rng = np.random.default_rng(seed)
+    parts = []
+    with progress("Painting balls", scenes) as report:
+        for scene in range(scenes):
+            clip = clips[rng.choice(len(clips), p=lengths / lengths.sum())]
+            parts.append(_paint_examples(_random_view(clip, rng), rng))
+            report(scene + 1)
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    with keeping_random_state():
+        seed_cpu(seed)
+        check = BallCheck()
+    stage = Stage("ball check", _Objective(check), ArrayBatches(**arrays), SCHEDULE)
+    fit(stage, Checkpointer(Runtime(RuntimeSettings())), seed)
+    return check.cpu()
+
+
+class _Objective(nn.Module):
+    def __init__(self, check: BallCheck) -> None:
+        super().__init__()
+        self.check = check
+
+    def forward(self, batch: dict[str, Tensor], step: Step) -> dict[str, Tensor]:
+        log_odds, offsets = self.check(batch["patches"])
+        is_ball = batch["is_ball"].float()
+        cross_entropy = functional.binary_cross_entropy_with_logits(log_odds, is_ball)
+        misses = (offsets - batch["offset"]).abs().sum(1)
+        offset = (misses * is_ball).mean()
+        return {"loss": cross_entropy + 0.1 * offset, "cross_entropy": cross_entropy}
 
 
 def _read_clips(data: Path) -> list[list[SteadyFrame]]:
@@ -185,7 +96,7 @@ def _random_view(clip: list[SteadyFrame], rng: np.random.Generator) -> list[np.n
     if rng.random() < 0.5:
         images.reverse()
 
-    zoom = rng.uniform(*ZOOMS)
+    zoom = rng.uniform(0.55, 1.4)
     mirror = rng.choice([-1, 1])
     height, width = images[0].shape
     target = np.array([width, height]) * rng.uniform(0.35, 0.65, size=2)
@@ -198,81 +109,77 @@ def _random_view(clip: list[SteadyFrame], rng: np.random.Generator) -> list[np.n
     return [255 - view for view in views] if rng.random() < 0.5 else views
 
 
-def _recorded(image: np.ndarray, gain: float, sharpening: float, quality: int) -> np.ndarray:
-    """Return the image as a camera would store it."""
-    blurred = cv2.blur(image, (3, 3))
-    sharpened = cv2.addWeighted(image, gain * (1 + sharpening), blurred, -gain * sharpening, 0)
-    _, compressed = cv2.imencode(".jpg", sharpened, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return cv2.imdecode(compressed, cv2.IMREAD_GRAYSCALE)
-
-
-def _paint_scene(
-    clip: list[SteadyFrame], rng: np.random.Generator
-) -> tuple[Blobs, list[PaintedBall]]:
-    images = _random_view(clip, rng)
+def _paint_examples(images: list[np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Paint balls into three images, and return the blobs that are then found, with their truth."""
     moving = find_blobs(*images).points
-    balls = []
-    for _ in range(BALLS_IN_SCENE):
-        centre = rng.uniform(0, SCENE_SIZE)
-        if len(moving) and rng.random() < NEAR_PLAYERS:
-            centre = rng.choice(moving) + rng.normal(0, SCATTER, size=2)
-        ball = PaintedBall.random(centre, rng)
-        for time, image in zip((-1, 0, 1), images, strict=True):
-            ball.paint(image, time, rng)
-        balls.append(ball)
+    centres = np.empty((BALLS_IN_SCENE, 2))
+    radii = np.empty(BALLS_IN_SCENE)
+    for ball in range(BALLS_IN_SCENE):
+        centres[ball] = rng.uniform(0, SCENE_SIZE)
+        if len(moving) and rng.random() < 0.5:  # a ball beside something else that moves is hard
+            centres[ball] = rng.choice(moving) + rng.normal(0, 14, size=2)
+        radii[ball] = np.exp(rng.uniform(*np.log(DIAMETERS))) / 2
+        _paint_ball(images, centres[ball], radii[ball], rng)
 
-    gain = rng.uniform(*GAINS)
-    quality = int(rng.integers(*JPEG_QUALITIES))
-    sharpening = rng.uniform(*SHARPENINGS)
-    recorded = [_recorded(image, gain, sharpening, quality) for image in images]
-    return find_blobs(*recorded), balls
+    # Store the images as a camera would.
+    gain = rng.uniform(0.5, 1.3)
+    quality = int(rng.integers(40, 98))
+    sharpening = rng.uniform(-0.5, 1.5)
+    recorded = []
+    for image in images:
+        blurred = cv2.blur(image, (3, 3))
+        sharpened = cv2.addWeighted(image, gain * (1 + sharpening), blurred, -gain * sharpening, 0)
+        _, compressed = cv2.imencode(".jpg", sharpened, [cv2.IMWRITE_JPEG_QUALITY, quality])
+        recorded.append(cv2.imdecode(compressed, cv2.IMREAD_GRAYSCALE))
+    blobs = find_blobs(*recorded)
 
-
-def _examples(blobs: Blobs, balls: list[PaintedBall]) -> dict[str, np.ndarray]:
-    """Label the blobs. Those at the rim of a ball are neither right nor wrong, and are left out."""
-    centres = np.array([ball.centre for ball in balls])
-    radii = np.array([ball.diameter / 2 for ball in balls])
+    # A blob at the rim of a ball is neither right nor wrong, and is left out.
     offsets = centres - blobs.points[:, None]
     distances = np.linalg.norm(offsets, axis=2) / (radii + 1)
     nearest = distances.argmin(1)
     is_ball = distances.min(1) < 1
     is_clear = is_ball | (distances.min(1) > 2)
-
     offset = offsets[np.arange(len(nearest)), nearest].astype(np.float32)
     labelled = {"patches": blobs.patches, "is_ball": is_ball, "offset": offset}
     return {name: values[is_clear] for name, values in labelled.items()}
 
 
-class _Objective(nn.Module):
-    def __init__(self, check: BallCheck) -> None:
-        super().__init__()
-        self.check = check
+def _paint_ball(
+    images: list[np.ndarray], middle: np.ndarray, radius: float, rng: np.random.Generator
+) -> None:
+    """Paint a two-tone ball that flies straight through three grey images, spinning at random."""
+    speed = np.exp(rng.uniform(*np.log(SPEEDS))) * 2 * radius
+    angle = rng.uniform(0, 2 * np.pi)
+    velocity = speed * np.array([np.cos(angle), np.sin(angle)])
+    light = rng.uniform(140, 255)  # the grey level of its lighter panels
+    exposure = 0.4 * rng.random() ** 2  # of the time between the images
+    dark = light * rng.uniform(0.05, 0.9)
+    shading = rng.uniform(0, 0.3)  # it is lit from above
+    softness = rng.uniform(0.2, 1.1)  # the lens's blur, in pixels
 
-    def forward(self, batch: dict[str, Tensor], step: Step) -> dict[str, Tensor]:
-        log_odds, offsets = self.check(batch["patches"])
-        is_ball = batch["is_ball"].float()
-        cross_entropy = functional.binary_cross_entropy_with_logits(log_odds, is_ball)
-        misses = (offsets - batch["offset"]).abs().sum(1)
-        offset = (misses * is_ball).mean()
-        return {"loss": cross_entropy + OFFSET_WEIGHT * offset, "cross_entropy": cross_entropy}
+    streak = velocity * exposure
+    reach = radius + np.abs(streak) / 2 + 3 * softness
+    moments = np.linspace(-0.5, 0.5, 9)[:, None, None]
+    for time, image in zip((-1, 0, 1), images, strict=True):
+        centre = middle + time * velocity
+        left, top = np.clip(centre - reach, 0, image.shape[::-1]).astype(int)
+        right, bottom = np.clip(centre + reach + 1, 0, image.shape[::-1]).astype(int)
+        if left == right or top == bottom:
+            continue
 
+        # Each pixel's place on the ball, in radii, at several moments of the exposure.
+        rows, columns = np.ogrid[top:bottom, left:right]
+        x = (columns - centre[0] - moments * streak[0]) / radius
+        y = (rows - centre[1] - moments * streak[1]) / radius
+        covered = np.clip((1 - np.hypot(x, y)) * radius + 0.5, 0, 1)
 
-def train_ball_check(data: Path, scenes: int, seed: int = 0) -> BallCheck:
-    """Return a check that has learned from so many ``scenes`` of the dataset at ``data``."""
-    clips = _read_clips(data)
-    lengths = np.array([len(clip) for clip in clips])
-    rng = np.random.default_rng(seed)
-    parts = []
-    with progress("Painting balls", scenes) as report:
-        for scene in range(scenes):
-            clip = clips[rng.choice(len(clips), p=lengths / lengths.sum())]
-            parts.append(_examples(*_paint_scene(clip, rng)))
-            report(scene + 1)
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        # It has two or three curved dark stripes.
+        across, down, twist, bend = rng.normal(0, 3.5, size=4)
+        phase = across * x + down * y + (twist * x * y + bend * x * x / 2)
+        stripes = np.sin(phase + rng.uniform(0, 2 * np.pi))
+        surface = np.where(stripes > rng.random(), dark, light) * (1 - shading * (y + 1) / 2)
 
-    with keeping_random_state():
-        seed_cpu(seed)
-        check = BallCheck()
-    stage = Stage("ball check", _Objective(check), ArrayBatches(**arrays), SCHEDULE)
-    fit(stage, Checkpointer(Runtime(RuntimeSettings())), seed)
-    return check.cpu()
+        colour = cv2.GaussianBlur((covered * surface).mean(0), (0, 0), softness)
+        opacity = cv2.GaussianBlur(covered.mean(0), (0, 0), softness)
+        behind = image[top:bottom, left:right]
+        behind[:] = np.clip(colour + (1 - opacity) * behind, 0, 255)

@@ -27,45 +27,12 @@ if TYPE_CHECKING:
     from gar.core.noise import Noise
     from gar.perception.ball import BallCheck
 
-# The rules of a rally, which weed out what a classifier makes of a break.
-
-
-LONGEST_TOUCH = 5.0
-"""Seconds. Nobody passes, sets or spikes for longer, so such a stretch is a break."""
-
-POINT_FOLLOWS_WITHIN = 5.0
-"""Seconds from a rally's last touch in which its point is celebrated."""
-
-
-def is_point(label: str) -> bool:
-    return label.endswith("_winpoint")
-
-
-def _ends_a_rally(point: Event, earlier: list[Event]) -> bool:
-    if not earlier:
-        return point.start < POINT_FOLLOWS_WITHIN  # the rally may be just before the video
-    previous = earlier[-1]
-    if is_point(previous.label):
-        return False
-    return point.start - previous.end < POINT_FOLLOWS_WITHIN
-
-
-def drop_breaks(events: list[Event]) -> list[Event]:
-    """The events without touches that go on and on, and without points that end no rally."""
-    kept: list[Event] = []
-    for event in events:
-        if is_point(event.label):
-            allowed = _ends_a_rally(event, kept)
-        else:
-            allowed = event.end - event.start <= LONGEST_TOUCH
-        if allowed:
-            kept.append(event)
-    return kept
-
-
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "volleyball-ball.safetensors"
 BUNDLED_BOX_MODEL = BUNDLED_MODEL.with_name("volleyball-boxes.safetensors")
 BUNDLED_BALL_CHECK = BUNDLED_MODEL.with_name("ball-check.safetensors")
+
+LONGEST_TOUCH = 5.0  # seconds; nobody passes, sets or spikes for longer, so that is a break
+POINT_FOLLOWS_WITHIN = 5.0  # seconds from a rally's last touch in which its point is celebrated
 
 
 class Volleyball(Sport):
@@ -140,3 +107,23 @@ VOLLEYBALL = Volleyball(
     actions=ACTIONS,
     has_rallies=True,
 )
+
+
+def is_point(label: str) -> bool:
+    return label.endswith("_winpoint")
+
+
+def drop_breaks(events: list[Event]) -> list[Event]:
+    """Drop what a classifier makes of a break: endless touches, and points that end no rally."""
+    kept: list[Event] = []
+    for event in events:
+        if not is_point(event.label):
+            allowed = event.end - event.start <= LONGEST_TOUCH
+        elif kept:
+            pause = event.start - kept[-1].end
+            allowed = not is_point(kept[-1].label) and pause < POINT_FOLLOWS_WITHIN
+        else:
+            allowed = event.start < POINT_FOLLOWS_WITHIN  # the rally may be just before the video
+        if allowed:
+            kept.append(event)
+    return kept

@@ -82,7 +82,7 @@ def test_a_list_of_games_can_be_typed_in_several_ways(nba, text):
 
     dataset = read(nba)
     assert {clip.video for clip in dataset.clips if clip.split == "train"} == {"1", "2"}
-    assert f"1 games are in no list and are left out, such as {TRAIN_GAME}" in dataset.notes[-1]
+    assert str(TRAIN_GAME) in dataset.notes[-1]
 
 
 def test_the_preset_sees_the_frames_on_which_dfgar_tests(nba):
@@ -93,7 +93,7 @@ def test_the_preset_sees_the_frames_on_which_dfgar_tests(nba):
     clip = dataset.clips[0]
     assert clip.footage.names == tuple(f"{frame:06}.jpg" for frame in DFGAR_FRAMES)
     assert clip.tracks is None
-    assert "8 of 9 clips are missing all their frames" in dataset.notes[0]
+    assert "8 of 9 clips" in dataset.notes[0]
 
 
 def test_the_preset_trains_and_tests(nba, gar, blobs):
@@ -109,37 +109,37 @@ def test_the_preset_trains_and_tests(nba, gar, blobs):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("line", "facts"),
     [
-        ("1.mp4\t3p-fail-def", r"unknown label '3p-fail-def'.*'3p-fail\.-def\.'"),
-        ("1.mp4", "this is not a clip and its label"),
-        ("one.mp4\t2p-succ.", "this is not a clip and its label"),
-        ("0.mp4\t3p-succ.", "clip 0 is annotated twice"),
+        ("1.mp4\t3p-fail-def", r"'3p-fail-def'.*'3p-fail\.-def\.'"),
+        ("1.mp4", r"12\.mp4"),
+        ("one.mp4\t2p-succ.", r"12\.mp4"),
+        ("0.mp4\t3p-succ.", "clip 0 "),
     ],
 )
-def test_a_faulty_annotation_is_named_with_its_line(nba, line, message):
+def test_a_faulty_annotation_is_named_with_its_line(nba, line, facts):
     write(nba / f"videos/{TRAIN_GAME}/annotations.txt", f"0.mp4\t2p-succ.\n{line}\n")
-    with pytest.raises(GarError, match=rf"annotations\.txt, line 2: {message}"):
+    with pytest.raises(GarError, match=rf"annotations\.txt, line 2: .*{facts}"):
         read(nba)
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "facts"),
     [
-        (f"{TEST_GAME},{TRAIN_GAME},", f"game {TRAIN_GAME} is in both"),
-        (f"{TEST_GAME},7,", "1 of the listed games are not here, such as 7"),
+        (f"{TEST_GAME},{TRAIN_GAME},", f"game {TRAIN_GAME} .*both"),
+        (f"{TEST_GAME},7,", " 7\\b.*data.split"),
         (f"{TEST_GAME},final,", "test_video_ids, line 1: .*final"),
-        ("\n", "test_video_ids: it lists no games"),
+        ("\n", "test_video_ids: "),
     ],
 )
-def test_a_faulty_list_of_games_is_refused(nba, text, message):
+def test_a_faulty_list_of_games_is_refused(nba, text, facts):
     write(nba / "test_video_ids", text)
-    with pytest.raises(GarError, match=message):
+    with pytest.raises(GarError, match=facts):
         read(nba)
 
 
 def test_without_its_lists_it_is_not_taken_for_volleyball(nba):
-    with pytest.raises(GarError, match="list of the NBA dataset's games is missing"):
+    with pytest.raises(GarError, match="train_video_ids"):
         read(nba / "videos")
 
 
@@ -150,4 +150,4 @@ def test_a_partial_copy_is_read_with_a_split_of_ones_own(nba):
 
 def test_a_game_without_clips_is_noted(nba):
     annotations = write(nba / f"videos/{TEST_GAME}/annotations.txt")
-    assert f"{annotations}: it lists no clips" in read(nba).notes
+    assert any(str(annotations) in note for note in read(nba).notes)

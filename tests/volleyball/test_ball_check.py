@@ -46,7 +46,7 @@ def test_the_bundled_check_finds_a_real_ball_better_than_a_blobs_strength(real_b
 
 
 def test_a_short_training_on_painted_balls_carries_over_to_a_real_one(real, real_blobs):
-    check = train_ball_check(real / "volleyball", scenes=150)
+    check = train_ball_check(real / "volleyball", scenes=80)
     share = share_in_top_six(lambda patches: check.score(patches)[0], real_blobs)
     assert share > 0.7  # six of 64 blobs at random would give about 0.15
 

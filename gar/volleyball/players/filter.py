@@ -371,9 +371,7 @@ PERSPECTIVE_SCALING = {
 
 INPUT_SIZE = LAYOUT_SIZE + len(PERSPECTIVE_SCALING)
 
-PERSPECTIVE_SURE_ODDS = (
-    2  # a box whose score has these log-odds has half the full weight in the line
-)
+LINE_SURE_ODDS = 2  # a box whose score has these log-odds has half the full weight in the line
 EDGE = 0.01  # a box that ends within this of the image's edge is taken to be cut off
 UPRIGHT_SHAPE = 0.7  # width over height; a wider box is of someone who sits or is half hidden
 PARTIAL_WEIGHT = 0.05  # in the line, of a box that is wide or cut off
@@ -384,8 +382,8 @@ CLOSE_BY = 1.5  # body heights
 
 
 def any_view_features(boxes: Tensor, odds: Tensor, present: Tensor, aspect: Tensor) -> Tensor:
-    """Add the features in ``SCALING`` to ``layout_features``, for ``[B, P, INPUT_SIZE]``."""
-    features = _perspective_measure(boxes, odds, present, aspect)
+    """Add those in ``PERSPECTIVE_SCALING`` to ``layout_features``, for ``[B, P, INPUT_SIZE]``."""
+    features = _measure_perspective(boxes, odds, present, aspect)
     columns = [scaling.apply(features[name]) for name, scaling in PERSPECTIVE_SCALING.items()]
     scaled = torch.stack(columns, dim=-1).clamp(-MAX_FEATURE, MAX_FEATURE)
 
@@ -393,16 +391,16 @@ def any_view_features(boxes: Tensor, odds: Tensor, present: Tensor, aspect: Tens
     return torch.cat([layout, scaled], dim=-1)
 
 
-def _perspective_measure(
+def _measure_perspective(
     boxes: Tensor, odds: Tensor, present: Tensor, aspect: Tensor
 ) -> dict[str, Tensor]:
-    """Return each of the features ``[B, P]`` in ``SCALING``, before it is scaled."""
+    """Return each of the features ``[B, P]`` in ``PERSPECTIVE_SCALING``, unscaled."""
     left, _, right, bottom = boxes.unbind(-1)
     x, y, width, height = to_stance(boxes, aspect).unbind(-1)
     height = height.clamp(min=MIN_SIDE)
 
     is_whole = (bottom < 1 - EDGE) & (width < UPRIGHT_SHAPE * height)
-    weights = torch.sigmoid(odds - PERSPECTIVE_SURE_ODDS) * present
+    weights = torch.sigmoid(odds - LINE_SURE_ODDS) * present
     weights = weights * torch.where(is_whole, 1, PARTIAL_WEIGHT)
     total_weight = weights.sum(-1, keepdim=True).clamp(min=MIN_TOTAL_WEIGHT)
 
@@ -435,7 +433,7 @@ def _perspective_measure(
         "log_aspect": aspect.log()[:, None].expand_as(x),
         "log_company": company.clamp(min=1).log(),
         "off_company": (x - centre) / expected_height,
-        "overlap": _perspective_overlap_with_surer_box(boxes, odds, present),
+        "overlap": _iou_with_surer_box(boxes, odds, present),
     }
 
 
@@ -448,7 +446,7 @@ def _company(across: Tensor, depth: Tensor, present: Tensor) -> Tensor:
     return (closeness * present[:, None]).sum(-1)
 
 
-def _perspective_overlap_with_surer_box(boxes: Tensor, odds: Tensor, present: Tensor) -> Tensor:
+def _iou_with_surer_box(boxes: Tensor, odds: Tensor, present: Tensor) -> Tensor:
     """Return each box's largest IoU ``[B, P]`` with one of a higher score."""
     left, top, right, bottom = boxes.unbind(-1)
     shared = _shared_lengths(left, right) * _shared_lengths(top, bottom)

@@ -27,22 +27,13 @@ Range = tuple[float, float]
 
 
 class Flight(NamedTuple):
-    """The uniform ranges of a flight that ends or begins at the clip's touch.
+    """The uniform ranges of a kind of flight that ends or begins at the clip's touch."""
 
-    Attributes:
-        share: How often a flight is of this kind.
-        forward: Its speed towards the net at that touch, in body heights a second.
-        up: Its upward speed there.
-        seconds: How long it lasts.
-        further_forward: The speed towards the net of the flight beyond it, where the two meet.
-        further_up: That flight's upward speed there.
-    """
-
-    share: float
-    forward: Range
+    share: float  # how often a flight is of this kind
+    forward: Range  # its speed towards the net at that touch, in body heights a second
     up: Range
-    seconds: Range = (1, 2)
-    further_forward: Range = (0, 0)
+    seconds: Range = (1, 2)  # how long it lasts
+    further_forward: Range = (0, 0)  # the speeds of the flight beyond it, where the two meet
     further_up: Range = (0, 0)
 
 
@@ -98,24 +89,49 @@ LIKELY_ACTIONS = {
 }
 """How strongly each annotated action marks the player who touches the ball."""
 
-OWN_SIDE_PREFERENCE = 2.5  # in the units of LIKELY_ACTIONS, for a player on the label's side
-NET_MARGIN = 0.7  # body heights; a player this far beyond the median may still be on that side
-GRAVITY = (4.0, 6.5)  # body heights a square second; 9.8 m/s² is 5.4 for a box of 1.8 m
-CONTACT_DEVIATION = 0.06  # body heights
-PAN_DEVIATION = 1.2  # body heights a square second; a panning camera and the air bend x too
-TOUCH_TIME = -0.02  # seconds; on average the ball is played just before the key frame
-TOUCH_TIME_DEVIATION = 0.07
-DEAD_BALL_TIME_DEVIATION = 0.6  # a dead ball's bounce has nothing to do with the key frame
-WRONG_BALL = 0.04  # the share of clips whose ball is a stray one
-WRONG_FLIGHTS = 0.04  # the share whose player plays the ball in the way of a random activity
-
 WINPOINT = TOUCHES_AND_POINT.index("winpoint")
+MISTAKES = 0.04  # the share of clips with a stray ball, and again with another activity's flights
 
 
-def _within(ranges: Tensor, like: Tensor, noise: Noise) -> Tensor:
-    """Draw uniformly from ``ranges [B, R, 2]``, to ``[B, R]``."""
-    low, high = ranges.unbind(-1)
-    return torch.lerp(low, high, noise.uniform(like, ranges.shape[1]))
+def simulate_ball(batch: Batch, labels: Sequence[str], times: Tensor, noise: Noise) -> Tensor:
+    """Return a path ``[B, K, 2]`` at ``times [K]`` from the key frame, in fractions of the image.
+
+    It is NaN outside the image, and throughout a clip whose players have no annotated actions.
+    """
+    for label in labels:
+        if label not in LABELS:
+            cause = f"no ball can be simulated for the label '{label}'"
+            raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
+    targets = batch["label"]
+    sides, names = zip(*(label.split("_") for label in labels), strict=True)
+    activity = targets.new_tensor([TOUCHES_AND_POINT.index(name) for name in names])[targets]
+    forward = targets.new_tensor([1 if side == "left" else -1 for side in sides])[targets, None]
+
+    aspect = batch["aspect"]
+    key_frame = batch["boxes"].shape[1] // 2
+    visible = batch["visible"][:, key_frame]
+    stance = to_stance(batch["boxes"][:, key_frame], aspect)
+    player = _acting_player(stance, visible, batch["actions"], activity, forward, noise)
+    clips = torch.arange(len(player), device=player.device)
+    x, y, _, height = stance[clips, player].split(1, dim=-1)
+
+    is_stray, is_other, which = noise.uniform(aspect, 3).unbind(1)
+    activity = torch.where(is_other < MISTAKES, (which * len(TOUCHES_AND_POINT)).long(), activity)
+    activity = activity.masked_fill(is_stray < MISTAKES, WINPOINT)
+    offsets = _draw_offsets(activity, times, aspect, noise)
+
+    # Perspective makes a near player's box larger, but so does a stretch, so it counts by half.
+    mean_height = FrameMean(visible.to(stance.dtype))(stance[..., 3])
+    scale = (height * mean_height).sqrt()
+    ball_x = x + forward * scale * offsets[..., 0]
+    ball_y = y - height - scale * offsets[..., 1]
+    no_size = torch.zeros_like(ball_x)
+    path = from_stance(torch.stack([ball_x, ball_y, no_size, no_size], dim=-1), aspect)[..., :2]
+
+    has_actions = (visible & (batch["actions"] != NO_ACTION)).any(1)
+    in_image = ((path >= 0) & (path <= 1)).all(-1)
+    seen = in_image & has_actions[:, None]
+    return path.masked_fill(~seen[..., None], torch.nan)
 
 
 def _acting_player(
@@ -135,15 +151,37 @@ def _acting_player(
 
     x, _, _, height = stance.unbind(-1)
     net = x.masked_fill(~visible, torch.nan).nanquantile(0.5, dim=1, keepdim=True)
-    on_own_side = (x - net) * forward < NET_MARGIN * height
-    score = marks + OWN_SIDE_PREFERENCE * on_own_side + noise.uniform(x)
+    on_own_side = (x - net) * forward < 0.7 * height  # the median is only a guess at the net
+    score = marks + 2.5 * on_own_side + noise.uniform(x)
     return score.masked_fill(~visible, -FAR).argmax(1)
 
 
+def _draw_offsets(activity: Tensor, times: Tensor, like: Tensor, noise: Noise) -> Tensor:
+    """Draw the ball's path ``[B, K, 2]``, measured from the top of the acting player's box."""
+    # On average a touch is just before the key frame. A dead ball bounces at any time.
+    deviation = torch.where((activity == WINPOINT)[:, None], 0.6, 0.07)
+    time = times + 0.02 - deviation * noise.normal(like, 1)
+
+    gravity = 4.0 + 2.5 * noise.uniform(like, 1)  # 9.8 m/s² is 5.4 for a box of 1.8 m
+    before = _draw_flight(INCOMING, activity, time, gravity, noise)
+    after = _draw_flight(OUTGOING, activity, time, gravity, noise)
+    offsets = torch.where(time[..., None] < 0, before, after)
+    offsets[..., 0] += 1.2 * noise.normal(like, 1) * time.square() / 2  # a pan, and the air
+
+    contact_ranges = like.new_tensor([CONTACT[name] for name in TOUCHES_AND_POINT])
+    contact = _within(contact_ranges[activity], noise)
+    contact = contact + 0.06 * noise.normal(contact)
+    return offsets + contact[:, None]
+
+
 def _draw_flight(
-    kinds: Mapping[str, Sequence[Flight]], activity: Tensor, like: Tensor, noise: Noise
+    kinds: Mapping[str, Sequence[Flight]],
+    activity: Tensor,
+    time: Tensor,
+    gravity: Tensor,
+    noise: Noise,
 ) -> Tensor:
-    """Draw a kind of flight for each ``activity [B]``, and then its five numbers ``[B, 5]``."""
+    """Draw a flight for each clip, and return its offset ``[B, K, 2]`` at ``time [B, K]``."""
     shares = []
     ranges = []
     for index, name in enumerate(TOUCHES_AND_POINT):
@@ -151,93 +189,20 @@ def _draw_flight(
             shares.append(share * (activity == index))
             ranges.append(numbers)
     cumulative = torch.stack(shares, dim=1).cumsum(1)
-    draw = noise.uniform(like, 1) * cumulative[:, -1:]
+    draw = noise.uniform(gravity, 1) * cumulative[:, -1:]
     chosen = (cumulative > draw).int().argmax(1)
-    return _within(like.new_tensor(ranges)[chosen], like, noise)
+    flight = _within(gravity.new_tensor(ranges)[chosen], noise)
 
-
-def _fly(flight: Tensor, time: Tensor, gravity: Tensor) -> Tensor:
-    """Return the ball's offset ``[B, K, 2]`` at ``time [B, K]`` from the touch, before or after."""
     velocity, seconds, further_velocity = flight[:, None].split([2, 1, 2], dim=-1)
     time = time[..., None]
     first_time = time.clamp(-seconds, seconds)
     further_time = time - first_time
-
     drift = velocity * first_time + further_velocity * further_time
     drop = gravity[..., None] * (first_time.square() + further_time.square()) / 2
     return drift - drop * drift.new_tensor([0, 1])
 
 
-def _draw_offsets(activity: Tensor, times: Tensor, like: Tensor, noise: Noise) -> Tensor:
-    """Draw the ball's path ``[B, K, 2]``, measured from the top of the acting player's box."""
-    is_dead = (activity == WINPOINT)[:, None]
-    deviation = torch.where(is_dead, DEAD_BALL_TIME_DEVIATION, TOUCH_TIME_DEVIATION)
-    time = times - TOUCH_TIME - deviation * noise.normal(like, 1)
-
-    lightest, heaviest = GRAVITY
-    gravity = lightest + (heaviest - lightest) * noise.uniform(like, 1)
-    before = _fly(_draw_flight(INCOMING, activity, like, noise), time, gravity)
-    after = _fly(_draw_flight(OUTGOING, activity, like, noise), time, gravity)
-    offsets = torch.where(time[..., None] < 0, before, after)
-    offsets[..., 0] += PAN_DEVIATION * noise.normal(like, 1) * time.square() / 2
-
-    contact_ranges = like.new_tensor([CONTACT[name] for name in TOUCHES_AND_POINT])
-    contact = _within(contact_ranges[activity], like, noise)
-    contact = contact + CONTACT_DEVIATION * noise.normal(contact)
-    return offsets + contact[:, None]
-
-
-def _read_labels(targets: Tensor, labels: Sequence[str]) -> tuple[Tensor, Tensor]:
-    """Return each clip's activity ``[B]``, and ``[B, 1]``: 1 if the net is to its right, or -1."""
-    for label in labels:
-        if label not in LABELS:
-            cause = f"no ball can be simulated for the label '{label}'"
-            raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
-    sides, names = zip(*(label.split("_") for label in labels), strict=True)
-    activity = targets.new_tensor([TOUCHES_AND_POINT.index(name) for name in names])
-    forward = targets.new_tensor([1 if side == "left" else -1 for side in sides])
-    return activity[targets], forward[targets, None]
-
-
-def _with_mistakes(activity: Tensor, like: Tensor, noise: Noise) -> Tensor:
-    """Return the activity ``[B]`` that the ball shows, which now and then is not the label's."""
-    is_stray, is_other, which = noise.uniform(like, 3).unbind(1)
-    other = (which * len(TOUCHES_AND_POINT)).long()
-    activity = torch.where(is_other < WRONG_FLIGHTS, other, activity)
-    return activity.masked_fill(is_stray < WRONG_BALL, WINPOINT)
-
-
-def simulate_ball(batch: Batch, labels: Sequence[str], times: Tensor, noise: Noise) -> Tensor:
-    """Return a path ``[B, K, 2]`` for each clip, in fractions of the image.
-
-    It is NaN outside the image, and throughout a clip whose players have no annotated actions.
-
-    Arguments:
-        batch: Training clips, with their ``label`` and ``actions``.
-        labels: The names that ``label`` counts.
-        times: The seconds from the key frame to each point of a path, ``[K]``.
-        noise: The source of random numbers.
-    """
-    aspect = batch["aspect"]
-    key_frame = batch["boxes"].shape[1] // 2
-    visible = batch["visible"][:, key_frame]
-    stance = to_stance(batch["boxes"][:, key_frame], aspect)
-    activity, forward = _read_labels(batch["label"], labels)
-
-    player = _acting_player(stance, visible, batch["actions"], activity, forward, noise)
-    clips = torch.arange(len(player), device=player.device)
-    x, y, _, height = stance[clips, player].split(1, dim=-1)
-
-    # Perspective makes a near player's box larger, but so does a stretch, so it counts by half.
-    mean_height = FrameMean(visible.to(stance.dtype))(stance[..., 3])
-    scale = (height * mean_height).sqrt()
-    offsets = _draw_offsets(_with_mistakes(activity, aspect, noise), times, aspect, noise)
-    ball_x = x + forward * scale * offsets[..., 0]
-    ball_y = y - height - scale * offsets[..., 1]
-    no_size = torch.zeros_like(ball_x)
-    path = from_stance(torch.stack([ball_x, ball_y, no_size, no_size], dim=-1), aspect)[..., :2]
-
-    has_actions = (visible & (batch["actions"] != NO_ACTION)).any(1)
-    in_image = ((path >= 0) & (path <= 1)).all(-1)
-    seen = in_image & has_actions[:, None]
-    return path.masked_fill(~seen[..., None], torch.nan)
+def _within(ranges: Tensor, noise: Noise) -> Tensor:
+    """Draw uniformly from ``ranges [B, R, 2]``, to ``[B, R]``."""
+    low, high = ranges.unbind(-1)
+    return torch.lerp(low, high, noise.uniform(low))

@@ -1,190 +1,147 @@
-"""A simulated volleyball match, which renders any of its frames with the players' boxes."""
+"""A simulated match between stick figures, written as a Volleyball dataset or as a video.
+
+Lengths are in pixels. Published results on simulated data depend on every number here.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from gar.core.errors import bad_input
 from gar.core.files import make_folder, write_text
 from gar.core.progress import progress
-from gar.datasets.clips import MARKER
+from gar.datasets.clips import SIMULATED_MARKER, is_simulated
 from gar.datasets.volleyball import BALL_FOLDER, OFFICIAL_SPLIT, TRACK_FOLDER
-from gar.datasets.volleyball_files import OUT_OF_SIGHT, REACH
+from gar.datasets.volleyball_files import BALL_REACH
 from gar.video.write import write_video
 from gar.volleyball.simulator.play import (
     FPS,
     FRAMES_PER_EVENT,
     HEIGHT,
-    PILLAR_GREY,
+    NET_X,
     PLAYERS,
-    SIDES,
     SWAY_FREQUENCIES,
     TEAM_SIZE,
     WIDTH,
     Bodies,
-    Event,
-    StickFigure,
-    draw_ball,
-    draw_court,
     move_players,
-    pillar_columns,
     plan_flights,
     play_rallies,
-    player_sizes,
 )
 
-# The ranges from which each match draws its look. Colours are drawn for each of R, G and B.
-SHIRT_LEVELS = (0, 120)
-SHIRT_TINTS = np.array([(130, 0, 0), (0, 20, 130)])  # added, to make one team red and one blue
-FLOOR_LEVELS = (150, 220)
-WALL_LEVELS = (90, 140)
-PHASES = (0, 6.3)  # radians, about a full turn
-PILLAR_SPEEDS = (1.5, 4)  # pixels a frame
-
-# Boxes are loose and do not follow the limbs, so that they say little about pose.
-BOX_SHAPE = (0.36, 1.12)  # half the width, and the height, as shares of a player's size
-BOX_LOOSENESS = (0.9, 1.15)  # the range of each player's own factors on those two
-BOX_MARGIN_BELOW = 3  # pixels under the feet
-
+BALL_COLOUR = (255, 235, 20)
+PILLAR_GREY = 70
+PILLAR_WIDTH = 50
 MIN_VISIBLE_SHARE = 0.4  # a player with less of their body showing is lost
 
+# The dataset's name for the action of the player who acts. Everyone else is standing.
+ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
 
-@dataclass(frozen=True)
-class RenderedFrame:
-    """One frame of a match, with its ground truth.
 
-    Attributes:
-        image: The RGB image ``[HEIGHT, WIDTH, 3]``.
-        boxes: The players' boxes ``[12, 4]``, as ``x1 y1 x2 y2`` in whole pixels.
-        lost: Whether each player ``[12]`` is mostly hidden behind a pillar or another player.
-    """
-
-    image: np.ndarray
-    boxes: np.ndarray
-    lost: np.ndarray
+class RenderedFrame(NamedTuple):
+    image: np.ndarray  # RGB, [HEIGHT, WIDTH, 3]
+    boxes: np.ndarray  # [12, 4], x1 y1 x2 y2 in whole pixels
+    lost: np.ndarray  # [12], whether each player is mostly hidden by a pillar or another player
 
 
 class Match:
-    """Rallies between two teams of stick figures, seen from the side.
+    """Rallies between a red and a blue team, seen from the side, with one event a second.
 
-    Arguments:
-        seed: Decides the play, the colours and the motion.
-        events: How many events to play, at one a second.
-        pillars: How many pillars drift across the view and hide players.
-        ball: Whether there is a ball. It changes nothing else about the match.
-
-    Attributes:
-        events: The events, in order of time.
-        flights: The ball's flights, in order of time.
+    ``pillars`` drift across the view and hide players. A ``ball`` changes nothing else.
     """
 
     def __init__(self, seed: int, events: int, pillars: int = 1, ball: bool = False) -> None:
         rng = np.random.default_rng(seed)
         self.events = play_rallies(events, rng)
 
-        shirts = rng.integers(*SHIRT_LEVELS, size=(2, 3))
-        self._shirts = shirts + SHIRT_TINTS[rng.permutation(2)]
-        self._phases = rng.uniform(*PHASES, size=(PLAYERS, len(SWAY_FREQUENCIES)))
-        self._box_looseness = rng.uniform(*BOX_LOOSENESS, size=(PLAYERS, 2))
-
-        # Each pillar has a start and a speed.
-        slowest, fastest = PILLAR_SPEEDS
-        self._pillars = rng.uniform((0, slowest), (WIDTH, fastest), size=(pillars, 2))
-
-        floor_colour = rng.integers(*FLOOR_LEVELS, size=3)
-        wall_colour = rng.integers(*WALL_LEVELS, size=3)
-        self._court = draw_court(floor_colour, wall_colour)
+        tints = np.array([(130, 0, 0), (0, 20, 130)])
+        self._shirts = rng.integers(0, 120, size=(2, 3)) + tints[rng.permutation(2)]
+        self._phases = rng.uniform(0, 6.3, size=(PLAYERS, len(SWAY_FREQUENCIES)))
+        self._box_looseness = rng.uniform(0.9, 1.15, size=(PLAYERS, 2))
+        self._pillars = rng.uniform((0, 1.5), (WIDTH, 4), size=(pillars, 2))  # start and speed
         self.flights = plan_flights(self.events, self._phases) if ball else []
 
-    def ball_at(self, frame: int) -> np.ndarray | None:
-        """Return the ball's centre ``[2]`` in pixels, or None if it is out of sight."""
-        for flight in self.flights:
-            if flight.start <= frame <= flight.end:
-                centre = flight.at(frame)
-                return centre if self._is_in_sight(centre, frame) else None
-        return None
-
-    def _is_in_sight(self, point: np.ndarray, frame: int) -> bool:
-        x, y = point
-        is_hidden = any(columns.start <= x < columns.stop for columns in self._pillars_at(frame))
-        return 0 <= x < WIDTH and 0 <= y < HEIGHT and not is_hidden
-
-    def _pillars_at(self, frame: int) -> list[slice]:
-        """Return the columns of the image that each pillar covers."""
-        return [pillar_columns(start + speed * frame) for start, speed in self._pillars]
+        self._court = np.empty((HEIGHT, WIDTH, 3), np.uint8)
+        self._court[130:] = rng.integers(150, 220, size=3)  # the floor
+        self._court[:130] = rng.integers(90, 140, size=3)  # the wall
+        corners = np.array([(90, 190), (550, 190), (630, 352), (10, 352)])
+        cv2.polylines(self._court, [corners], isClosed=True, color=(250, 250, 250), thickness=2)
+        cv2.line(self._court, (NET_X, 95), (NET_X, 352), (245, 245, 245), thickness=3)
 
     def render(self, frame: int) -> RenderedFrame:
         """Draw the frame with this number. Frames can be rendered in any order."""
         event = min(self.events, key=lambda event: abs(event.frame - frame))
         bodies = move_players(frame, event, self._phases)
 
-        x, floor_y = bodies.positions.T
-        feet = np.column_stack([x, floor_y - bodies.jumps])
-        sizes = player_sizes(bodies)
-
-        image, visible_shares = self._draw(frame, bodies, feet, sizes)
-        boxes = self._boxes(feet, sizes)
-        return RenderedFrame(image, boxes, lost=visible_shares < MIN_VISIBLE_SHARE)
-
-    def _draw(
-        self, frame: int, bodies: Bodies, feet: np.ndarray, sizes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the image, and the share ``[12]`` of each player that shows in it."""
         image = self._court.copy()
-        instance_mask = np.zeros((HEIGHT, WIDTH), np.uint8)  # player + 1, or 0 for nobody
+        owners = np.zeros((HEIGHT, WIDTH), np.uint8)  # each pixel's player + 1, or 0 for nobody
         full_areas = np.ones(PLAYERS)
-
-        far_to_near = np.argsort(bodies.positions[:, 1])
-        for player in far_to_near.tolist():
-            figure = StickFigure.posed(
-                feet[player],
-                sizes[player],
-                bodies.arm_angles[player],
-                bodies.knee_bends[player],
-            )
-            shirt = self._shirts[player // TEAM_SIZE]
-            figure.draw(image, shirt.tolist())
-            figure.draw(instance_mask, [player + 1])
-            area = np.count_nonzero(instance_mask == player + 1)
-            full_areas[player] = max(1, int(area))
+        for player in np.argsort(bodies.positions[:, 1]).tolist():  # from far to near
+            shirt = self._shirts[player // TEAM_SIZE].tolist()
+            _draw_player(bodies, player, [(image, shirt), (owners, [player + 1])])
+            full_areas[player] = max(1, int(np.count_nonzero(owners == player + 1)))
 
         ball = self.ball_at(frame)
         if ball is not None:
-            draw_ball(image, ball)
-
+            cv2.circle(image, ball.round().astype(int).tolist(), 4, BALL_COLOUR, cv2.FILLED)
         for columns in self._pillars_at(frame):
             image[:, columns] = PILLAR_GREY
-            instance_mask[:, columns] = 0
+            owners[:, columns] = 0
+        visible_areas = np.bincount(owners[owners > 0] - 1, minlength=PLAYERS)
 
-        pixel_owners = instance_mask[instance_mask > 0] - 1
-        visible_areas = np.bincount(pixel_owners, minlength=PLAYERS)
-        return image, visible_areas / full_areas
-
-    def _boxes(self, feet: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Return the boxes ``[12, 4]`` of players with ``feet [12, 2]`` and ``sizes [12]``."""
-        shapes = sizes[:, None] * BOX_SHAPE * self._box_looseness
-        half_width, height = shapes.T
-        x, y = feet.T
-        bottom = y + BOX_MARGIN_BELOW
+        # Boxes are loose and do not follow the limbs, so that they say little about pose.
+        half_width, height = (bodies.sizes[:, None] * (0.36, 1.12) * self._box_looseness).T
+        x, floor_y = bodies.positions.T
+        bottom = floor_y - bodies.jumps + 3
         boxes = np.column_stack([x - half_width, bottom - height, x + half_width, bottom])
-        boxes = boxes.clip(0, (WIDTH, HEIGHT, WIDTH, HEIGHT))
-        return boxes.round().astype(int)
+        boxes = boxes.clip(0, (WIDTH, HEIGHT, WIDTH, HEIGHT)).round().astype(int)
+        return RenderedFrame(image, boxes, lost=visible_areas / full_areas < MIN_VISIBLE_SHARE)
+
+    def ball_at(self, frame: int) -> np.ndarray | None:
+        """Return the ball's centre ``[2]``, or None if it is out of sight."""
+        for flight in self.flights:
+            if flight.start <= frame <= flight.end:
+                centre = flight.at(frame)
+                x, y = centre
+                is_hidden = any(each.start <= x < each.stop for each in self._pillars_at(frame))
+                return centre if 0 <= x < WIDTH and 0 <= y < HEIGHT and not is_hidden else None
+        return None
+
+    def _pillars_at(self, frame: int) -> Iterator[slice]:
+        """Yield each pillar's columns. One that has left on the right comes in on the left."""
+        for start, speed in self._pillars:
+            right = int((start + speed * frame) % (WIDTH + PILLAR_WIDTH))
+            yield slice(max(right - PILLAR_WIDTH, 0), right)
 
 
-# Simulated matches written out in the Volleyball dataset's layout, or as a video.
+def _draw_player(bodies: Bodies, player: int, canvases: list[tuple[np.ndarray, list[int]]]) -> None:
+    """Build a stick figure upwards from its feet, and draw it on each canvas in its colour."""
+    size = bodies.sizes[player]
+    knee_bend = bodies.knee_bends[player]
+    feet = bodies.positions[player] - (0, bodies.jumps[player])
+    hip = feet - (0, size * (0.45 - 0.13 * knee_bend))
+    neck = hip - (0, size * 0.33)
+    head = neck - (0, size * 0.1)
 
+    limbs = []
+    for angle in np.radians(bodies.arm_angles[player]):
+        hand = neck + size * 0.36 * np.array([np.sin(angle), np.cos(angle)])
+        limbs.append([neck, hand])
+    for outwards in (-1, 1):
+        knee = (hip + feet) / 2 + (outwards * size * (0.06 + 0.14 * knee_bend), 0)
+        foot = feet + (outwards * size * 0.1, 0)
+        limbs.append([hip, knee, foot])
 
-NOTICE = "This dataset is simulated. Figures measured on it say nothing about real footage.\n"
-JPEG_QUALITY = 85
-
-# The dataset's name for the action of the player who acts. Everyone else is standing.
-ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
-
-# A video starts at this frame of its match, so that each event is in the middle of its second.
-FIRST_VIDEO_FRAME = FRAMES_PER_EVENT // 2
+    trunk, *lines = (np.round(joints).astype(np.int32) for joints in [[hip, neck], *limbs])
+    centre = head.round().astype(int).tolist()
+    for canvas, colour in canvases:
+        cv2.polylines(canvas, [trunk], isClosed=False, color=colour, thickness=11)
+        cv2.polylines(canvas, lines, isClosed=False, color=colour, thickness=5)
+        cv2.circle(canvas, centre, round(size * 0.085), colour, cv2.FILLED)
 
 
 def write_dataset(
@@ -206,134 +163,81 @@ def write_dataset(
             itself is always written.
         pillars: How many pillars drift across the view and hide players.
         ball: Draw the ball, and write its annotation.
+
+    Example:
+        >>> from gar import VolleyballDataset
+        >>> folder = getfixture("tmp_path")
+        >>> write_dataset(folder, videos=(1, 0, 1), clips=2, offsets=range(-1, 2))
+        >>> VolleyballDataset(folder, "test", frames=3).names
+        ['4/25', '4/50']
     """
     root = Path(root)
-    video_numbers: list[int] = []
+    numbers: list[int] = []
     for split, count in zip(OFFICIAL_SPLIT.values(), videos, strict=True):
-        video_numbers.extend(split[:count])
+        numbers.extend(split[:count])
 
     has_clips = any((root / name).exists() for name in ("videos", TRACK_FOLDER, BALL_FOLDER))
-    if has_clips and not (root / MARKER).exists():
+    if has_clips and not is_simulated(root):
         raise bad_input(root, "it holds a dataset that is not simulated", "Choose another folder.")
-    write_text(root / MARKER, NOTICE)
-    with progress("Rendering simulated matches", len(video_numbers)) as report:
-        for done, video in enumerate(video_numbers, start=1):
-            match = Match(seed=video, events=clips, pillars=pillars, ball=ball)
-            video_folder = root / "videos" / str(video)
-            track_folder = root / TRACK_FOLDER / str(video)
-            _write_clips(video_folder, track_folder, match, offsets)
-            if ball:
-                _write_ball(root / BALL_FOLDER / str(video), match)
+    notice = "This dataset is simulated. Figures measured on it say nothing about real footage.\n"
+    write_text(root / SIMULATED_MARKER, notice)
+    with progress("Rendering simulated matches", len(numbers)) as report:
+        for done, video in enumerate(numbers, start=1):
+            _write_clips(root, str(video), Match(video, clips, pillars, ball), offsets)
             report(done)
+
+
+def _write_clips(root: Path, video: str, match: Match, offsets: Sequence[int]) -> None:
+    """Write each event of a match as a clip that is named after its key frame."""
+    annotations = []
+    for event in match.events:
+        key = event.frame
+        actions = ["standing"] * PLAYERS
+        actions[event.player] = ACTION_OF[event.activity]
+        frames = {key + offset: match.render(key + offset) for offset in {0, *offsets}}
+
+        folder = root / "videos" / video / str(key)
+        make_folder(folder)
+        tracks = []
+        for number, frame in frames.items():
+            Image.fromarray(frame.image).save(folder / f"{number}.jpg", quality=85)
+            for player, (x1, y1, x2, y2) in enumerate(frame.boxes):
+                flags = f"{int(frame.lost[player])} 0 0"
+                tracks.append(f"{player} {x1} {y1} {x2} {y2} {number} {flags} {actions[player]}\n")
+        write_text(root / TRACK_FOLDER / video / str(key) / f"{key}.txt", "".join(tracks))
+
+        people = []
+        for player, (x1, y1, x2, y2) in enumerate(frames[key].boxes):
+            if not frames[key].lost[player]:
+                people.append(f"{x1} {y1} {x2 - x1} {y2 - y1} {actions[player]}")
+        annotations.append(f"{key}.jpg {event.label[0]}_{event.activity} {' '.join(people)}\n")
+
+        if match.flights:
+            points = []
+            for number in range(key - BALL_REACH, key + BALL_REACH + 1):
+                centre = match.ball_at(number)
+                points.append("0 0\n" if centre is None else f"{centre[0]:.0f} {centre[1]:.0f}\n")
+            write_text(root / BALL_FOLDER / video / f"{key}.txt", "".join(points))
+    write_text(root / "videos" / video / "annotations.txt", "".join(annotations))
 
 
 def write_match(
     video: Path, tracks: Path, seed: int, events: int, ball: bool = False
 ) -> list[tuple[float, str]]:
-    """Write a simulated match as a video, with its tracks in MOT format.
-
-    Arguments:
-        video: The MP4 file to write.
-        tracks: The MOT file to write.
-        seed: Decides the match.
-        events: How many events to play, at one a second.
-        ball: Draw the ball.
-
-    Returns:
-        The time in seconds and the label of each event.
-    """
+    """Write a match as an MP4 and its tracks as MOT, and return each event's seconds and label."""
     match = Match(seed, events, ball=ball)
-    mot_lines: list[str] = []
+    first = FRAMES_PER_EVENT // 2  # so that each event is in the middle of its second
+    lines: list[str] = []
 
     def images() -> Iterator[tuple[float, np.ndarray]]:
         for index in range(events * FRAMES_PER_EVENT):
-            frame = match.render(FIRST_VIDEO_FRAME + index)
-            mot_lines.extend(_mot_lines(index + 1, frame))
+            frame = match.render(first + index)
+            for player, (x1, y1, x2, y2) in enumerate(frame.boxes):
+                box = f"{x1},{y1},{x2 - x1},{y2 - y1}"
+                confidence = 0 if frame.lost[player] else 1
+                lines.append(f"{index + 1},{player + 1},{box},{confidence},-1,-1,-1\n")
             yield index / FPS, frame.image
 
     write_video(video, images(), FPS)
-    write_text(tracks, "".join(mot_lines))
-
-    timeline = []
-    for event in match.events:
-        time = (event.frame - FIRST_VIDEO_FRAME) / FPS
-        timeline.append((time, event.label))
-    return timeline
-
-
-def _write_clips(
-    video_folder: Path, track_folder: Path, match: Match, offsets: Sequence[int]
-) -> None:
-    """Write each event of a match as a clip that is named after its key frame."""
-    annotations = []
-    for event in match.events:
-        clip = str(event.frame)
-        numbers = [event.frame + offset for offset in {0, *offsets}]
-        frames = {number: match.render(number) for number in numbers}
-        _write_images(video_folder / clip, frames)
-        _write_tracks(track_folder / clip / f"{clip}.txt", event, frames)
-        annotations.append(_annotation_line(event, frames[event.frame]))
-    write_text(video_folder / "annotations.txt", "".join(annotations))
-
-
-def _write_images(folder: Path, frames: dict[int, RenderedFrame]) -> None:
-    make_folder(folder)
-    for number, frame in frames.items():
-        image = Image.fromarray(frame.image)
-        image.save(folder / f"{number}.jpg", quality=JPEG_QUALITY)
-
-
-def _write_tracks(path: Path, event: Event, frames: dict[int, RenderedFrame]) -> None:
-    """Write lines of ``player x1 y1 x2 y2 frame lost grouping generated action``."""
-    lines = []
-    for number, frame in frames.items():
-        for player in range(PLAYERS):
-            x1, y1, x2, y2 = frame.boxes[player]
-            box = f"{x1} {y1} {x2} {y2}"
-            lost = int(frame.lost[player])
-            action = _action(event, player)
-            lines.append(f"{player} {box} {number} {lost} 0 0 {action}\n")
-    write_text(path, "".join(lines))
-
-
-def _write_ball(folder: Path, match: Match) -> None:
-    """Write a file for each event, with a line of ``x y`` for each frame around it."""
-    for event in match.events:
-        lines = []
-        for number in range(event.frame - REACH, event.frame + REACH + 1):
-            centre = match.ball_at(number)
-            x, y = OUT_OF_SIGHT if centre is None else centre
-            lines.append(f"{x:.0f} {y:.0f}\n")
-        write_text(folder / f"{event.frame}.txt", "".join(lines))
-
-
-def _annotation_line(event: Event, key_frame: RenderedFrame) -> str:
-    """Return the clip's file and label, then ``x y w h action`` of each player who is not lost."""
-    entries = []
-    for player in range(PLAYERS):
-        if key_frame.lost[player]:
-            continue
-        x, y, width, height = _to_xywh(key_frame.boxes[player])
-        entries.append(f"{x} {y} {width} {height} {_action(event, player)}")
-
-    side_initial = SIDES[event.side][0]
-    people = " ".join(entries)
-    return f"{event.frame}.jpg {side_initial}_{event.activity} {people}\n"
-
-
-def _mot_lines(number: int, frame: RenderedFrame) -> Iterator[str]:
-    """Yield a line for each player. Frames and ids count from 1, and the lost have confidence 0."""
-    for player in range(PLAYERS):
-        x, y, width, height = _to_xywh(frame.boxes[player])
-        box = f"{x},{y},{width},{height}"
-        confidence = 0 if frame.lost[player] else 1
-        yield f"{number},{player + 1},{box},{confidence},-1,-1,-1\n"
-
-
-def _action(event: Event, player: int) -> str:
-    return ACTION_OF[event.activity] if player == event.player else "standing"
-
-
-def _to_xywh(box: np.ndarray) -> tuple[int, int, int, int]:
-    x1, y1, x2, y2 = box
-    return x1, y1, x2 - x1, y2 - y1
+    write_text(tracks, "".join(lines))
+    return [((event.frame - first) / FPS, event.label) for event in match.events]

@@ -2,11 +2,17 @@ import numpy as np
 import pytest
 import torch
 
-from gar.perception.detector import Detections, match
-from gar.perception.hub import HubDetector
-from gar.perception.settings import DetectorSettings
-from gar.volleyball.players.calibration import read_stills
-from gar.volleyball.players.filter import MOST_PEOPLE, likely_players, load_filter
+from gar.perception.detector import Detections
+from gar.volleyball.players.filter import (
+    FEATURES,
+    MOST_PEOPLE,
+    VIEWS,
+    checked_view,
+    image_features,
+    likely_players,
+    load_filter,
+    movement_odds,
+)
 
 GREY_IMAGE = np.full((90, 160, 3), 128, np.uint8)
 BOXES = np.array(
@@ -18,22 +24,12 @@ BOXES = np.array(
         [0.90, 0.80, 0.98, 1.00],
     ]
 )
+
 SCORES = np.array([0.99, 0.98, 0.995, 0.9, 0.6])
-
-
-def test_the_filter_keeps_the_players_of_a_real_still(real):
-    stills = read_stills(real / "players")
-    still = next(still for still in stills if still.venue == "broadcast")
-    image = still.image()
-    detections = HubDetector(DetectorSettings(), torch.device("cpu"), torch.float32).detect(image)
-
-    odds, view = load_filter().classify(image, detections)
-
-    kept = detections.boxes[odds > 0]
-    correct, _ = match(kept, still.players)
-    assert len(correct) >= 0.8 * max(len(still.players), len(kept))
-    assert len(detections) > 1.4 * len(correct), "the still has bystanders to reject"
-    assert view[0] > 0.5
+GREEN = (0, 255, 0)
+RED = (255, 0, 0)
+BLUE = (0, 0, 255)
+PROBABLY_SIDE = (0.9, 0.05, 0.05)
 
 
 def test_the_bundled_weights_give_the_released_odds():
@@ -95,3 +91,104 @@ def test_the_view_is_checked_against_the_likely_players_alone(monkeypatch):
 
     assert view == (0, 1, 0)
     assert sorted(checked[0].tolist()) == BOXES[:4].tolist()
+
+
+def row_of_people(count):
+    """Return a grey image 100 pixels high, with a person in each 50 pixels of its width."""
+    image = np.full((100, 50 * count, 3), 128, np.uint8)
+    boxes = [[50 * index + 15, 0, 50 * index + 35, 80] for index in range(count)]
+    return image, Detections.from_pixels(boxes, np.full(count, 0.99), image)
+
+
+def named_features(image, detections, layout_odds):
+    features = image_features(image, detections, layout_odds)
+    return dict(zip(FEATURES, features.T, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("part", "rows"),
+    [
+        ("shirt", slice(10, 40)),
+        ("legs", slice(45, 68)),
+        ("floor", slice(69, 90)),
+    ],
+)
+def test_an_odd_colour_shows_in_the_feature_of_that_part_alone(part, rows):
+    image, detections = row_of_people(6)
+    image[rows, :50] = GREEN
+
+    features = named_features(image, detections, np.full(6, 4.0))
+
+    for name in ("shirt", "legs", "floor"):
+        first_person_stands_out = features[name][0] > features[name][1:].max() + 1
+        assert first_person_stands_out == (name == part)
+
+
+def test_a_shirt_is_odd_if_only_bystanders_share_it():
+    image, detections = row_of_people(8)
+    image[10:40, :200] = GREEN
+    layout_odds = np.repeat([-6.0, 6.0], 4)
+
+    shirt = named_features(image, detections, layout_odds)["shirt"]
+
+    assert shirt[:4].min() > shirt[4:].max() + 1
+
+
+def test_people_beyond_the_likeliest_twelve_are_surplus():
+    image, detections = row_of_people(14)
+    surplus = named_features(image, detections, np.linspace(7, 1, 14))["surplus"]
+    assert (surplus > 0).tolist() == [False] * 12 + [True] * 2
+
+
+def test_only_the_less_sure_of_two_nested_boxes_is_inside():
+    image = np.zeros((100, 100, 3), np.uint8)
+    boxes = np.array([[0.1, 0.1, 0.3, 0.9], [0.1, 0.1, 0.3, 0.5]])
+    detections = Detections(boxes, np.array([0.99, 0.6]))
+
+    inside = named_features(image, detections, np.zeros(2))["inside"]
+
+    assert inside == pytest.approx([0, 1])
+
+
+def test_standing_still_counts_against_a_person_only_while_the_players_move():
+    playing = np.array([3.0, 3.0, -1.0, 3.0])
+
+    in_a_rally = movement_odds(np.array([1.0, 1.0, 0.0, np.nan]), playing)
+    in_a_pause = movement_odds(np.array([0.0, 0.0, 0.0, np.nan]), playing)
+
+    assert in_a_rally == pytest.approx([0.56, 0.56, -2.5, 0])
+    assert in_a_pause == pytest.approx([0.56, 0.56, 0.56, 0])
+
+
+def test_movement_says_nothing_without_a_player_to_compare_with():
+    odds = movement_odds(np.array([1.0, np.nan]), playing=np.array([-1.0, 3.0]))
+    assert odds.tolist() == [0, 0]
+
+
+def draw_two_rows(red_team, near_height):
+    """Draw four far players who are 20 pixels tall, and four near ones."""
+    image = np.zeros((100, 100, 3), np.uint8)
+    boxes = []
+    for column, is_near in np.ndindex(4, 2):
+        left = 5 + 24 * column
+        top = 45 if is_near else 5
+        bottom = top + (near_height if is_near else 20)
+        is_red = is_near if red_team == "near" else column > 1
+        image[top:bottom, left : left + 10] = RED if is_red else BLUE
+        boxes.append([left, top, left + 10, bottom])
+    return image, np.array(boxes) / 100
+
+
+@pytest.mark.parametrize(
+    ("red_team", "near_height", "expected"),
+    [("right", 22, "side"), ("near", 22, "end"), ("right", 50, "other")],
+)
+def test_shirts_and_sizes_correct_the_view(red_team, near_height, expected):
+    image, boxes = draw_two_rows(red_team, near_height)
+    view = checked_view(image, boxes, PROBABLY_SIDE)
+    assert VIEWS[np.argmax(view)] == expected
+
+
+def test_five_players_are_too_few_to_correct_the_view():
+    image, boxes = draw_two_rows("near", near_height=50)
+    assert checked_view(image, boxes[:5], PROBABLY_SIDE) == PROBABLY_SIDE

@@ -13,6 +13,7 @@ from tests.volleyball.rallies.scripts import (
     no_opinion,
     random_camera,
     random_rally,
+    random_throws,
     roughly_seen,
     swapped,
     with_bounces,
@@ -20,6 +21,14 @@ from tests.volleyball.rallies.scripts import (
 
 SERVE, RECEPTION, SET, SPIKE, LANDING = SIDE_OUT
 SIDE_OUT_LABELS = ["right_pass", "right_set", "right_spike"]
+LOBS = [
+    Bend(2.0, 6, 1, 1.2),
+    Bend(3.5, 2.5, -1, 1.3),
+    Bend(4.8, 1.5, 2, 1.3),
+]
+"""Three players lob the ball on, in the rhythm and at the places of a pass, a set and an attack."""
+
+SPIKE_TIME = SIDE_OUT[3].time
 
 
 def cut(passage, start, end):
@@ -187,3 +196,90 @@ def test_a_toss_is_no_set_when_the_footage_begins_with_it():
     decoded = decode_rallies([cut(passage, 0.0, 9.0)], players, no_opinion, "end")
     assert labels_of(decoded) == ["far_pass", "far_set", "far_spike"]
     assert decoded.rallies[0].serve.time == pytest.approx(SERVE.time, abs=0.05)
+
+
+def starts(decoded):
+    return [round(rally.start) for rally in decoded.rallies]
+
+
+def test_lobs_between_two_rallies_are_no_rally():
+    assert starts(decode(later(LOBS, 12))) == [12]
+    assert starts(decode(SIDE_OUT, later(LOBS, 12), later(SIDE_OUT, 26))) == [1, 27]
+
+
+def test_a_break_says_nothing_across_a_cut():
+    assert starts(decode(SIDE_OUT, later(LOBS, 12), shots=[0, 1])) == [1, 12]
+
+
+def test_a_rally_whose_serve_was_missed_is_kept_after_a_usual_break():
+    first, first_players = film_rally()
+    second, second_players = film_rally(later(SIDE_OUT[:4], 24))
+    second = replace(second, flights=second.flights[1:])
+    players = Trajectories([*first_players.states, *second_players.states], margin=0.25)
+    assert len(decode_rallies([first, second], players, no_opinion, None).rallies) == 2
+
+
+@pytest.mark.parametrize("view", ["side", "end"])
+def test_random_throws_in_a_usual_break_give_no_events(view):
+    for seed in range(8):
+        throws = later(random_throws(np.random.default_rng(seed)), 11)
+        decoded = decode(SIDE_OUT, throws, later(SIDE_OUT, 26), camera=Camera(view))
+        assert starts(decoded) == [1, 27]
+
+
+def celebrating(left=0.0, right=0.0):
+    """A model that sees these chances of a point from 2 s after the first rally's spike."""
+
+    def ask(times):
+        after = np.array(times) - SPIKE_TIME
+        during = (after >= 2) & (after < 5)
+        return no_opinion(times) | {
+            "left_winpoint": left * during,
+            "right_winpoint": right * during,
+        }
+
+    return ask
+
+
+def winners(decoded):
+    return [rally.winner for rally in decoded.rallies]
+
+
+@pytest.mark.parametrize(("view", "teams"), [("side", "right left"), ("end", "far near")])
+def test_whoever_serves_next_has_won(view, teams):
+    rallies = [SIDE_OUT, later(swapped(SIDE_OUT), 25), later(SIDE_OUT, 50)]
+    decoded = decode(*rallies, camera=Camera(view))
+    assert winners(decoded) == [*teams.split(), None]
+    assert not any("winpoint" in label for label in labels_of(decoded))
+
+
+def test_a_serve_after_a_break_between_sets_says_nothing():
+    assert winners(decode(SIDE_OUT, later(SIDE_OUT, 180))) == [None, None]
+
+
+def test_a_celebration_is_a_point_within_its_rally():
+    decoded = decode(SIDE_OUT, ask=celebrating(right=0.8))
+    point = decoded.events[-1]
+    assert (point.label, winners(decoded)) == ("right_winpoint", ["right"])
+    assert SPIKE_TIME + 2 <= point.time <= decoded.rallies[0].end
+
+
+@pytest.mark.parametrize(("left", "right"), [(0.45, 0.55), (0.0, 0.1)])
+def test_an_unclear_or_faint_celebration_names_nobody(left, right):
+    assert winners(decode(SIDE_OUT, ask=celebrating(left, right))) == [None]
+
+
+def test_the_next_serve_overrules_a_celebration_unless_the_footage_was_cut():
+    rallies = [SIDE_OUT, later(SIDE_OUT, 25)]
+    unbroken = decode(*rallies, ask=celebrating(right=0.8))
+    edited = decode(*rallies, ask=celebrating(right=0.8), shots=[0, 1])
+
+    assert winners(unbroken) == ["left", None]
+    assert "right_winpoint" not in labels_of(unbroken)
+    assert winners(edited) == ["right", None]
+
+
+def test_the_user_can_overrule_the_view():
+    decoded = decode(SIDE_OUT, later(SIDE_OUT, 25), view="end")
+    assert decoded.view == "end"
+    assert not any(label.startswith(("left", "right")) for label in labels_of(decoded))

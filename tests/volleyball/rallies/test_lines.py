@@ -64,11 +64,15 @@ def test_edges_are_stored_with_their_passage():
     assert np.array_equal(stored.edges.ends, passage.edges.ends)
 
 
+@pytest.fixture(scope="module")
+def clips(real):
+    return VolleyballDataset(real / "volleyball", "all", frames=1)
+
+
 @pytest.mark.parametrize(("key", "net_x"), [("18360", 363), ("29885", 527), ("19515", 500)])
-def test_the_net_of_a_real_key_frame_is_found(real, key, net_x):
+def test_the_net_of_a_real_key_frame_is_found(real, clips, key, net_x):
     """The net's columns are model-labelled, from pictures of these frames."""
     (path,) = (real / "volleyball").glob(f"videos/*/{key}/{key}.jpg")
-    clips = VolleyballDataset(real / "volleyball", "all", frames=1, videos=[path.parts[-3]])
     clip = clips[clips.names.index(f"{path.parts[-3]}/{key}")]
     left, top, right, bottom = (clip["boxes"][clip["visible"]].numpy() * np.tile(SIZE, 2)).T
     grey = cv2.resize(cv2.imread(str(path), 0), SIZE, interpolation=cv2.INTER_AREA)

@@ -90,7 +90,7 @@ def test_a_label_or_a_sport_that_cannot_be_simulated_is_refused():
 
     with pytest.raises(gar.GarError, match="label 'left_serve'"):
         simulate_ball(batch, ["left_set", "left_serve"], TIMES, Noise((0,)))
-    with pytest.raises(gar.GarError, match="'generic' cannot simulate a ball"):
+    with pytest.raises(gar.GarError, match="'generic'"):
         with_training_ball(batch, generic, BallNoise(simulate=True), Noise((0,)))
 
 

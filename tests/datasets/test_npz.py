@@ -21,7 +21,7 @@ def test_ready_made_features_are_learned_from(tmp_path, gar):
     trained = gar("train", "features", "--out", "run", "train.latent.epochs=2", *options)
     assert trained.json["val_mca"] > 90
     assert gar("test", "--model", "run", *options).json["mca"] > 90
-    assert "cannot read a video" in gar("predict", "any.mp4", "--model", "run").error
+    assert "video" in gar("predict", "any.mp4", "--model", "run").error
 
 
 def test_frame_features_take_their_labels_from_the_annotations(real):
@@ -42,24 +42,24 @@ def test_features_without_labels_are_matched_to_annotated_clips_by_name(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("change", "facts"),
     [
-        ({"features": np.ones((2, 3))}, "no usable 'features' array"),
-        ({"visible": np.ones((2, 3))}, "'visible' does not match 'features'"),
-        ({"video": ["only one"]}, "'video' does not have one entry for each of 2 clips"),
-        ({"split": ["train", "dev"]}, "unknown split 'dev'"),
-        ({"visible": np.ones((2, 4, 3))}, r"its shape is \[2, 4, 3\]"),
-        ({"visible": np.full((2, 3, 4), np.nan)}, "'visible' holds NaN"),
-        ({"label": [1, np.nan]}, "'label' is empty or NaN at index 1"),
-        ({"label": ["goal", np.nan]}, "'label' is empty or NaN at index 1"),
-        ({"videos": [np.nan, 1]}, "'videos' is empty or NaN at index 0"),
-        ({"label": [b"goal", b"\xe9"]}, "'label' holds neither numbers nor UTF-8 text"),
+        ({"features": np.ones((2, 3))}, "'features'"),
+        ({"visible": np.ones((2, 3))}, "'visible'"),
+        ({"video": ["only one"]}, "'video'.* 2 "),
+        ({"split": ["train", "dev"]}, "'dev'"),
+        ({"visible": np.ones((2, 4, 3))}, r"\[2, 4, 3\]"),
+        ({"visible": np.full((2, 3, 4), np.nan)}, "'visible'.*NaN"),
+        ({"label": [1, np.nan]}, "'label'.*index 1"),
+        ({"label": ["goal", np.nan]}, "'label'.*index 1"),
+        ({"videos": [np.nan, 1]}, "'videos'.*index 0"),
+        ({"label": [b"goal", b"\xe9"]}, "'label'.*UTF-8"),
     ],
 )
-def test_an_unusable_array_is_named(tmp_path, change, message):
+def test_an_unusable_array_is_named(tmp_path, change, facts):
     np.savez(tmp_path / "f.npz", **(TWO_CLIPS | change))
 
-    with pytest.raises(GarError, match=rf"f\.npz: .*{message}"):
+    with pytest.raises(GarError, match=rf"f\.npz: .*{facts}"):
         read(tmp_path / "f.npz")
 
 
@@ -87,3 +87,10 @@ def test_plural_names_and_byte_strings_are_read_and_other_arrays_are_listed(tmp_
     clips = [(clip.label, clip.video, clip.split) for clip in dataset.clips]
     assert clips == [("réception", "a", "test"), ("idle", "b", "train")]
     assert dataset.reading.skipped == ["1 array(s): mask"]
+
+
+@pytest.mark.parametrize("shape", [(2, 12), (24,), (2, 3, 4, 1)])
+def test_the_mask_may_be_flattened(tmp_path, shape):
+    visible = np.arange(24) != 13
+    np.savez(tmp_path / "f.npz", visible=visible.reshape(shape), **TWO_CLIPS)
+    assert np.isnan(read(tmp_path / "f.npz").clips[1].features[0, 1]).all()

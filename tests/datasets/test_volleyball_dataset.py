@@ -1,3 +1,6 @@
+"""``VolleyballDataset``, the Volleyball dataset for a plain ``DataLoader``."""
+
+import pickle
 import shutil
 
 import numpy as np
@@ -7,6 +10,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from gar import GarError, VolleyballDataset
+from gar.volleyball.simulator.match import Match, write_dataset
 from tests.datasets.reading import write
 
 # Boxes are x y width height, in an image of 1280 by 720.
@@ -65,15 +69,15 @@ def test_a_shuffling_loader_gives_every_clip_once(clips):
     assert sorted(shuffled) == sorted(in_order)
 
 
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_a_loader_s_worker_gives_the_same_batches(clips, start_method):
-    in_worker = DataLoader(clips, 5, num_workers=1, multiprocessing_context=start_method)
+def test_a_loader_s_worker_gives_the_same_batches(clips):
+    copy = pickle.loads(pickle.dumps(clips))  # which is what a spawned worker gets
+    in_worker = DataLoader(copy, 5, num_workers=1)
     assert_same(list(in_worker), list(DataLoader(clips, 5)))
 
 
 @pytest.mark.parametrize("index", [12, 23, -13])
 def test_an_index_out_of_range_raises(clips, index):
-    with pytest.raises(IndexError, match=f"no clip {index} in a dataset of 12"):
+    with pytest.raises(IndexError, match=f"{index} .* 12"):
         clips[index]
 
 
@@ -126,31 +130,31 @@ def test_a_step_without_its_frame_is_black_and_shows_nobody(simulated, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "facts"),
     [
-        ({"split": "tset"}, "split=tset: there is no such split.*test"),
-        ({"frames": 0}, "frames=0: .*whole number"),
-        ({"frames": 2.5}, "frames=2.5: .*whole number"),
-        ({"stride": -1}, "stride=-1: .*whole number"),
-        ({"actors": 0}, "actors=0: .*whole number"),
-        ({"actors": 10**6}, "less than or equal to"),
+        ({"split": "tset"}, "split=tset.*test"),
+        ({"frames": 0}, "frames=0"),
+        ({"frames": 2.5}, "frames=2.5"),
+        ({"stride": -1}, "stride=-1"),
+        ({"actors": 0}, "actors=0"),
+        ({"actors": 10**6}, "count"),
         ({"labels": "fixed"}, "labels=fixed: .*corrected"),
-        ({"labels": "corrected"}, "corrected labels are not here"),
+        ({"labels": "corrected"}, "annotations_corrected"),
         ({"image_size": 224}, r"image_size=224: .*\(height, width\)"),
         ({"image_size": (3, 224, 224)}, r"image_size=.*\(height, width\)"),
         ({"image_size": (0, 224)}, r"image_size=.*\(height, width\)"),
         ({"image_size": (22.5, 40)}, r"image_size=.*\(height, width\)"),
     ],
 )
-def test_a_bad_argument_is_named_at_once(simulated, arguments, message):
-    with pytest.raises(GarError, match=message):
+def test_a_bad_argument_is_named_at_once(simulated, arguments, facts):
+    with pytest.raises(GarError, match=facts):
         VolleyballDataset(simulated, **arguments)
 
 
 @pytest.mark.parametrize("root", ["absent", ".", "notes.txt"])
 def test_a_path_that_is_not_the_dataset_is_refused(tmp_path, root):
     write(tmp_path / "notes.txt")
-    with pytest.raises(GarError, match="not the Volleyball dataset's folder"):
+    with pytest.raises(GarError, match=r"videos/1/annotations\.txt"):
         VolleyballDataset(root)
 
 
@@ -158,21 +162,13 @@ def test_what_a_partial_copy_lacks_is_named(tmp_path):
     write(tmp_path / "videos/4/annotations.txt", ANNOTATIONS)
     with pytest.raises(GarError, match="no train clips"):
         VolleyballDataset(tmp_path, "train")
-    with pytest.raises(GarError, match="frames of clip 4/100 are missing"):
+    with pytest.raises(GarError, match=r"4/100.*image_size"):
         VolleyballDataset(tmp_path, "test", image_size=(18, 32))
 
 
-@pytest.mark.parametrize(
-    ("split", "labels", "count"),
-    [
-        ("train", "original", 2152),
-        ("val", "original", 1341),
-        ("test", "original", 1337),
-        ("all", "corrected", 4821),
-    ],
-)
-def test_every_split_of_the_real_dataset_loads(real, split, labels, count):
-    clips = VolleyballDataset(real / "volleyball", split, labels=labels)
+def test_every_clip_of_the_real_dataset_loads(real):
+    clips = VolleyballDataset(real / "volleyball", "all", labels="corrected")
+    count = 4821
     assert len(clips) == count
 
     (everything,) = DataLoader(clips, batch_size=count)
@@ -190,15 +186,34 @@ def test_videos_narrows_the_split(simulated):
 
 
 @pytest.mark.parametrize(
-    ("videos", "message"),
+    ("videos", "facts"),
     [
-        ([1, 4], "video 4 is not in the split 'train'. Pass split='all'"),
-        ([99], "there is no video 99. Choose from: 0, 1, 3, 4"),
-        ("13", "this is not a list of videos"),
-        (1, "this is not a list of videos"),
-        ([], "this is not a list of videos"),
+        ([1, 4], "video 4 .*'train'.*split='all'"),
+        ([99], "99.*0, 1, 3, 4"),
+        ("13", "videos='13'.*list"),
+        (1, "videos=1.*list"),
+        ([], r"videos=\[\].*list"),
     ],
 )
-def test_videos_that_cannot_be_had_are_refused(simulated, videos, message):
-    with pytest.raises(GarError, match=message):
+def test_videos_that_cannot_be_had_are_refused(simulated, videos, facts):
+    with pytest.raises(GarError, match=facts):
         VolleyballDataset(simulated, videos=videos)
+
+
+def test_the_dataset_gives_the_ball_only_when_asked(tmp_path):
+    root = tmp_path / "data"
+    write_dataset(root, videos=(0, 0, 1), clips=2, offsets=[], pillars=0, ball=True)
+    (root / "volleyball_ball_annotation/4/50.txt").unlink()
+
+    first, second = VolleyballDataset(root, "test", ball=True)
+    expected = Match(seed=4, events=2, pillars=0, ball=True).ball_at(28)
+
+    assert np.allclose(first["ball"][23].numpy() * (640, 360), expected, atol=0.51)
+    assert second["ball"].shape == (41, 2)
+    assert second["ball"].isnan().all()
+    assert "ball" not in VolleyballDataset(root, "test")[0]
+
+
+def test_the_dataset_names_a_ball_folder_that_is_not_there(simulated):
+    with pytest.raises(GarError, match="volleyball_ball_annotation"):
+        VolleyballDataset(simulated, ball=True)

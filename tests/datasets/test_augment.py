@@ -35,8 +35,8 @@ def test_a_nearer_camera_enlarges_near_players_and_shrinks_far_ones():
 
 def test_the_further_of_two_overlapping_players_is_the_one_lost():
     clips = clips_of([FAR, NEAR, BEHIND_NEAR])
-    noisy = imitate_detector(*clips, BoxNoise(merge=1), Noise((0,), 50))
-    assert (noisy.visible == torch.tensor([True, True, False])).all()
+    _, visible, _ = imitate_detector(*clips, BoxNoise(merge=1), Noise((0,), 50))
+    assert (visible == torch.tensor([True, True, False])).all()
 
 
 def test_a_bystander_takes_an_empty_slot_and_stands_beyond_the_players():

@@ -1,4 +1,4 @@
-"""The bundled filter for any view, on hand-placed people and on real footage."""
+"""The bundled filter for any view, on people in set places and on real footage."""
 
 import numpy as np
 import pytest
@@ -22,15 +22,14 @@ from gar.volleyball.players.filter import (
 from gar.volleyball.players.scenes import Camera
 
 GREY_IMAGE = np.full((90, 160, 3), 128, np.uint8)
-
 # Metres along the court from the net, and across it from its middle.
 ATTACKERS = [(-1, 0.8), (-2.5, -3.5), (-2, 3), (-5, -1.8), (-5.5, 2.4), (-7, 0.2)]
+
 DEFENDERS = [(0.6, -2.8), (0.6, -1.2), (2, 2), (5, -3.2), (5.5, 3.3), (7.5, -0.3)]
 BYSTANDERS = [(-3, 7.5), (1, 8), (6, 7.5)]
 ON_BOTH_SIDELINES = [*BYSTANDERS, (-2, -8), (4, -8)]
 PLAYER_SIZES = [(1.85, 0.7), (1.5, 0.85), (1.7, 0.8)]  # heights and widths
 BYSTANDER_SIZE = (1.75, 0.55)
-
 CAMERAS = {
     "from the stands": ("side", Camera(0, distance=22, height=8, field_width=22)),
     "from a wall": ("side", Camera(0, distance=13, height=5, field_width=22)),
@@ -166,13 +165,15 @@ def test_three_frames_tell_the_view_of_real_footage(real, detector, player_filte
     assert VIEWS[evidence.argmax()] == expected
 
 
-def test_the_players_of_a_real_still_are_kept(real, detector, player_filter):
+def test_both_filters_keep_the_players_of_a_real_still(real, detector, player_filter):
     still = next(still for still in read_stills(real / "players") if still.venue == "broadcast")
     image = still.image()
     detections = detector.detect(image)
 
-    odds, _ = player_filter.classify(image, detections)
-
-    kept = detections.boxes[odds > 0]
-    correct, _ = match(kept, still.players)
-    assert len(correct) >= 0.8 * max(len(still.players), len(kept))
+    for classifier in (player_filter, load_filter()):
+        odds, view = classifier.classify(image, detections)
+        kept = detections.boxes[odds > 0]
+        correct, _ = match(kept, still.players)
+        assert len(correct) >= 0.8 * max(len(still.players), len(kept))
+        assert len(detections) > 1.4 * len(correct), "the still has bystanders to reject"
+        assert view[0] > 0.5

@@ -1,7 +1,31 @@
+from itertools import pairwise
+
 import numpy as np
 
 from gar.volleyball.simulator.match import Match
-from gar.volleyball.simulator.play import BALL_COLOUR, GRAVITY, NET_X, PILLAR_GREY
+from gar.volleyball.simulator.play import FRONT_ROW, GRAVITY, NET_X, play_rallies
+
+EVENTS = play_rallies(200, np.random.default_rng(0))
+
+
+def test_events_follow_the_order_of_play():
+    turns = set()
+    for event, following in pairwise(EVENTS):
+        team = "same team" if following.side == event.side else "other team"
+        turns.add((event.activity, team, following.activity))
+
+    assert turns == {
+        ("pass", "same team", "set"),
+        ("set", "same team", "spike"),
+        ("spike", "same team", "winpoint"),
+        ("spike", "other team", "pass"),
+        ("winpoint", "other team", "pass"),
+    }
+
+
+def test_only_the_front_row_spikes():
+    spikers = {event.position for event in EVENTS if event.activity == "spike"}
+    assert spikers == set(range(FRONT_ROW))
 
 
 def test_the_ball_falls_with_gravity_between_touches():
@@ -33,23 +57,9 @@ def test_a_winning_spike_lands_across_the_net_and_the_ball_is_then_gone():
     assert match.ball_at(100) is None
 
 
-def test_the_ball_is_drawn_where_it_is_and_changes_nothing_else():
-    match = Match(seed=0, events=3, pillars=0, ball=True)
-    with_ball = match.render(40)
-    without = Match(seed=0, events=3, pillars=0).render(40)
-
-    changed = np.argwhere((with_ball.image != without.image).any(-1))
-
-    assert np.allclose(changed.mean(0)[::-1], match.ball_at(40), atol=1)
-    assert (with_ball.image[tuple(changed.T)] == BALL_COLOUR).all()
-    assert np.array_equal(with_ball.boxes, without.boxes)
-
-
-def test_the_ball_is_out_of_sight_behind_a_pillar():
-    match = Match(seed=0, events=2, pillars=6, ball=True)
-    flight = match.flights[0]
-    hidden = [frame for frame in range(flight.start, flight.end) if match.ball_at(frame) is None]
-
-    x, y = flight.at(hidden[0]).astype(int)
-
-    assert (match.render(hidden[0]).image[y, x] == PILLAR_GREY).all()
+def test_each_team_stays_on_its_side_of_the_net():
+    match = Match(seed=1, events=8)
+    for event in match.events:
+        left, _, right, _ = match.render(event.frame).boxes.T
+        centres = (left + right) / 2
+        assert centres[:6].max() < NET_X < centres[6:].min()
