@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from gar.api import adapt, apply_corrections, compare, evaluate, export, load, score, train
 from gar.core.errors import GarError
 from gar.core.registry import DATASET_READERS, HEADS, MODELS
-from gar.core.sport import SPORTS
+from gar.core.sport import SPORTS, Play, PlayerClassifier, Sport, register_sport
 
 if TYPE_CHECKING:
     from gar.core.results import Event, Player, Prediction, Rally, Serve
-    from gar.core.sport import Play, PlayerClassifier, Sport, register_sport
     from gar.datasets.volleyball import VolleyballDataset
     from gar.latent.interlatent import InterLatent, Loss
     from gar.latent.priors import Prior
@@ -77,39 +76,28 @@ MODELS.add_builtin("bundled", "gar.volleyball.sport:BUNDLED_MODEL")
 MODELS.add_builtin("bundled-boxes", "gar.volleyball.sport:BUNDLED_BOX_MODEL")
 
 # Each of these is imported on first use, so that using one does not load the libraries of the rest.
-_MODULE_OF = {
-    "Detections": "gar.perception.detector",
-    "Detector": "gar.perception.detector",
-    "Encoding": "gar.predict.encoding",
-    "Event": "gar.core.results",
-    "HeadSpec": "gar.models.heads",
-    "InterLatent": "gar.latent.interlatent",
-    "IoUTracker": "gar.perception.tracker",
-    "Loss": "gar.latent.interlatent",
-    "LossWeights": "gar.latent.settings",
-    "Play": "gar.core.sport",
-    "Player": "gar.core.results",
-    "PlayerClassifier": "gar.core.sport",
-    "Prediction": "gar.core.results",
-    "Predictor": "gar.predictor",
-    "Prior": "gar.latent.priors",
-    "Rally": "gar.core.results",
-    "Serve": "gar.core.results",
-    "Sport": "gar.core.sport",
-    "Tracker": "gar.perception.tracker",
-    "TrackerState": "gar.perception.tracks",
-    "TrainResult": "gar.training.run",
-    "VolleyballDataset": "gar.datasets.volleyball",
-    "register_head": "gar.models.heads",
-    "register_sport": "gar.core.sport",
+_LAZY = {
+    "gar.core.results": ["Event", "Player", "Prediction", "Rally", "Serve"],
+    "gar.datasets.volleyball": ["VolleyballDataset"],
+    "gar.latent.interlatent": ["InterLatent", "Loss"],
+    "gar.latent.priors": ["Prior"],
+    "gar.latent.settings": ["LossWeights"],
+    "gar.models.heads": ["HeadSpec", "register_head"],
+    "gar.perception.detector": ["Detections", "Detector"],
+    "gar.perception.tracker": ["IoUTracker", "Tracker"],
+    "gar.perception.tracks": ["TrackerState"],
+    "gar.predict.encoding": ["Encoding"],
+    "gar.predictor": ["Predictor"],
+    "gar.training.run": ["TrainResult"],
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
 
     def __getattr__(name: str) -> Any:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module 'gar' has no attribute '{name}'")
-        return getattr(import_module(_MODULE_OF[name]), name)
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'gar' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

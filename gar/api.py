@@ -4,15 +4,16 @@ Each imports what it needs only when it is called, so that ``import gar`` stays 
 """
 
 import copy
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from gar.core.errors import as_path, bad_input
+from gar.core.sport import SPORTS
 
 if TYPE_CHECKING:
     from gar.core.results import Prediction
@@ -26,14 +27,8 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
-Overrides = Mapping[str, Any] | Sequence[str]
+Overrides = Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 """Changes to a config, as ``{"train.seed": 3}`` or as ``["train.seed=3"]``."""
-
-MEASURED_NOISE_PRESET = "volleyball-bundled"
-"""This preset holds the default detector's measured errors, as ``train.augment.boxes``."""
-
-DEFAULT_TOLERANCE = 0.25
-"""Seconds. This is a few frames, and less than the time from a spike to the touch after it."""
 
 
 def load(
@@ -64,8 +59,13 @@ def load(
             finds only players. By default, the model's own setting holds.
 
     Example:
-        >>> load(device="cpu").labels[:2]
-        ['left_set', 'left_spike']
+        >>> from gar.volleyball.simulator.match import write_match
+        >>> folder = getfixture("tmp_path")
+        >>> _ = write_match(folder / "match.mp4", folder / "boxes.txt", seed=0, events=1)
+        >>> predictor = load("bundled-boxes", device="cpu")
+        >>> prediction = predictor.predict(folder / "match.mp4", tracks=folder / "boxes.txt")
+        >>> prediction.label in predictor.labels
+        True
     """
     from gar.predictor import Predictor
 
@@ -123,9 +123,9 @@ def train(
         The saved model and what was chosen on val. ``load`` and ``evaluate`` take it as it is.
 
     Example:
-        >>> from gar.volleyball.simulator.match import write_dataset
+        >>> from gar.datasets.simulation import write_dataset
         >>> folder = getfixture("tmp_path")
-        >>> write_dataset(folder / "data", (1, 1, 1), 4, [-5, 0, 5])
+        >>> write_dataset(folder / "data", videos=(1, 1, 1), clips=4, offsets=[-5, 0, 5])
         >>> brief = {"train.latent.epochs": 1, "train.classifier.epochs": 1}
         >>> run = train("volleyball-boxes", folder / "data", folder / "run", brief)
         >>> evaluate(run, folder / "data")["clips"]
@@ -139,10 +139,8 @@ def train(
     if not isinstance(config, str | os.PathLike):
         cause = f"its type is {type(config).__name__}"
         raise bad_input("config", cause, "Give a preset's name or a YAML file, and then overrides.")
-    settings = load_train_config(os.fspath(config), _with_labels(overrides, labels))
-    dataset = as_path(data, "data")
-    folder = as_path(out, "out")
-    return run.train(settings, dataset, folder, overwrite, resume, plugins)
+    recipe = load_train_config(os.fspath(config), _changes(overrides, labels))
+    return run.train(recipe, as_path(data, "data"), as_path(out, "out"), overwrite, resume, plugins)
 
 
 def adapt(
@@ -173,11 +171,11 @@ def adapt(
     paths = [as_path(source, "sources") for source in listed]
     if not paths:
         raise bad_input("sources", "the list is empty", "Give a reviewed results folder.")
-    arguments = _as_arguments(overrides)
+    changes = _changes(overrides)
     if model is not None:
         as_path(model, "model")
-        arguments += _as_arguments({"train.init": os.fspath(model)})
-    return run.adapt(paths, as_path(out, "out"), arguments, overwrite)
+        changes.append({"train.init": model})
+    return run.adapt(paths, as_path(out, "out"), changes, overwrite)
 
 
 def evaluate(
@@ -226,22 +224,21 @@ def evaluate(
 
     dataset = as_path(data, "data")
     folder = None if out is None else as_path(out, "out")
-    arguments = _with_tracks(_with_labels(overrides, labels), tracks)
+    changes = _changes(overrides, labels, tracks)
     if folder is not None:
         given = [Path(path) for path in (model, tracks) if isinstance(path, str | os.PathLike)]
         report_folder(folder, dataset, given).check(overwrite)
-    recogniser, plugins, runtime = _model_to_test(model)
-    arguments = [*runtime, *arguments]
+    recogniser, plugins, runtime = _own_copy(model)
     if detector is not None:
         plugins = replace(plugins, detector=detector)
     if tracker is not None:
         plugins = replace(plugins, tracker=tracker)
 
     box_noise = None
-    if detector_noise:
-        box_noise = load_train_config(MEASURED_NOISE_PRESET).train.augment.boxes
+    if detector_noise:  # this preset holds the default detector's measured errors
+        box_noise = load_train_config("volleyball-bundled").train.augment.boxes
     with keeping_random_state():  # building a detector draws from torch's generator
-        held_out = read_split(recogniser, dataset, split, arguments, plugins)
+        held_out = read_split(recogniser, dataset, split, runtime + changes, plugins)
         return score_model(recogniser, held_out, folder, context, box_noise)
 
 
@@ -276,21 +273,22 @@ def compare(
     from gar.training.evaluate import Answers, compare_answers, read_split, seed_runs
 
     dataset = as_path(data, "data")
-    arguments = _with_tracks(_with_labels(overrides, labels), tracks)
+    changes = _changes(overrides, labels, tracks)
 
-    def load_seeds(model: "Predictor | StrPath | None") -> list[_ModelToTest]:
-        runs = seed_runs(as_path(model, "model")) if isinstance(model, str | os.PathLike) else []
-        return [_model_to_test(run) for run in runs] or [_model_to_test(model)]
+    def load_seeds(model: "Predictor | StrPath | None") -> list[tuple[Any, ...]]:
+        runs = seed_runs(Path(model)) if isinstance(model, str | os.PathLike) else []
+        return [_own_copy(run) for run in runs] or [_own_copy(model)]
 
-    def answer(seed: _ModelToTest) -> Answers:
-        settings = [*seed.runtime, *arguments]
-        held_out = read_split(seed.recogniser, dataset, split, settings, seed.plugins)
-        return Answers.of(seed.recogniser, held_out)
+    def answer(recogniser: "Recogniser", plugins: "Plugins", runtime: list[Any]) -> Answers:
+        held_out = read_split(recogniser, dataset, split, runtime + changes, plugins)
+        return Answers.of(recogniser, held_out)
 
     seeds_of_a = load_seeds(a)
     seeds_of_b = load_seeds(b)
     with keeping_random_state():
-        return compare_answers(list(map(answer, seeds_of_a)), list(map(answer, seeds_of_b)))
+        answers_of_a = [answer(*seed) for seed in seeds_of_a]
+        answers_of_b = [answer(*seed) for seed in seeds_of_b]
+        return compare_answers(answers_of_a, answers_of_b)
 
 
 def score(
@@ -323,46 +321,52 @@ def score(
     Returns:
         What ``gar score --json`` prints. ``precision``, ``recall`` and ``f1`` are percentages.
     """
-    from gar.app import scout as scout_touches
     from gar.app.datavolley import is_dvw
+    from gar.app.folder import ResultsFolder, subfolders_for
     from gar.app.score import Scorer, read_labelled_videos
-    from gar.app.scout import ScoutedVideo
+    from gar.app.scout import TOLERANCE, ScoutedVideo
     from gar.core.progress import notice
-    from gar.core.sport import SPORTS
 
     table = as_path(table, "table")
     if tolerance is None:
-        tolerance = scout_touches.TOLERANCE if is_dvw(table) else DEFAULT_TOLERANCE
-    if model is None or isinstance(model, str | os.PathLike):
-        model = load(model)
-    _check_is_predictor(model)
-    sport = SPORTS[model.model.info.sport]
-    scorer = Scorer(model.labels, sport, tolerance)
+        # A quarter of a second is less than the time from a spike to the touch after it.
+        tolerance = TOLERANCE if is_dvw(table) else 0.25
+    predictor = load(model) if isinstance(model, str | os.PathLike | None) else _predictor(model)
+    info = predictor.model.info
+    scorer = Scorer(predictor.labels, SPORTS[info.sport], tolerance)
+
+    def predict_each(paths: list[Path]) -> list["Prediction"]:
+        folders = [] if out is None else subfolders_for(paths, as_path(out, "out"))
+        for folder in folders:
+            # The table may be an earlier run's events.csv, which the user has corrected in place.
+            ResultsFolder(folder).refuse_to_replace(table)
+
+        predictions = []
+        for number, (path, results) in enumerate(zip_longest(paths, folders), start=1):
+            notice(f"Video {number} of {len(paths)}: {path}")
+            prediction = predictor.predict(path, out=results, **options)
+            known = info.videos.get(prediction.original.hash if prediction.original else "")
+            if known is not None and known.learned:
+                warning = "the model was trained on this video, so its score is too high"
+                prediction.warnings.append(warning)
+            predictions.append(prediction)
+        return predictions
 
     if is_dvw(table):
         scouted = ScoutedVideo.open(table, None if video is None else as_path(video, "video"), home)
-        scouted.check_labels(model.labels)
+        scouted.check_labels(predictor.labels)
         options["view"] = scouted.view(options.get("view", "auto"))
-        (results,) = _folders_to_score_in(out, [scouted.path], table)
-        notice(f"Video: {scouted.path}")
-        prediction = model.predict(scouted.path, out=results, **options)
-        return scouted.score(scorer, _with_remark_if_learned(prediction, model))
+        (prediction,) = predict_each([scouted.path])
+        return scouted.score(scorer, prediction)
+
     if video is not None or home is not None:
         cause = "a table names its own videos and sides"
         raise bad_input(table, cause, "Leave out --video and --home, which are for a .dvw file.")
-
-    videos = read_labelled_videos(table, model.labels, sport)
+    videos = read_labelled_videos(table, predictor.labels, SPORTS[info.sport])
     if options.get("tracks") and len(videos) > 1:
         cause = "one tracks file cannot serve several videos"
         raise bad_input(options["tracks"], cause, "Give a table of one video.")
-    folders = _folders_to_score_in(out, [labelled.path for labelled in videos], table)
-
-    predictions = []
-    for number, (labelled, folder) in enumerate(zip(videos, folders, strict=True), start=1):
-        notice(f"Video {number} of {len(videos)}: {labelled.name}")
-        prediction = model.predict(labelled.path, out=folder, **options)
-        predictions.append(_with_remark_if_learned(prediction, model))
-    return scorer.score(videos, predictions)
+    return scorer.score(videos, predict_each([labelled.path for labelled in videos]))
 
 
 def export(
@@ -381,17 +385,12 @@ def export(
         ``largest_difference`` between ONNX Runtime's probabilities and torch's on random clips.
     """
     from gar.models.onnx import export_onnx
-    from gar.models.store import load_model, model_file
+    from gar.models.store import model_file
 
     file = as_path(out, "out")
-    inputs = []
-    if model is None or isinstance(model, str | os.PathLike):
-        recogniser = load_model(model)
-        inputs.append(model_file(model))
-    else:
-        _check_is_predictor(model)
-        recogniser = copy.deepcopy(model.model).cpu()
-    return export_onnx(recogniser, file, overwrite, inputs)
+    recogniser, _, _ = _own_copy(model)
+    inputs = [model_file(model)] if isinstance(model, str | os.PathLike | None) else []
+    return export_onnx(recogniser.cpu(), file, overwrite, inputs)
 
 
 def apply_corrections(
@@ -430,94 +429,39 @@ def apply_corrections(
     }
 
 
-class _ModelToTest(NamedTuple):
-    """A model that may be changed, its detector and tracker, and the overrides for its device."""
+def _changes(
+    overrides: Overrides, labels: str | None = None, tracks: StrPath | None = None
+) -> list[Any]:
+    """Return a caller's overrides as a list, followed by those that the keywords stand for."""
+    is_list = isinstance(overrides, Iterable) and not isinstance(overrides, str | Mapping)
+    changes: list[Any] = list(overrides) if is_list else [overrides]
+    if not all(isinstance(change, str | Mapping) for change in changes):
+        fix = 'Write {"train.seed": 3} or ["train.seed=3"].'
+        raise bad_input("overrides", "this is neither a dictionary nor a list of texts", fix)
 
-    recogniser: "Recogniser"
-    plugins: "Plugins"
-    runtime: list[str]
+    if labels is not None:
+        changes.append({"data.labels": labels})
+    if tracks is not None:
+        changes.append({"data.tracks": as_path(tracks, "tracks").expanduser().absolute()})
+    return changes
 
 
-def _model_to_test(model: "Predictor | StrPath | None") -> _ModelToTest:
+def _own_copy(model: "Predictor | StrPath | None") -> tuple["Recogniser", "Plugins", list[Any]]:
+    """Return a model that may be changed, its detector and tracker, and its device's overrides."""
     from gar.models.store import load_model
     from gar.perception.pipeline import NO_PLUGINS
 
-    if model is None or isinstance(model, str | os.PathLike):
-        return _ModelToTest(load_model(model), NO_PLUGINS, [])
-    _check_is_predictor(model)
-    runtime = {"runtime.device": str(model.device), "runtime.precision": model.precision}
-    return _ModelToTest(copy.deepcopy(model.model), model.plugins, _as_arguments(runtime))
+    if isinstance(model, str | os.PathLike | None):
+        return load_model(model), NO_PLUGINS, []
+    predictor = _predictor(model)
+    runtime = {"runtime.device": predictor.device, "runtime.precision": predictor.precision}
+    return copy.deepcopy(predictor.model), predictor.plugins, [runtime]
 
 
-def _folders_to_score_in(
-    out: StrPath | None, videos: Sequence[Path], table: Path
-) -> Sequence[Path | None]:
-    from gar.app.folder import ResultsFolder, subfolders_for
-
-    if out is None:
-        return [None] * len(videos)
-    folders = subfolders_for(videos, as_path(out, "out"))
-    for folder in folders:
-        # The table may be an earlier run's events.csv, which the user has corrected in place.
-        ResultsFolder(folder).refuse_to_replace(table)
-    return folders
-
-
-def _with_remark_if_learned(prediction: "Prediction", predictor: "Predictor") -> "Prediction":
-    known = predictor.model.info.videos.get(prediction.original.hash if prediction.original else "")
-    if known is not None and known.learned:
-        prediction.warnings.append("the model was trained on this video, so its score is too high")
-    return prediction
-
-
-def _check_is_predictor(model: object) -> None:
+def _predictor(model: object) -> "Predictor":
     from gar.predictor import Predictor
 
     if not isinstance(model, Predictor):
         fix = "Give a saved model, the result of gar.train, or a Predictor from gar.load."
         raise bad_input(f"the model {type(model).__name__}", "this is not a whole model", fix)
-
-
-def _with_labels(overrides: Overrides, labels: str | None) -> list[str]:
-    arguments = _as_arguments(overrides)
-    if labels is not None:
-        arguments += _as_arguments({"data.labels": labels})
-    return arguments
-
-
-def _with_tracks(arguments: list[str], tracks: StrPath | None) -> list[str]:
-    if tracks is None:
-        return arguments
-    path = as_path(tracks, "tracks").expanduser().absolute()
-    return [*arguments, *_as_arguments({"data.tracks": path})]
-
-
-def _as_arguments(overrides: Overrides) -> list[str]:
-    """Return the overrides in the command line's form, ``key.path=value``."""
-    if isinstance(overrides, str):
-        return [overrides]
-    if isinstance(overrides, Mapping):
-        return _dictionary_as_arguments(overrides)
-
-    if isinstance(overrides, Iterable):
-        arguments = list(overrides)
-        if all(isinstance(argument, str) for argument in arguments):
-            return arguments
-    fix = 'Write {"train.seed": 3} or ["train.seed=3"].'
-    raise bad_input("overrides", "this is neither a dictionary nor a list of texts", fix)
-
-
-def _dictionary_as_arguments(overrides: Mapping[str, Any]) -> list[str]:
-    arguments = []
-    for key, value in overrides.items():
-        # The text is read as YAML, which would misread JSON's escape for a character like an emoji.
-        text = json.dumps(value, default=_plain, ensure_ascii=False)
-        arguments.append(f"{key}={text}")
-    return arguments
-
-
-def _plain(value: Any) -> Any:
-    """Return a path as text, and a NumPy number or array as Python's own."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return model

@@ -170,5 +170,5 @@ def machine(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PATH", str(machine.programs))
     monkeypatch.setattr("gar.core.devices.DEVICE_FILES", machine.device_files)
     # torch's own probes are left alone, since its compiler keeps hold of them when it is imported.
-    monkeypatch.setattr("gar.core.devices._best_device_type", lambda: "cpu")
+    monkeypatch.setattr("gar.core.devices.best_device_type", lambda: "cpu")
     return machine

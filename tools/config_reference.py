@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic_core import to_jsonable_python
 
-from gar.core.config import Settings
+from gar.core.config import Settings, section_class
 from gar.identify.settings import Experiment
 from gar.identify.table import Table
 from gar.training.config import TrainConfig
@@ -43,12 +43,6 @@ A key has its default only if neither the preset nor you set it. `gar config NAM
 that a preset really uses. An unknown key, or a value outside its range, is refused.
 """
 
-TABLE_HEAD = ["| key | type | default | meaning |", "|---|---|---|---|"]
-TYPE_NAMES = {"string": "text", "boolean": "true or false"}
-BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-
-JsonSchema = dict[str, Any]
-
 
 class Key(NamedTuple):
     """One row of the reference. ``path`` is the key's full name, such as ``train.seed``."""
@@ -66,6 +60,41 @@ class Section(NamedTuple):
     keys: list[Key]
 
 
+def render() -> str:
+    """Return the whole page."""
+    lines = [INTRODUCTION]
+    for command, schema in SCHEMA_OF_COMMAND.items():
+        lines += [f"## {command}", ""]
+        for section in sections(schema):
+            if section.path:
+                lines += [f"### {section.path}", ""]
+            lines += ["| key | type | default | meaning |", "|---|---|---|---|"]
+            for key in section.keys:
+                lines.append(f"| `{key.path}` | {key.type} | {key.default} | {key.meaning} |")
+            lines.append("")
+    return "\n".join(lines)
+
+
+def sections(schema: type[Settings], path: str = "", default: object = None) -> Iterator[Section]:
+    """Yield the section at ``path``, and then every section inside it."""
+    prefix = f"{path}." if path else ""
+    meanings = field_docstrings(schema)
+    types = schema.model_json_schema()["properties"]
+
+    keys = []
+    for name in schema.model_fields:
+        value = describe_default(schema, name, default)
+        keys.append(Key(prefix + name, describe_type(types[name]), value, meanings.get(name, "")))
+    yield Section(path, keys)
+
+    for name, field in schema.model_fields.items():
+        inner = section_class(field.annotation)
+        if inner is not None:
+            is_mapping = typing.get_origin(field.annotation) is dict
+            inner_path = f"{prefix}{name}.NAME" if is_mapping else prefix + name
+            yield from sections(inner, inner_path, field.default)
+
+
 def field_docstrings(schema: type[Settings]) -> dict[str, str]:
     """Return the docstring under each field that has one, as a line of Markdown."""
     source = textwrap.dedent(inspect.getsource(schema))
@@ -81,7 +110,7 @@ def field_docstrings(schema: type[Settings]) -> dict[str, str]:
     return docstrings
 
 
-def describe_type(schema: JsonSchema) -> str:
+def describe_type(schema: dict[str, Any]) -> str:
     """Put a JSON schema into words, such as ``integer ≥ 1 and ≤ 64``."""
     if "anyOf" in schema:
         return ", or ".join(describe_type(option) for option in schema["anyOf"])
@@ -98,11 +127,9 @@ def describe_type(schema: JsonSchema) -> str:
     if schema["type"] == "object":
         return "mapping"
 
-    name = TYPE_NAMES.get(schema["type"], schema["type"])
-    bounds = []
-    for bound, sign in BOUNDS.items():
-        if bound in schema:
-            bounds.append(f"{sign} {schema[bound]:,.12g}")
+    name = {"string": "text", "boolean": "true or false"}.get(schema["type"], schema["type"])
+    signs = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+    bounds = [f"{sign} {schema[bound]:,.12g}" for bound, sign in signs.items() if bound in schema]
     return f"{name} {' and '.join(bounds)}".strip()
 
 
@@ -126,54 +153,6 @@ def describe_default(schema: type[Settings], name: str, section_default: object)
         if when_left_out != default:
             return f"{as_yaml(default)}, or {as_yaml(when_left_out)} if the section is left out"
     return as_yaml(default)
-
-
-def section_class(annotation: Any) -> type[Settings] | None:
-    """Return the settings class in ``Section``, ``Section | None`` or ``dict[str, Section]``."""
-    for candidate in (annotation, *typing.get_args(annotation)):
-        if hasattr(candidate, "model_fields"):
-            return candidate
-    return None
-
-
-def sections(schema: type[Settings], path: str = "", default: object = None) -> Iterator[Section]:
-    """Yield the section at ``path``, and then every section inside it."""
-    prefix = f"{path}." if path else ""
-    meanings = field_docstrings(schema)
-    types = schema.model_json_schema()["properties"]
-
-    keys = []
-    for name in schema.model_fields:
-        key = Key(
-            path=prefix + name,
-            type=describe_type(types[name]),
-            default=describe_default(schema, name, default),
-            meaning=meanings.get(name, ""),
-        )
-        keys.append(key)
-    yield Section(path, keys)
-
-    for name, field in schema.model_fields.items():
-        inner = section_class(field.annotation)
-        if inner is not None:
-            is_mapping = typing.get_origin(field.annotation) is dict
-            inner_path = f"{prefix}{name}.NAME" if is_mapping else prefix + name
-            yield from sections(inner, inner_path, field.default)
-
-
-def render() -> str:
-    """Return the whole page."""
-    lines = [INTRODUCTION]
-    for command, schema in SCHEMA_OF_COMMAND.items():
-        lines += [f"## {command}", ""]
-        for section in sections(schema):
-            if section.path:
-                lines += [f"### {section.path}", ""]
-            lines += TABLE_HEAD
-            for key in section.keys:
-                lines.append(f"| `{key.path}` | {key.type} | {key.default} | {key.meaning} |")
-            lines.append("")
-    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -10,28 +10,28 @@ from typing import Annotated
 import typer
 
 from gar import __version__
-from gar.cli import matches, research, training
+from gar.cli import configs, demo, identify, inspect, predict, review, speed, train
 from gar.cli.output import BAD_INPUT, print_error
 from gar.core.errors import GarError, first_line
 
 COMMANDS = (
-    matches.predict,
-    matches.review,
-    matches.score,
-    matches.demo,
-    matches.adapt,
-    training.train,
-    training.test,
-    training.compare,
-    training.extract,
-    training.benchmark,
-    training.presets,
-    training.config,
-    research.inspect,
-    research.export,
-    research.identify,
-    research.calibrate,
-    research.speed,
+    predict.predict,
+    review.review,
+    predict.score,
+    demo.demo,
+    review.adapt,
+    train.train,
+    train.test,
+    train.compare,
+    train.extract,
+    train.benchmark,
+    configs.presets,
+    configs.config,
+    inspect.inspect,
+    inspect.export,
+    identify.identify,
+    train.calibrate,
+    speed.speed,
 )
 
 app = typer.Typer(

@@ -1,71 +1,67 @@
 """``gar demo``: the whole chain on a simulated match."""
 
-import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from gar.app.names import ANNOTATED, REPORT
+from typer import Option
+
+import gar
+from gar.cli import options
+from gar.cli.output import accuracy_lines, show, working
+from gar.cli.predict import prediction_lines
 from gar.core.errors import bad_input
-from gar.core.files import list_folder
-from gar.core.outputs import set_aside
 from gar.core.progress import notice
-from gar.core.results import Prediction
-from gar.datasets.clips import is_simulated
-from gar.models.store import load_model
-from gar.predictor import Predictor
-from gar.training.config import load_train_config
-from gar.training.evaluate import read_split, score_model
-from gar.training.run import train
-from gar.training.runtime import Runtime
-from gar.volleyball.simulator.match import write_dataset, write_match
 
-VIDEOS_BY_SPLIT = (12, 3, 5)
-"""The simulated videos for training, for validation and for testing."""
-
+FOLDER = Path("results/demo")
+VIDEOS_BY_SPLIT = (12, 3, 5)  # train, val and test
 CLIPS_PER_VIDEO = 24
-
-MATCH_SEED = 100
-"""The seed of a match that is in no split."""
-
 MATCH_EVENTS = 9
 
 
-def run_demo(out: Path, overrides: Sequence[str]) -> tuple[dict[str, Any], Prediction]:
-    """Simulate, train, test and predict in ``out``, after setting an earlier demo there aside.
+def demo(
+    overrides: options.Overrides = None,
+    out: Annotated[Path, Option(help="Where to put the data, run and video.")] = FOLDER,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate a match, train on it, test, and annotate a video. It needs no data."""
+    with working():
+        from gar.app.names import ANNOTATED, REPORT
+        from gar.core.files import list_folder
+        from gar.core.outputs import set_aside
+        from gar.datasets.clips import is_simulated
+        from gar.training.config import load_train_config
+        from gar.training.runtime import Runtime
+        from gar.volleyball.simulator.match import write_dataset, write_match
 
-    Returns:
-        The test's metrics with the demo's files and events, and the prediction for the match.
-    """
-    data = out / "data"
-    cache = out / "cache"
-    run = out / "run"
-    video = out / "simulated-match.mp4"
-    tracks = out / "simulated-match.txt"
-    results = out / "match"
+        data = out / "data"
+        cache = out / "cache"
+        run = out / "run"
+        video = out / "simulated-match.mp4"
+        tracks = out / "simulated-match.txt"
+        results = out / "match"
 
-    own_cache = f"data.cache={json.dumps(str(cache), ensure_ascii=False)}"
-    config = load_train_config("simulated", [own_cache, *overrides])
-    Runtime(config.runtime)  # a wrong device is refused before anything is moved
-    if out.exists() and list_folder(out) and not _is_earlier_demo(out):
-        cause = "it holds files that are not an earlier demo's"
-        raise bad_input(out, cause, "Choose another --out.")
+        changes: list[Any] = [{"data.cache": cache}, *(overrides or [])]
+        config = load_train_config("simulated", changes)
+        Runtime(config.runtime)  # a wrong device is refused before anything is moved
+        is_earlier_demo = any(map(is_simulated, [data, *out.glob("earlier-*/data")]))
+        if out.exists() and list_folder(out) and not is_earlier_demo:
+            cause = "it holds files that are not an earlier demo's"
+            raise bad_input(out, cause, "Choose another --out.")
 
-    notice("The demo's data is simulated.")
-    set_aside(out, [path.name for path in (run, results, video, tracks, cache, data)])
-    ball = config.actors.ball is not None
-    write_dataset(data, VIDEOS_BY_SPLIT, CLIPS_PER_VIDEO, config.actors.offsets.tolist(), ball=ball)
-    trained = train(config, data, run)
+        notice("The demo's data is simulated.")
+        set_aside(out, [path.name for path in (run, results, video, tracks, cache, data)])
+        ball = config.actors.ball is not None
+        offsets = config.actors.offsets.tolist()
+        write_dataset(data, VIDEOS_BY_SPLIT, CLIPS_PER_VIDEO, offsets, ball=ball)
+        trained = gar.train("simulated", data, run, changes)
+        metrics = gar.evaluate(trained, data, {"data.cache": cache}, out=run / "test")
 
-    model = load_model(trained)
-    held_out = read_split(model, data, "test", [own_cache])
-    metrics = score_model(model, held_out, run / "test")
+        seed = 100  # of a match that is in no split
+        true_events = write_match(video, tracks, seed, MATCH_EVENTS, ball)
+        predictor = gar.Predictor(trained, config.runtime.device, config.runtime.precision)
+        prediction = predictor.predict(video, out=results, tracks=tracks, render=True)
 
-    true_events = write_match(video, tracks, MATCH_SEED, MATCH_EVENTS, ball)
-    predictor = Predictor(trained, config.runtime.device, config.runtime.precision)
-    prediction = predictor.predict(video, out=results, tracks=tracks, render=True)
-
-    summary = {
+    result = {
         **metrics,
         "model": trained.model,
         "video": results / ANNOTATED,
@@ -73,8 +69,11 @@ def run_demo(out: Path, overrides: Sequence[str]) -> tuple[dict[str, Any], Predi
         "events": [[event.time, event.label] for event in prediction.events],
         "true_events": true_events,
     }
-    return summary, prediction
-
-
-def _is_earlier_demo(out: Path) -> bool:
-    return any(map(is_simulated, [out / "data", *out.glob("earlier-*/data")]))
+    lines = [
+        "All data in this demo is simulated. Its accuracy says nothing about real footage.",
+        f"{metrics['clips']} held-out simulated clips",
+        *accuracy_lines(metrics, metrics["sport"]),
+        *prediction_lines(prediction),
+        f"Watch {result['video']}, or open {result['report']}",
+    ]
+    show(result, as_json, lines)

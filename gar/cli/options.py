@@ -1,12 +1,10 @@
 """The arguments and options that several commands share."""
 
-import json
-from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Config = Annotated[
     str,
@@ -32,15 +30,11 @@ Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing e
 
 
 class Reader(StrEnum):
-    """The libraries that can decode a video."""
-
     pyav = "pyav"
     decord = "decord"
 
 
 class View(StrEnum):
-    """Where the camera stands."""
-
     auto = "auto"
     side = "side"
     end = "end"
@@ -70,10 +64,16 @@ Precision = Annotated[str, Option(help="fp32, bf16, fp16 or auto.")]
 VideoReader = Annotated[Reader, Option(help="The video decoder.")]
 
 
-def with_flags(overrides: list[str] | None, flags: Mapping[str, object]) -> list[str]:
-    """Return the overrides, followed by one for each flag that was given."""
-    arguments = list(overrides or [])
-    for key, value in flags.items():
-        if value is not None:
-            arguments.append(f"{key}={json.dumps(value)}")
-    return arguments
+def with_flags(overrides: list[str] | None, flags: dict[str, Any]) -> list[Any]:
+    """Return the overrides, followed by the flags that were given, each under its config key."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    return [*(overrides or []), given]
+
+
+def names_and_overrides(words: list[str], what: str) -> tuple[list[str], list[str]]:
+    """Divide a command's arguments into files or presets, and ``key.path=value`` changes."""
+    overrides = [word for word in words if "=" in word and not Path(word).exists()]
+    names = [word for word in words if word not in overrides]
+    if not names:
+        raise BadParameter(f"name at least one {what}")
+    return names, overrides

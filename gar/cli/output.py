@@ -7,28 +7,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-BAD_INPUT = 2
-INTERRUPTED = 130
-"""The exit code by which shells report Ctrl-C."""
+from gar.core.sport import SPORTS
 
-STDOUT = 1
-STDERR = 2
-
-MOST_LISTED = 20
-"""The text of a result lists so many problems. Its JSON has them all."""
+BAD_INPUT = 2  # the exit code
 
 
 @contextmanager
 def working() -> Iterator[None]:
     """Send whatever libraries print, from Python or from C, to stderr."""
     sys.stdout.flush()
-    real_stdout = os.dup(STDOUT)
-    os.dup2(STDERR, STDOUT)
+    real_stdout = os.dup(1)
+    os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(real_stdout, STDOUT)
+        os.dup2(real_stdout, 1)
         os.close(real_stdout)
 
 
@@ -46,18 +40,20 @@ def print_error(message: str) -> None:
     print(f"error: {message}", file=sys.stderr)
 
 
-def listing(items: Sequence[str]) -> list[str]:
+def listing(items: Sequence[str], most: int = 20) -> list[str]:
     """Return the first items as indented lines, and a count of the rest."""
-    lines = [f"  {item}" for item in items[:MOST_LISTED]]
-    if len(items) > MOST_LISTED:
-        lines.append(f"  and {len(items) - MOST_LISTED} more; --json lists them all")
+    lines = [f"  {item}" for item in items[:most]]
+    if len(items) > most:
+        lines.append(f"  and {len(items) - most} more; --json lists them all")
     return lines
+
+
+def warning_lines(result: dict[str, Any]) -> list[str]:
+    return [f"Warning: {warning}" for warning in result["warnings"]]
 
 
 def accuracy_lines(metrics: dict[str, Any], sport: str) -> list[str]:
     """Return a line for each accuracy. Merged MCA has one only if the sport merges classes."""
-    from gar.core.sport import SPORTS
-
     titles = {"mca": "MCA", "mpca": "MPCA"}
     if SPORTS[sport].merged_classes:
         titles["merged_mca"] = "Merged MCA"
@@ -65,7 +61,5 @@ def accuracy_lines(metrics: dict[str, Any], sport: str) -> list[str]:
     lines = []
     for key, title in titles.items():
         low, high = metrics["intervals"][key]
-        accuracy = f"{metrics[key]:5.1f}"
-        interval = f"95%: {low:.1f} to {high:.1f}"
-        lines.append(f"{title:<11}{accuracy}  ({interval})")
+        lines.append(f"{title:<11}{metrics[key]:5.1f}  (95%: {low:.1f} to {high:.1f})")
     return lines

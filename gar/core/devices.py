@@ -6,42 +6,28 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import Tensor
 
+from gar.core.config import Precision as Precision
 from gar.core.errors import bad_input, first_line, suggest
 from gar.core.progress import notice
 
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
-
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()} | {torch.int8: "int8"}
 
-DEVICE_FILES = Path("/dev")
-"""Linux has a file such as nvidia0 here for each GPU, even if the driver is broken."""
-
-DRIVER_TIMEOUT = 10
-"""Seconds. A broken driver can make nvidia-smi hang."""
-
-
-def _best_device_type() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    if torch.backends.mps.is_available():
-        return "mps"
-    return "cpu"
+DEVICE_FILES = Path("/dev")  # has a file such as nvidia0 for each GPU, even if the driver is broken
+DRIVER_TIMEOUT = 10  # seconds; a broken driver can make nvidia-smi hang
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """Return the named device. ``auto`` is CUDA if it works, then MPS, and then the CPU.
+    """Return the named device, or for ``auto`` the best that works.
 
     Under torchrun, each process gets a GPU of its own. The GPU becomes CUDA's current one, on which
     torch pins memory, probes the hardware and exchanges objects between processes.
     """
     if name == "auto":
-        name = _best_device_type()
+        name = best_device_type()
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
@@ -53,6 +39,12 @@ def pick_device(name: str = "auto") -> torch.device:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device
+
+
+def best_device_type() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def to_device(batch: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
@@ -102,22 +94,24 @@ def pick_detector_dtype(device: torch.device, precision: str = "auto") -> torch.
 def announce_device(requested: str, device: torch.device, **networks: torch.dtype | None) -> None:
     """Tell the user where the work runs, and warn if ``auto`` had to pass over a GPU.
 
-    Arguments:
-        requested: The device that the user asked for.
-        device: The device that was picked.
-        networks: The type that each network computes in, or None if that network does not run.
+    ``networks`` gives the type that each computes in, or None for one that does not run.
     """
     place = str(device)
     if device.type == "cuda":
         place += f" ({torch.cuda.get_device_name(device)})"
-    precisions = []
-    for name, dtype in networks.items():
-        if dtype is not None:
-            precisions.append(f"{DTYPE_NAMES[dtype]} for the {name}")
+    names = {dtype: name for name, dtype in DTYPES.items()} | {torch.int8: "int8"}
+    precisions = [f"{names[dtype]} for the {name}" for name, dtype in networks.items() if dtype]
     notice(f"Device: {place}. Precision: {', '.join(precisions)}.")
 
     if requested == "auto" and device.type == "cpu" and _machine_has_nvidia_gpu():
-        notice(f"Warning: this machine has a GPU, but gar runs on the CPU. {_why_no_cuda()}")
+        cuda = torch.version.cuda
+        if cuda is None:
+            advice = "This build of torch has no CUDA. Install one that has."
+        elif "CUDA_VISIBLE_DEVICES" in os.environ:
+            advice = "CUDA_VISIBLE_DEVICES is set, and may hide it."
+        else:
+            advice = f"Check that nvidia-smi works, and that the driver supports CUDA {cuda}."
+        notice(f"Warning: this machine has a GPU, but gar runs on the CPU. {advice}")
 
 
 def _machine_has_nvidia_gpu() -> bool:
@@ -129,17 +123,6 @@ def _machine_has_nvidia_gpu() -> bool:
     except (OSError, subprocess.TimeoutExpired):
         return False
     return listing.returncode == 0 and b"GPU " in listing.stdout
-
-
-def _why_no_cuda() -> str:
-    if torch.version.cuda is None:
-        return "This build of torch has no CUDA. Install one that has."
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return "CUDA_VISIBLE_DEVICES is set, and may hide it."
-    return (
-        "Check that nvidia-smi works, "
-        f"and that the driver supports CUDA {torch.version.cuda}, which torch was built for."
-    )
 
 
 @contextmanager

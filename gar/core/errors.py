@@ -6,9 +6,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-# A message quotes at most this many characters of a library's exception.
-_QUOTED_LENGTH = 200
-
 OTHER_OUT = "Choose another --out, or pass --overwrite (out= and overwrite=True in Python)."
 """The fix for an output that would replace earlier work."""
 
@@ -17,18 +14,19 @@ class GarError(Exception):
     """A problem that the user can put right. The message names the file, the cause and the fix.
 
     Example:
-        >>> bad_input("tracks.csv", "the width is missing", "Fill it in.", line=7)
-        GarError('tracks.csv, line 7: the width is missing. Fill it in.')
+        >>> import gar
+        >>> try:
+        ...     gar.train("volleyball-boxes", "data", "run", {"train.sed": 3})
+        ... except gar.GarError as error:
+        ...     print(error)
+        volleyball-boxes: unknown key 'train.sed'. Did you mean 'seed'?
     """
 
 
 def bad_input(source: Path | str, cause: str, fix: str, line: int | None = None) -> GarError:
     """Build an error that reads ``source, line N: cause. Fix.``"""
-    location = str(source)
-    if line:
-        location += f", line {line}"
-    cause = cause.rstrip(".")
-    return GarError(f"{location}: {cause}. {fix}")
+    location = f"{source}, line {line}" if line else source
+    return GarError(f"{location}: {cause.rstrip('.')}. {fix}")
 
 
 def as_path(value: object, argument: str) -> Path:
@@ -52,14 +50,11 @@ def first_line(error: BaseException) -> str:
     """Return the gist of a library's exception, short enough to quote in a message."""
     system_message = getattr(error, "strerror", None)
     text = system_message or str(error).strip() or type(error).__name__
-    return text.splitlines()[0][:_QUOTED_LENGTH]
-
-
-# Checking a user's function before it is called.
+    return text.splitlines()[0][:200]
 
 
 def accepts(function: Callable[..., object], arguments: Sequence[str]) -> bool:
-    """Say whether ``function`` can be called with so many arguments."""
+    """Say whether a user's ``function`` can be called with so many arguments."""
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

@@ -14,14 +14,9 @@ class Noise:
     the same numbers in whichever process or micro-batch it lands, and a resumed run gets the
     numbers of an unbroken one.
 
-    With neither a key nor a generator, the draws come from torch's global generator, so
-    ``torch.manual_seed`` governs them.
-
-    Arguments:
-        key: The integers that seed the draws, such as the run's seed and the step.
-        total: The number of samples in the whole batch. By default the caller holds them all.
-        rows: The ``B`` samples of the whole batch that the caller holds.
-        generator: A generator to draw from, in place of a key.
+    ``key`` seeds the draws, as ``(seed, step)`` does. With neither a key nor a ``generator``, they
+    come from torch's global generator. The caller holds ``rows`` of a batch of ``total`` samples,
+    and by default all of it.
     """
 
     def __init__(
@@ -34,20 +29,16 @@ class Noise:
     ) -> None:
         if key is not None and generator is not None:
             raise ValueError("give Noise a key or a generator, not both")
-        self.seed = None if key is None else _seed_of(key)
+        # The key's integers are mixed, so that similar keys give unrelated draws.
+        self.seed = None if key is None else int(np.random.SeedSequence(key).generate_state(1)[0])
         self.total = total
         self.rows = rows
         self.generator = generator  # a key's generator is made at the first draw, on its device
 
     def normal(self, like: Tensor, *shape: int) -> Tensor:
-        """Draw from the standard normal distribution.
+        """Draw standard normal numbers ``[B, *shape]`` for a batch ``like [B, ...]``.
 
-        Arguments:
-            like: A tensor ``[B, ...]``, on whose device the result lies.
-            shape: The shape of one sample's draw. By default it is that of ``like[0]``.
-
-        Returns:
-            ``[B, *shape]``, in float64 if ``like`` is, and otherwise in float32.
+        The default shape is that of ``like``. They are float32, unless ``like`` is float64.
         """
         return self._draw(torch.randn, like, shape)
 
@@ -69,9 +60,3 @@ class Noise:
             (total, *sample_shape), generator=self.generator, device=device, dtype=dtype
         )
         return whole_batch[self.rows].to(like.device)
-
-
-def _seed_of(key: tuple[int, ...]) -> int:
-    """Mix the key's integers into one seed, so that similar keys give unrelated draws."""
-    state = np.random.SeedSequence(key).generate_state(1)
-    return int(state[0])

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 
 from gar.core.files import atomic_write
 
-DOTS_PER_INCH = 110
-
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # dollar signs in users' labels and file names stay text
     "axes.spines.top": False,
@@ -26,4 +24,4 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         canvas = Figure(figsize=(width, height), layout="constrained")
         yield canvas
         with atomic_write(path) as partial:
-            canvas.savefig(partial, dpi=DOTS_PER_INCH)
+            canvas.savefig(partial, dpi=110)

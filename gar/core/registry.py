@@ -5,25 +5,17 @@ opening a file cannot run code. gar's own entries are listed in ``gar/__init__.p
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gar.core.errors import bad_input, suggest
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
 
 Entry = TypeVar("Entry")
 
 
 class Registry(Generic[Entry]):
-    """Entries of one kind by name.
-
-    Arguments:
-        kind: what an entry is called in messages.
-        advice: a sentence that tells the user how to add an entry.
-    """
+    """Entries of one ``kind`` by name. ``advice`` tells the user how to add one."""
 
     def __init__(self, kind: str, advice: str = "") -> None:
         self.kind = kind
@@ -52,7 +44,7 @@ class Registry(Generic[Entry]):
     def is_builtin(self, name: str) -> bool:
         return name in self._builtins
 
-    def check(self, name: str, source: "Path | str", key: str) -> None:
+    def check(self, name: str, source: Path | str, key: str) -> None:
         """Raise an error if ``name``, which ``source`` gives under ``key``, is not registered."""
         if name not in self:
             cause = f"'{key}' cannot be '{name}': there is no such {self.kind}"
@@ -69,4 +61,4 @@ HEADS: Registry[Any] = Registry(
     "head", "A head of your own needs gar.register_head first, in the same Python process."
 )
 DATASET_READERS: Registry[Any] = Registry("dataset layout")
-MODELS: "Registry[Path]" = Registry("model")
+MODELS: Registry[Path] = Registry("model")

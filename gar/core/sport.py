@@ -1,4 +1,4 @@
-"""The boundary between generic code and the knowledge of one sport."""
+"""What generic code may know of a sport: plain data, a few hooks, and how labels are spelt."""
 
 from __future__ import annotations
 
@@ -25,120 +25,9 @@ SPORTS: Registry[Sport] = Registry(
 )
 
 
-# One spelling for the many ways in which people type a label.
-
-
 SIDES = ("left", "right")
 
-END_SIDES = ("near", "far")
-"""The sides as a camera behind an end line sees them. A mirror does not swap these."""
-
-# A run of spaces, underscores or dashes between two words.
-WORD_BREAK = re.compile(r"(?<=\S)[\s_\-\u2010-\u2015]+(?=\S)")
-
-TYPO_SIMILARITY = 0.87
-"""difflib's ratio. One slip in ``left_set`` scores at least 0.875, and ``right_shot`` scores 0.84
-against ``right_set``."""
-
-_DIGITS = re.compile(r"[0-9]+")
-
-
-def canonical(label: str) -> str:
-    """Return the label in lower case, with one underscore between words."""
-    text = unicodedata.normalize("NFC", label)
-    return WORD_BREAK.sub("_", text.strip().lower())
-
-
-def side_of(label: str, sides: Collection[str] = SIDES) -> str | None:
-    """Return the first word of the label that is one of the ``sides``, if there is any."""
-    for word in label.split("_"):
-        if word in sides:
-            return word
-    return None
-
-
-def misspelt_label(label: str, known: Collection[str]) -> str | None:
-    """Return the known label that ``label`` is a slip of the finger for, if there is one."""
-    if label in known:
-        return None
-    numbers = _DIGITS.findall(label)
-    candidates = [other for other in known if _DIGITS.findall(other) == numbers]
-    matches = difflib.get_close_matches(label, candidates, n=1, cutoff=TYPO_SIMILARITY)
-    return matches[0] if matches else None
-
-
-Recognise = Callable[[Sequence[float]], Mapping[str, "np.ndarray"]]
-"""Asks the model at N rising times of a video, and gives each label's probabilities ``[N]``."""
-
-
-class PlayerClassifier(Protocol):
-    """Tells the players of a sport from referees, coaches and spectators.
-
-    Example:
-        >>> import numpy as np
-        >>> from gar import Detections
-        >>> classifier = SPORTS["volleyball"].player_classifier()
-        >>> one_person = Detections(np.array([[0.4, 0.4, 0.45, 0.6]], np.float32), np.ones(1))
-        >>> log_odds, view = classifier.classify(np.zeros((90, 160, 3), np.uint8), one_person)
-        >>> log_odds.shape
-        (1,)
-    """
-
-    @property
-    def identity(self) -> str:
-        """A text that changes whenever the classifier's answers would. It keys cached tracks."""
-
-    def classify(self, image: np.ndarray, detections: Any) -> tuple[np.ndarray, tuple[float, ...]]:
-        """Each person's log-odds ``[P]`` of playing, and the probability of each camera view."""
-
-    def movement_odds(self, speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
-        """The log-odds ``[P]`` to add for how fast each person moves.
-
-        Arguments:
-            speeds: ``[P]``, in body heights a second, and NaN where unknown.
-            playing: ``[P]``, each person's log-odds of playing so far.
-        """
-
-
-@dataclass(frozen=True)
-class Play:
-    """When a video shows the sport being played. Events are found only then.
-
-    Attributes:
-        in_play: ``[S]``, true for each of the video's tracker states that shows play.
-        warning: something about the footage that the user should know.
-        if_absent: what to tell the user if there is no play at all.
-        view: where the camera mostly stands, if that is known.
-
-    Example:
-        >>> import numpy as np
-        >>> Play(np.array([False, True, True])).if_absent
-        'no play was found'
-    """
-
-    in_play: np.ndarray
-    warning: str | None = None
-    if_absent: str = "no play was found"
-    view: View | None = None
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """What the rules of a sport make of the ball's flights.
-
-    Attributes:
-        view: where the camera stands in most rallies, if that is known.
-        rallies: in order of time.
-        events: the touches and the points of those rallies, without their ``players``.
-    """
-
-    view: View | None
-    rallies: list[Rally]
-    events: list[Event]
-
-
-RallyDecoder = Callable[[Sequence[Any], Any, Recognise, "View | None"], Decoded]
-"""Finds rallies, given the passages, the players, the model, and the view if the user names it."""
+END_SIDES = ("near", "far")  # as a camera behind an end line sees them; a mirror keeps these
 
 
 @dataclass(frozen=True)
@@ -154,9 +43,12 @@ class Sport:
         has_rallies: whether activities follow each other in a learnable order and rhythm.
 
     Example:
-        >>> futsal = Sport("futsal", mirror_pairs=(("left_attack", "right_attack"),))
-        >>> futsal.spell("Left attack")
-        'left_attack'
+        >>> class Futsal(Sport):
+        ...     def is_point(self, label):
+        ...         return label == "goal"
+        >>> futsal = Futsal("futsal", mirror_pairs=(("left_attack", "right_attack"),))
+        >>> futsal.spell("Left attack"), futsal.is_point(futsal.spell("GOAL"))
+        ('left_attack', True)
     """
 
     name: str
@@ -211,11 +103,8 @@ class Sport:
     ) -> Play | None:
         """When there is play. With None, there is play whenever anyone is visible.
 
-        Arguments:
-            states: the players at each detection.
-            aspect: the image's width over its height.
-            court_given: whether the user has outlined the court.
-            view: where the camera stands, if the user has said so.
+        ``states`` are the players at each detection, and ``aspect`` is the image's width over its
+        height. ``court_given`` and ``view`` are what the user has said of the court and the camera.
         """
         return None
 
@@ -224,11 +113,8 @@ class Sport:
     ) -> Tensor:
         """A likely path ``[B, K, 2]`` of the ball in each training clip, given its label.
 
-        Arguments:
-            batch: the clips, with their ``label`` and ``actions``.
-            labels: the names that ``label`` counts.
-            times: ``[K]``, the seconds from the key frame to each point of a path.
-            noise: the source of random numbers.
+        ``batch`` holds each clip's ``label``, an index into ``labels``, and its ``actions``.
+        ``times [K]`` are seconds from the key frame. Draw all random numbers from ``noise``.
         """
         cause = f"the sport '{self.name}' cannot simulate a ball"
         raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
@@ -242,14 +128,102 @@ GENERIC = Sport("generic")
 """The default sport, which has no rules."""
 
 
-RESERVED_NAMES = ("auto", "everyone")
-"""``actors.detector.players`` takes a sport's name or one of these."""
+class PlayerClassifier(Protocol):
+    """Tells the players of a sport from referees, coaches and spectators.
+
+    Example:
+        This one takes those who stand in the lower half of the image.
+
+        >>> import numpy as np
+        >>> from gar import Detections
+        >>> class LowerHalf:
+        ...     identity = "lower-half-1"
+        ...
+        ...     def classify(self, image, detections):
+        ...         feet = detections.boxes[:, 3]
+        ...         return np.where(feet > 0.5, 4.0, -4.0), ()
+        ...
+        ...     def movement_odds(self, speeds, playing):
+        ...         return np.zeros(len(speeds))
+        >>> boxes = np.array([[0.4, 0.5, 0.5, 0.9], [0.1, 0.1, 0.2, 0.3]])
+        >>> player_and_fan = Detections(boxes, np.ones(2))
+        >>> log_odds, view = LowerHalf().classify(np.zeros((90, 160, 3)), player_and_fan)
+        >>> log_odds.tolist()
+        [4.0, -4.0]
+    """
+
+    @property
+    def identity(self) -> str:
+        """A text that changes whenever the classifier's answers would. It keys cached tracks."""
+
+    def classify(self, image: np.ndarray, detections: Any) -> tuple[np.ndarray, tuple[float, ...]]:
+        """Each person's log-odds ``[P]`` of playing, and the probability of each camera view."""
+
+    def movement_odds(self, speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        """The log-odds ``[P]`` to add for how fast each person moves.
+
+        ``speeds [P]`` are in body heights a second, and NaN where unknown. ``playing [P]`` are the
+        log-odds so far.
+        """
+
+
+@dataclass(frozen=True)
+class Play:
+    """When a video shows the sport being played. Events are found only then.
+
+    Attributes:
+        in_play: ``[S]``, true for each of the video's tracker states that shows play.
+        warning: something about the footage that the user should know.
+        if_absent: what to tell the user if there is no play at all.
+        view: where the camera mostly stands, if that is known.
+
+    Example:
+        This sport is played only while at least two people are in sight.
+
+        >>> import numpy as np
+        >>> class Tennis(Sport):
+        ...     def find_play(self, states, aspect, court_given, view=None):
+        ...         in_sight = np.array([state.visible.sum() for state in states])
+        ...         return Play(in_sight >= 2, if_absent="two players were never in sight")
+        >>> from types import SimpleNamespace
+        >>> alone = SimpleNamespace(visible=np.array([True, False]))
+        >>> both = SimpleNamespace(visible=np.array([True, True]))
+        >>> Tennis("tennis").find_play([alone, both, both], 16 / 9, False).in_play.tolist()
+        [False, True, True]
+    """
+
+    in_play: np.ndarray
+    warning: str | None = None
+    if_absent: str = "no play was found"
+    view: View | None = None
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What the rules of a sport make of the ball's flights."""
+
+    view: View | None  # that of most rallies
+    rallies: list[Rally]
+    events: list[Event]  # the touches and the points, without their players
+
+
+Recognise = Callable[[Sequence[float]], Mapping[str, "np.ndarray"]]
+"""Asks the model at N rising times of a video, and gives each label's probabilities ``[N]``."""
+
+RallyDecoder = Callable[[Sequence[Any], Any, Recognise, "View | None"], Decoded]
+"""Finds rallies, given the passages, the players, the model, and the view if the user names it."""
 
 
 def register_sport(sport: Sport) -> None:
     """Make a sport known by its name, for ``data.sport`` and for the models trained with it.
 
     The sport is checked first, and its ``apply_rules`` is tried on a video with no events.
+
+    Example:
+        >>> register_sport(Sport("futsal", labels=("Corner kick", "goal")))
+        Traceback (most recent call last):
+        gar.core.errors.GarError: ... 'Corner kick' is read as 'corner_kick'. Spell it so here too.
+        >>> register_sport(Sport("futsal", labels=("corner_kick", "goal")))  # doctest: +SKIP
     """
     if isinstance(sport, type):
         fix = f'Pass an instance, such as {sport.__name__}(name="futsal").'
@@ -257,13 +231,49 @@ def register_sport(sport: Sport) -> None:
     if not isinstance(sport, Sport):
         fix = 'Pass one, such as gar.Sport(name="futsal").'
         raise bad_input(f"the sport {type(sport).__name__}", "this is not a gar.Sport", fix)
-    if not isinstance(sport.name, str) or sport.name in ("", *RESERVED_NAMES):
+    # actors.detector.players takes a sport's name, or else auto or everyone.
+    if not isinstance(sport.name, str) or sport.name in ("", "auto", "everyone"):
         raise bad_input(f"sport {sport.name!r}", "this cannot be its name", "Choose another text.")
 
     _check_fields(sport)
-    _check_labels(sport)
     allowed_events(sport, [], sport.labels)
     SPORTS.add(sport.name, sport)
+
+
+def _check_fields(sport: Sport) -> None:
+    """Refuse a field of the wrong form, and a label that would match none of a dataset's."""
+
+    def are_texts(values: Any) -> bool:
+        return isinstance(values, tuple | list) and all(isinstance(each, str) for each in values)
+
+    def are_pairs(pairs: Any) -> bool:
+        is_list = isinstance(pairs, tuple | list)
+        return is_list and all(are_texts(pair) and len(pair) == 2 for pair in pairs)
+
+    source = f"sport '{sport.name}'"
+    merged = sport.merged_classes
+    if not are_texts(sport.labels):
+        raise bad_input(source, "its labels are not a list of texts", 'Write ["goal", "corner"].')
+    if not are_texts(sport.actions):
+        raise bad_input(source, "its actions are not a list of texts", 'Write ["run", "kick"].')
+    if not are_pairs(sport.mirror_pairs):
+        fix = 'Write [("left_attack", "right_attack")].'
+        raise bad_input(source, "its mirror_pairs are not a list of pairs of labels", fix)
+    if not isinstance(merged, Mapping) or not are_pairs(list(merged.items())):
+        fix = 'Write {"header": "shot", "volley": "shot"}.'
+        raise bad_input(source, "its merged_classes are not a dictionary of texts", fix)
+
+    mirrored = [label for pair in sport.mirror_pairs for label in set(pair)]
+    for label in [*sport.labels, *mirrored, *merged]:
+        if sport.spell(label) != label:
+            cause = f"a dataset's label '{label}' is read as {sport.spell(label)!r}"
+            raise bad_input(source, cause, "Spell it so here too.")
+    for label in mirrored:
+        if mirrored.count(label) > 1:
+            raise bad_input(source, f"'{label}' is in two of its mirror_pairs", "Keep one.")
+        if sport.labels and label not in sport.labels:
+            cause = f"its mirror_pairs name '{label}', which is not among its labels"
+            raise bad_input(source, cause, suggest(label, sport.labels))
 
 
 def allowed_events(sport: Sport, events: list[Event], labels: Sequence[str]) -> list[Event]:
@@ -275,56 +285,6 @@ def allowed_events(sport: Sport, events: list[Event], labels: Sequence[str]) -> 
     return list(allowed)
 
 
-def _are_texts(values: Any) -> bool:
-    return isinstance(values, tuple | list) and all(isinstance(value, str) for value in values)
-
-
-def _are_pairs(pairs: Any) -> bool:
-    if not isinstance(pairs, tuple | list):
-        return False
-    return all(_are_texts(pair) and len(pair) == 2 for pair in pairs)
-
-
-def _check_fields(sport: Sport) -> None:
-    """Refuse a field of the wrong form. Often the comma of a tuple of one item is left out."""
-    source = f"sport '{sport.name}'"
-    if not _are_texts(sport.labels):
-        raise bad_input(source, "its labels are not a list of texts", 'Write ["goal", "corner"].')
-    if not _are_texts(sport.actions):
-        raise bad_input(source, "its actions are not a list of texts", 'Write ["run", "kick"].')
-    if not _are_pairs(sport.mirror_pairs):
-        fix = 'Write [("left_attack", "right_attack")].'
-        raise bad_input(source, "its mirror_pairs are not a list of pairs of labels", fix)
-    merged = sport.merged_classes
-    if not isinstance(merged, Mapping) or not _are_pairs(list(merged.items())):
-        fix = 'Write {"header": "shot", "volley": "shot"}.'
-        raise bad_input(source, "its merged_classes are not a dictionary of texts", fix)
-
-
-def _check_labels(sport: Sport) -> None:
-    """Refuse a label that would silently match none of a dataset's."""
-    source = f"sport '{sport.name}'"
-    mirrored = [label for pair in sport.mirror_pairs for label in set(pair)]
-    for label in [*sport.labels, *mirrored, *sport.merged_classes]:
-        spelling = sport.spell(label)
-        if spelling != label:
-            cause = f"a dataset's label '{label}' is read as {spelling!r}"
-            raise bad_input(source, cause, "Spell it so here too.")
-
-    for label in mirrored:
-        if mirrored.count(label) > 1:
-            raise bad_input(source, f"'{label}' is in two of its mirror_pairs", "Keep one.")
-        if sport.labels and label not in sport.labels:
-            cause = f"its mirror_pairs name '{label}', which is not among its labels"
-            raise bad_input(source, cause, suggest(label, sport.labels))
-
-
-def _share_known(sport: Sport, labels: set[str]) -> float:
-    spelt = {sport.spell(label) for label in labels}
-    known = spelt & set(sport.labels)
-    return len(known) / max(len(spelt), 1)
-
-
 def choose_sport(name: str | None, labels: Iterable[str]) -> Sport:
     """The sport called ``name``, or else the one that has the most of these ``labels``.
 
@@ -333,7 +293,11 @@ def choose_sport(name: str | None, labels: Iterable[str]) -> Sport:
     if name is not None:
         return SPORTS[name]
     typed = set(labels)
-    shares = {candidate: _share_known(SPORTS[candidate], typed) for candidate in SPORTS}
+    shares = {}
+    for candidate in SPORTS:
+        sport = SPORTS[candidate]
+        spelt = {sport.spell(label) for label in typed}
+        shares[candidate] = len(spelt & set(sport.labels)) / max(len(spelt), 1)
     largest = max(shares.values())
     if largest <= 1 / 2:
         return GENERIC
@@ -343,3 +307,25 @@ def choose_sport(name: str | None, labels: Iterable[str]) -> Sport:
         cause = f"the labels fit the sports '{best}' and '{tied[0]}' equally well"
         raise bad_input("data.sport", cause, "Set it to the one that you mean.")
     return SPORTS[best]
+
+
+def canonical(label: str) -> str:
+    """Return the label in lower case, with one underscore for each run of spaces or dashes."""
+    text = unicodedata.normalize("NFC", label).strip().lower()
+    return re.sub(r"(?<=\S)[\s_\-\u2010-\u2015]+(?=\S)", "_", text)
+
+
+def side_of(label: str, sides: Collection[str] = SIDES) -> str | None:
+    """Return the first word of the label that is one of the ``sides``, if there is any."""
+    return next((word for word in label.split("_") if word in sides), None)
+
+
+def misspelt_label(label: str, known: Collection[str]) -> str | None:
+    """Return the known label that ``label`` is a slip of the finger for, if there is one."""
+    if label in known:
+        return None
+    numbers = re.findall("[0-9]+", label)
+    candidates = [other for other in known if re.findall("[0-9]+", other) == numbers]
+    # One slip in left_set scores at least 0.875, and right_shot scores 0.84 against right_set.
+    matches = difflib.get_close_matches(label, candidates, n=1, cutoff=0.87)
+    return matches[0] if matches else None

@@ -1,4 +1,8 @@
-"""Stored tensors: safetensors with a versioned JSON header and a checksum. Loading runs no code."""
+"""Weights: storing them, fetching pretrained ones, and folding their batch norms.
+
+A stored file is safetensors, with a versioned JSON header and a checksum under the metadata key
+``gar``. Loading it runs no code.
+"""
 
 import hashlib
 import json
@@ -16,61 +20,30 @@ from gar.core import limits
 from gar.core.errors import bad_input, first_line
 from gar.core.files import atomic_write, check_format
 
-# The key of the safetensors metadata under which the JSON header is stored.
-_HEADER_KEY = "gar"
+T = TypeVar("T")
 
 HOW_TO_RESTORE = "Copy or download it again, or train it again."
-
-# An error about weights names at most this many of them.
-_FAULTS_NAMED = 2
-
-
-def digest(tensors: Mapping[str, Tensor]) -> str:
-    """Return a checksum of the tensors' values.
-
-    Names are left out, so that a renamed weight is reported by its name and not as damage.
-    """
-    hashes = sorted(_hash_tensor(tensor) for tensor in tensors.values())
-    return hashlib.sha256(b"".join(hashes)).hexdigest()
-
-
-def _hash_tensor(tensor: Tensor) -> bytes:
-    values = tensor.detach().cpu().contiguous().flatten()
-    raw = values.view(torch.uint8).numpy()
-    return hashlib.sha256(raw.data).digest()
 
 
 def save_tensors(
     path: Path, kind: str, version: int, tensors: Mapping[str, Tensor], header: dict[str, Any]
 ) -> None:
-    """Write tensors and a header atomically.
-
-    Arguments:
-        path: The file to write.
-        kind: The name of the file's format.
-        version: The version of that format.
-        tensors: The tensors by name, on any device.
-        header: JSON values to store with them.
-    """
+    """Write tensors and a header of JSON values atomically, as a file of the format ``kind``."""
     # safetensors refuses tensors that share memory, so each is cloned.
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     full_header = {"format": kind, "version": version, "checksum": digest(copies), **header}
-    metadata = {_HEADER_KEY: json.dumps(full_header)}
+    metadata = {"gar": json.dumps(full_header)}
     with atomic_write(path) as partial:
         partial.write_bytes(save(copies, metadata))
 
 
 def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Read a file of the format ``kind``, of ``version`` or earlier, and verify its checksum.
-
-    Returns:
-        The tensors by name, on the CPU, and the header.
-    """
+    """Return the tensors and the header of a ``kind`` file, of ``version`` or earlier."""
     limits.check_file(path, limits.MODEL_BYTES)
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            header = json.loads(metadata.get(_HEADER_KEY, "null"))
+            header = json.loads(metadata.get("gar", "null"))
             check_format(path, header, kind, version)
             names = file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
@@ -81,6 +54,15 @@ def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
     if header.get("checksum") != digest(tensors):
         raise bad_input(path, "it is damaged (its checksum does not match)", HOW_TO_RESTORE)
     return tensors, header
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """Return a checksum of the values alone, so that a renamed weight is not taken for damage."""
+    hashes = []
+    for tensor in tensors.values():
+        raw = tensor.detach().cpu().contiguous().flatten().view(torch.uint8)
+        hashes.append(hashlib.sha256(raw.numpy().data).digest())
+    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()
 
 
 def load_weights(
@@ -101,27 +83,14 @@ def load_weights(
             shapes = f"{list(weights[name].shape)} and not {list(tensor.shape)}"
             faults.append(f"the weight '{name}' has the wrong shape, {shapes}")
     if faults:
-        cause = " and ".join(faults[:_FAULTS_NAMED])
-        raise bad_input(source, cause, fix)
-
+        raise bad_input(source, " and ".join(faults[:2]), fix)
     module.load_state_dict(weights)
-
-
-# Fetching pretrained networks, and making them quick to run.
-
-
-T = TypeVar("T")
-
-DEFAULT_EPS = 1e-5  # torch's default, for frozen batch norms that do not state their own
 
 
 def fetch(name: str, load: Callable[[bool], T], setting: str) -> T:
     """Load weights from the local cache, or else from the hub, or else say what to do.
 
-    Arguments:
-        name: The hub's name for the weights, or their folder.
-        load: Loads them. Its argument is true when it must not use the network.
-        setting: How a user names a local folder instead, for the message.
+    ``load`` is told whether to stay off the network. ``setting`` is how a user names a folder.
     """
     for cached_only in (True, False):
         try:
@@ -141,13 +110,7 @@ def fetch(name: str, load: Callable[[bool], T], setting: str) -> T:
 
 
 def local_file(name: str, file: str) -> Path:
-    """Return a file of the folder ``name``, or else of the hub's weights of that name.
-
-    Nothing is downloaded, so the file must be in the hub's cache on this machine.
-
-    Raises:
-        FileNotFoundError: If the hub's cache does not hold it.
-    """
+    """Return a file of the folder ``name``, or of the hub's cache. Nothing is downloaded."""
     if Path(name).is_dir():
         return Path(name, file)
 
@@ -159,24 +122,6 @@ def local_file(name: str, file: str) -> Path:
     return Path(cached)
 
 
-def _is_plain_batch_norm(layer: nn.Module) -> bool:
-    """Subclasses do not count, since some of them also apply an activation."""
-    kind = type(layer)
-    return kind is nn.BatchNorm2d or kind.__name__.endswith("FrozenBatchNorm2d")
-
-
-def _fold(norm: nn.Module, conv: nn.Conv2d) -> None:
-    """Change ``conv`` so that it gives what ``norm(conv(x))`` gave."""
-    state = norm.state_dict()
-    eps = getattr(norm, "eps", DEFAULT_EPS)
-    scale = state["weight"] * (state["running_var"] + eps).rsqrt()
-    mean = state["running_mean"]
-    if conv.bias is not None:
-        mean = mean - conv.bias
-    conv.weight.mul_(scale[:, None, None, None])
-    conv.bias = nn.Parameter(state["bias"] - mean * scale, requires_grad=False)
-
-
 @torch.no_grad()
 def fold_batch_norms(module: nn.Module) -> None:
     """Merge each plain batch norm into the convolution before it, in place.
@@ -185,13 +130,22 @@ def fold_batch_norms(module: nn.Module) -> None:
     ``bnN``, or neighbours in a Sequential), because elsewhere the order of attributes need not be
     the order of calls.
     """
-    children = list(module.named_children())
-    for (conv_name, conv), (norm_name, norm) in pairwise(children):
-        if type(conv) is not nn.Conv2d or not _is_plain_batch_norm(norm):
+    for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+        # Subclasses do not count, since some of them also apply an activation.
+        is_norm = type(norm) is nn.BatchNorm2d or type(norm).__name__.endswith("FrozenBatchNorm2d")
+        is_next = isinstance(module, nn.Sequential) or conv_name.replace("conv", "bn") == norm_name
+        if type(conv) is not nn.Conv2d or not is_norm or not is_next:
             continue
-        named_as_a_pair = conv_name.replace("conv", "bn") == norm_name
-        if named_as_a_pair or isinstance(module, nn.Sequential):
-            _fold(norm, conv)
-            setattr(module, norm_name, nn.Identity())
+
+        state = norm.state_dict()
+        eps = getattr(norm, "eps", 1e-5)  # a frozen one may not state torch's default
+        scale = state["weight"] * (state["running_var"] + eps).rsqrt()
+        mean = state["running_mean"]
+        if conv.bias is not None:
+            mean = mean - conv.bias
+        conv.weight.mul_(scale[:, None, None, None])
+        conv.bias = nn.Parameter(state["bias"] - mean * scale, requires_grad=False)
+        setattr(module, norm_name, nn.Identity())
+
     for child in module.children():
         fold_batch_norms(child)

@@ -1,4 +1,25 @@
-"""Events from the players alone: the model slides along the video, and is asked all the time."""
+"""Events from the players alone: the model slides along the video, and is asked all the time.
+
+1. ``score_windows`` gives the labels' probabilities at every moment. A break or a camera cut ends a
+   stretch of play.
+2. ``Segmenter`` cuts each stretch into activities. The classifier's favourite label flickers, so a
+   hidden Markov model explains its probabilities by a few activities of believable length, in a
+   believable order.
+3. ``event_times`` finds the moment of each activity's event. Alone, it is at the first peak of its
+   label's probability. In a rally, the usual gaps between labels say more. Each event then gets K
+   candidate times round its peak, which are the states of a second hidden Markov model.
+
+In step 2, each of the C labels has a row of A states, one for each age in steps. At every step an
+activity either grows older or ends. When it ends, another label starts at its first age, or nothing
+happens for a while, which is the one extra state "idle":
+
+    label 0:   age 1 -> age 2 -> ... -> age A     (the last age can repeat)
+    label 1:   age 1 -> age 2 -> ... -> age A
+    ...
+    idle
+
+The chance of ending at an age is that age's *hazard*. The hazards decide how long activities last.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,23 +38,11 @@ from gar.models.recogniser import Recogniser
 from gar.predict.tracking import ROUNDING
 from gar.predict.windows import WINDOWS_AT_ONCE, Windows
 
-# Cut a stretch of play into activities, with a hidden Markov model.
-#
-# The classifier's favourite label flickers from moment to moment. The hidden Markov model explains
-# the same probabilities by a few activities of believable length, in a believable order.
-#
-# Each of the C labels has a row of A states, one for each age in steps. At every step an activity
-# either grows older or ends. When it ends, another label starts at its first age, or nothing
-# happens for a while, which is the one extra state "idle":
-#
-#     label 0:   age 1 -> age 2 -> ... -> age A     (the last age can repeat)
-#     label 1:   age 1 -> age 2 -> ... -> age A
-#     ...
-#     idle
-#
-# The chance of ending at an age is that age's *hazard*. The hazards decide how long activities
-# last.
+HOP_SECONDS = 0.1
+"""The classifier is asked at least this often, which is several times within the briefest event."""
 
+LEAST_PEAK = 0.3
+"""An activity whose probability never reaches this is too doubtful to be an event."""
 
 IDLE = -1
 """The label of a moment at which no activity happens."""
@@ -68,6 +77,124 @@ of play calls for."""
 
 INDEPENDENT_SECONDS = 0.25
 """Moments that are nearer than this say much the same, so together they count once."""
+
+PEAK_POWER = 4
+"""A moment of a peak weighs as its probability to this power, so that the top counts most."""
+
+PEAK_STD = 0.6
+"""Seconds. The standard deviation of an event's true time round the peak of its probability."""
+
+CANDIDATE_SHIFTS = np.linspace(-2, 2, 49) * PEAK_STD
+"""``[K]``, the seconds from a peak to its candidates: two standard deviations, in 0.05 s steps."""
+
+CANDIDATE_POWER = 2
+"""A candidate weighs as the probability of the label at its time, to this power."""
+
+ADJACENT_HOPS = 1.5
+"""Adjacent activities are one hop apart, and others at least two. This lies safely between."""
+
+LEAST_GAP = 0.01
+"""Seconds. It stands in for the gap between candidates that coincide or are in the wrong order."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What the classifier says of C labels at S evenly spaced moments of a video.
+
+    Attributes:
+        times: ``[S]``, the moments, in seconds.
+        hop: the seconds from one moment to the next.
+        probabilities: ``[S, C]``. Those of the moments without play are not used.
+        in_play: ``[S]``, true for the moments at which events may happen.
+        shots: ``[S]``, the number of camera cuts before each moment.
+    """
+
+    times: np.ndarray
+    hop: float
+    probabilities: np.ndarray
+    in_play: np.ndarray
+    shots: np.ndarray
+
+    def stretches_of_play(self) -> list[slice]:
+        """Return the runs of moments that are in play and have no cut between them."""
+        stretches = constant_runs(self.in_play, self.shots)
+        return [stretch for stretch in stretches if self.in_play[stretch.start]]
+
+
+@torch.no_grad()
+def score_windows(model: Recogniser, windows: Windows) -> Scores:
+    """Classify a window at every hop at which somebody is visible and there is play."""
+    video = windows.video
+    hop = _hop(model.info.actors.step_seconds)
+    times = video.times_every(hop)
+
+    anyone_visible = np.zeros(len(times), bool)
+    shots = np.zeros(len(times), int)
+    for index, time in enumerate(times.tolist()):
+        state = video.players.at(time)
+        anyone_visible[index] = state.visible.any()
+        shots[index] = state.shot
+    in_play = anyone_visible & video.in_play(times)
+
+    probabilities = np.zeros((len(times), len(model.info.labels)), np.float32)
+    wanted = np.flatnonzero(in_play)
+    with progress("Recognising", len(wanted)) as report:
+        for start in range(0, len(wanted), WINDOWS_AT_ONCE):
+            chosen = wanted[start : start + WINDOWS_AT_ONCE]
+            batch, _ = windows.batch(times[chosen].tolist())
+            probabilities[chosen] = model.probabilities(batch).cpu().numpy()
+            report(start + len(chosen))
+    return Scores(times, hop, probabilities, in_play, shots)
+
+
+def _hop(step: float) -> float:
+    """Return the time between windows, for a model whose steps are ``step`` seconds apart.
+
+    It is a whole part or a multiple of the step, so that windows share their frames.
+    """
+    if step > HOP_SECONDS:
+        return step / math.ceil(step / HOP_SECONDS - ROUNDING)
+    return step * (HOP_SECONDS // step)
+
+
+def decode_events(
+    scores: Scores, labels: Sequence[str], order: LabelOrder | None, duration: float
+) -> list[Event]:
+    """Return the events of a video, without their players. Each stretch of play is decoded alone.
+
+    Arguments:
+        scores: the probabilities at every moment.
+        labels: the name of each of the C labels.
+        order: how labels follow each other in a rally, or None if the model has learned no order.
+        duration: the length of the video in seconds. No event ends later.
+    """
+    segmenter = Segmenter(len(labels), scores.hop, order)
+    events = []
+    for stretch in scores.stretches_of_play():
+        activities = _confident_activities(segmenter, scores, stretch)
+        times = event_times(activities, scores.hop, order)
+        for activity, time in zip(activities, times, strict=True):
+            events.append(_make_event(activity, time, labels, scores.hop, duration))
+    return events
+
+
+def _confident_activities(
+    segmenter: "Segmenter", scores: Scores, stretch: slice
+) -> list["Activity"]:
+    times = scores.times[stretch]
+    probabilities = scores.probabilities[stretch]
+    activities = segmenter.find_activities(times, probabilities)
+    return [activity for activity in activities if activity.probabilities.max() >= LEAST_PEAK]
+
+
+def _make_event(
+    activity: "Activity", time: float, labels: Sequence[str], hop: float, duration: float
+) -> Event:
+    # Each moment stands for the half of a hop on either side of it.
+    start = max(0.0, activity.times[0] - hop / 2)
+    end = min(duration, activity.times[-1] + hop / 2)
+    confidence = activity.probability_at(time)
+    return Event.rounded(time, start, end, labels[activity.label], confidence)
 
 
 @dataclass(frozen=True)
@@ -222,34 +349,6 @@ def _steps_too_young(hop: float) -> int:
     return fewest_steps - 1
 
 
-# When, within the time that an activity fills, its event happens.
-#
-# Alone, an event is at the first peak of its label's probability. In a rally, the usual gaps
-# between
-# labels say more. Each event then gets a grid of K candidate times round its peak, and a hidden
-# Markov model weighs them. That model has one step for each event, and its states are the
-# candidates.
-
-
-PEAK_POWER = 4
-"""A moment of a peak weighs as its probability to this power, so that the top counts most."""
-
-PEAK_STD = 0.6
-"""Seconds. The standard deviation of an event's true time round the peak of its probability."""
-
-CANDIDATE_SHIFTS = np.linspace(-2, 2, 49) * PEAK_STD
-"""``[K]``, the seconds from a peak to its candidates: two standard deviations, in 0.05 s steps."""
-
-CANDIDATE_POWER = 2
-"""A candidate weighs as the probability of the label at its time, to this power."""
-
-ADJACENT_HOPS = 1.5
-"""Adjacent activities are one hop apart, and others at least two. This lies safely between."""
-
-LEAST_GAP = 0.01
-"""Seconds. It stands in for the gap between candidates that coincide or are in the wrong order."""
-
-
 def event_times(
     activities: Sequence[Activity], hop: float, order: LabelOrder | None
 ) -> list[float]:
@@ -329,116 +428,3 @@ def _log_normal_score(gaps: np.ndarray, mean: float, std: float) -> np.ndarray:
     log_gaps = np.log(gaps.clip(min=LEAST_GAP))
     deviations = (log_gaps - mean) / std
     return -0.5 * deviations**2 - log_gaps
-
-
-# From label probabilities at every moment of a video to a short list of events.
-#
-# 1. The video is divided into stretches of play. A break or a camera cut ends a stretch.
-# 2. ``segmentation`` cuts each stretch into activities.
-# 3. ``timing`` finds the moment at which each activity's event happens.
-
-
-LEAST_PEAK = 0.3
-"""An activity whose probability never reaches this is too doubtful to be an event."""
-
-
-@dataclass(frozen=True)
-class Scores:
-    """What the classifier says of C labels at S evenly spaced moments of a video.
-
-    Attributes:
-        times: ``[S]``, the moments, in seconds.
-        hop: the seconds from one moment to the next.
-        probabilities: ``[S, C]``. Those of the moments without play are not used.
-        in_play: ``[S]``, true for the moments at which events may happen.
-        shots: ``[S]``, the number of camera cuts before each moment.
-    """
-
-    times: np.ndarray
-    hop: float
-    probabilities: np.ndarray
-    in_play: np.ndarray
-    shots: np.ndarray
-
-    def stretches_of_play(self) -> list[slice]:
-        """Return the runs of moments that are in play and have no cut between them."""
-        stretches = constant_runs(self.in_play, self.shots)
-        return [stretch for stretch in stretches if self.in_play[stretch.start]]
-
-
-def decode_events(
-    scores: Scores, labels: Sequence[str], order: LabelOrder | None, duration: float
-) -> list[Event]:
-    """Return the events of a video, without their players. Each stretch of play is decoded alone.
-
-    Arguments:
-        scores: the probabilities at every moment.
-        labels: the name of each of the C labels.
-        order: how labels follow each other in a rally, or None if the model has learned no order.
-        duration: the length of the video in seconds. No event ends later.
-    """
-    segmenter = Segmenter(len(labels), scores.hop, order)
-    events = []
-    for stretch in scores.stretches_of_play():
-        activities = _confident_activities(segmenter, scores, stretch)
-        times = event_times(activities, scores.hop, order)
-        for activity, time in zip(activities, times, strict=True):
-            events.append(_make_event(activity, time, labels, scores.hop, duration))
-    return events
-
-
-def _confident_activities(segmenter: Segmenter, scores: Scores, stretch: slice) -> list[Activity]:
-    times = scores.times[stretch]
-    probabilities = scores.probabilities[stretch]
-    activities = segmenter.find_activities(times, probabilities)
-    return [activity for activity in activities if activity.probabilities.max() >= LEAST_PEAK]
-
-
-def _make_event(
-    activity: Activity, time: float, labels: Sequence[str], hop: float, duration: float
-) -> Event:
-    # Each moment stands for the half of a hop on either side of it.
-    start = max(0.0, activity.times[0] - hop / 2)
-    end = min(duration, activity.times[-1] + hop / 2)
-    confidence = activity.probability_at(time)
-    return Event.rounded(time, start, end, labels[activity.label], confidence)
-
-
-HOP_SECONDS = 0.1
-"""The classifier is asked at least this often, which is several times within the briefest event."""
-
-
-def _hop(step: float) -> float:
-    """Return the time between windows, for a model whose steps are ``step`` seconds apart.
-
-    It is a whole part or a multiple of the step, so that windows share their frames.
-    """
-    if step > HOP_SECONDS:
-        return step / math.ceil(step / HOP_SECONDS - ROUNDING)
-    return step * (HOP_SECONDS // step)
-
-
-@torch.no_grad()
-def score_windows(model: Recogniser, windows: Windows) -> Scores:
-    """Classify a window at every hop at which somebody is visible and there is play."""
-    video = windows.video
-    hop = _hop(model.info.actors.step_seconds)
-    times = video.times_every(hop)
-
-    anyone_visible = np.zeros(len(times), bool)
-    shots = np.zeros(len(times), int)
-    for index, time in enumerate(times.tolist()):
-        state = video.players.at(time)
-        anyone_visible[index] = state.visible.any()
-        shots[index] = state.shot
-    in_play = anyone_visible & video.in_play(times)
-
-    probabilities = np.zeros((len(times), len(model.info.labels)), np.float32)
-    wanted = np.flatnonzero(in_play)
-    with progress("Recognising", len(wanted)) as report:
-        for start in range(0, len(wanted), WINDOWS_AT_ONCE):
-            chosen = wanted[start : start + WINDOWS_AT_ONCE]
-            batch, _ = windows.batch(times[chosen].tolist())
-            probabilities[chosen] = model.probabilities(batch).cpu().numpy()
-            report(start + len(chosen))
-    return Scores(times, hop, probabilities, in_play, shots)

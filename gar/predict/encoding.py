@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gar.core.progress import progress
 from gar.latent.observed import zero_missing
@@ -41,8 +42,9 @@ class Encoding:
         >>> folder = getfixture("tmp_path")
         >>> events = write_match(folder / "match.mp4", folder / "match.txt", seed=0, events=1)
         >>> encoding = gar.load().encode(folder / "match.mp4", tracks=folder / "match.txt")
-        >>> encoding.latents.shape[1:], encoding.times[:3].tolist()
-        ((12, 16), [0.0, 0.2, 0.4])
+        >>> is_first_track = encoding.ids == encoding.ids[0, 0]
+        >>> encoding.latents[is_first_track & encoding.visible].shape  # one player's steps
+        (5, 16)
     """
 
     latents: np.ndarray
@@ -58,6 +60,7 @@ class Encoding:
     scene_latents: np.ndarray | None = None
 
 
+@torch.no_grad()
 def encode_video(
     model: Recogniser, video: TrackedVideo, dtype: torch.dtype, step: float
 ) -> Encoding:
@@ -72,10 +75,11 @@ def encode_video(
         progress("Encoding", len(times)) as report,
     ):
         for start in range(0, len(times), WINDOWS_AT_ONCE):
-            centres = times[start : start + WINDOWS_AT_ONCE].tolist()
-            for name, values in _key_frames(model, windows, centres).items():
-                parts[name].append(values)
-            report(start + len(centres))
+            batch, ids = windows.batch(times[start : start + WINDOWS_AT_ONCE].tolist())
+            parts["ids"].append(ids)
+            for name, values in _key_frames(model, batch).items():
+                parts[name].append(values.cpu().numpy().copy())  # a view would keep the window
+            report(start + len(ids))
 
     arrays = {name: np.concatenate(values) for name, values in parts.items()}
     steps = np.arange(len(times))[:, None]
@@ -85,9 +89,8 @@ def encode_video(
     return Encoding(times=times, aspect=video.aspect, **arrays)
 
 
-@torch.no_grad()
-def _key_frames(model: Recogniser, windows: Windows, centres: list[float]) -> dict[str, np.ndarray]:
-    batch, ids = windows.batch(centres)
+def _key_frames(model: Recogniser, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the fields of an ``Encoding`` at the middle of each window."""
     players = model.info.actors.count
     actors = model.describer(batch)
     latents = zero_missing(model.encode(actors), actors.visible)
@@ -96,16 +99,10 @@ def _key_frames(model: Recogniser, windows: Windows, centres: list[float]) -> di
         tensors["ball_latents"] = latents[:, :, players]
     if "scene" in batch:
         tensors["scene_latents"] = latents[:, :, -1]
-    for name in ("visible", "boxes", "appearance", "scene"):
+    for name in ("visible", "boxes", "appearance", "ball", "scene"):
         if name in batch:
             tensors[name] = batch[name]
-
-    key_frame = model.info.actors.frames // 2
-    arrays = {name: tensor[:, key_frame].cpu().numpy().copy() for name, tensor in tensors.items()}
-    if "ball" in batch:
-        path = batch["ball"]
-        arrays["ball"] = path[:, path.shape[1] // 2].cpu().numpy().copy()
-    return {**arrays, "ids": ids}
+    return {name: tensor[:, tensor.shape[1] // 2] for name, tensor in tensors.items()}
 
 
 def _steady_order(ids: np.ndarray) -> np.ndarray:

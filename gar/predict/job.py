@@ -1,4 +1,8 @@
-"""One video's way to a timeline: by the ball where that can be done, and else by the players."""
+"""One video's way to a timeline: by the ball where that can be done, and else by the players.
+
+``VideoJob`` does the slow tracking. Then ``analyse_rallies`` takes the events from the ball's
+touches, or ``analyse`` from the players.
+"""
 
 import math
 from bisect import bisect_left
@@ -25,16 +29,14 @@ from gar.predict.windows import WINDOWS_AT_ONCE, Windows, with_players
 from gar.video.frames import Source
 from gar.video.read import recording_of
 
-# The quick pass: from a tracked video to a prediction.
-#
-# ``analyse_rallies`` takes the events from the ball's touches, and ``analyse`` from the players.
-
-
 MIDDLE_TOLERANCE = 1e-3
 """Seconds. A container may round a frame's time to the millisecond."""
 
 LONGEST_CLIP = 3.0
 """Seconds. So short an input was cut around one activity, which is at its middle."""
+
+VIEW_STATES = 5000
+"""The view is told from at most this many states, since those of a whole match are many."""
 
 BALL_DECIMALS = 4
 
@@ -51,175 +53,6 @@ MIXED_VIEWS = "the rallies are seen both from the side and from behind the end l
 NOT_AT_MIDDLE = (
     "there is no play at the middle of the input, so rely on the events and not on the label"
 )
-
-
-def analyse_rallies(
-    model: Recogniser,
-    video: TrackedVideo,
-    dtype: torch.dtype,
-    decoder: RallyDecoder,
-    view: View | None = None,
-) -> Prediction:
-    """Find a video's rallies and their events. ``dtype`` is the backbone's."""
-    labels = list(model.info.labels)
-    middle = _middle_time(video.tracks.times)
-    with closing(Windows(model, video, dtype)) as windows:
-        decoded = decoder(video.passages, video.players, partial(_ask, model, windows), view)
-        events = [with_players(event, model, windows) for event in decoded.events]
-        probabilities, _ = _classify(model, windows, middle)
-
-    at_middle = next((rally for rally in decoded.rallies if rally.holds(middle)), None)
-    own_events = [event for event in events if at_middle and at_middle.holds(event.time)]
-    view_labels = SPORTS[model.info.sport].view_labels(labels, decoded.view)
-    nearest = min(own_events, key=lambda event: abs(event.time - middle), default=None)
-    if nearest is None or nearest.label not in view_labels:
-        verdict = _no_verdict(view_labels)
-    elif view_labels == labels and _is_clip_between_touches(video, nearest, middle):
-        verdict = _verdict(probabilities)
-    else:
-        verdict = _verdict_of_event(nearest, view_labels)
-
-    warning = _warning_about_rallies(video, decoded, view_labels, view)
-    found = {"events": events, "rallies": decoded.rallies, "view": decoded.view}
-    return _prediction(video, warning, **found, **verdict)
-
-
-def analyse(
-    model: Recogniser, video: TrackedVideo, dtype: torch.dtype, view: View | None = None
-) -> Prediction:
-    """Find a video's events and the activity at its middle. ``dtype`` is the backbone's."""
-    info = model.info
-    sport = SPORTS[info.sport]
-    sees_ball = info.actors.ball is not None
-    if view is None and sees_ball and video.play is not None:
-        view = video.play.view
-    view_labels = sport.view_labels(info.labels, view)
-    if view_labels != list(info.labels):
-        return _prediction(video, NEEDS_BALL, events=[], view=view, **_no_verdict(view_labels))
-
-    middle = _middle_time(video.tracks.times)
-    with closing(Windows(model, video, dtype)) as windows:
-        scores = score_windows(model, windows)
-        events = decode_events(scores, info.labels, info.order, video.duration)
-        events = allowed_events(sport, events, info.labels)
-        events = [with_players(event, model, windows) for event in events]
-        probabilities, anyone_at_middle = _classify(model, windows, middle)
-
-    # A model that sees no ball gives what release 0.1 gave: a label whenever anyone is in sight.
-    verdict = _verdict(probabilities)
-    if not anyone_at_middle:
-        verdict["label"] = None
-    if sees_ball and not (anyone_at_middle and scores.in_play.any()):
-        verdict = _no_verdict(info.labels)
-
-    warning = _warning_about_play(video, scores, middle, anyone_at_middle)
-    return _prediction(video, warning, events=events, view=view, **verdict)
-
-
-def _middle_time(times: Sequence[float]) -> float:
-    """Return the middle frame's time. At a steady rate that is frame n // 2, a clip's key frame."""
-    if not times:
-        return 0.0
-    index = bisect_left(times, times[-1] / 2 - MIDDLE_TOLERANCE)
-    return times[min(index, len(times) - 1)]
-
-
-def _is_clip_between_touches(video: TrackedVideo, nearest: Event, middle: float) -> bool:
-    """Say whether the input is a clip at whose middle the ball shows no event."""
-    is_at_middle = nearest.start <= middle <= nearest.end
-    return video.duration <= LONGEST_CLIP and not is_at_middle
-
-
-@torch.no_grad()
-def _ask(model: Recogniser, windows: Windows, times: Sequence[float]) -> dict[str, np.ndarray]:
-    """Return each label's probabilities at these times."""
-    parts = []
-    for start in range(0, len(times), WINDOWS_AT_ONCE):
-        batch, _ = windows.batch(times[start : start + WINDOWS_AT_ONCE])
-        parts.append(model.probabilities(batch).cpu().numpy())
-    return dict(zip(model.info.labels, np.concatenate(parts).T, strict=True))
-
-
-@torch.no_grad()
-def _classify(model: Recogniser, windows: Windows, time: float) -> tuple[dict[str, float], bool]:
-    """Return each label's probability at one time, and whether anyone is in sight then."""
-    batch, _ = windows.batch([time])
-    (probabilities,) = ClipClassifier(model).classify(batch).tolist()
-    return dict(zip(model.info.labels, probabilities, strict=True)), bool(batch["visible"].any())
-
-
-def _verdict(probabilities: dict[str, float]) -> dict[str, Any]:
-    likeliest = max(probabilities, key=probabilities.__getitem__)
-    return {"label": likeliest, "probabilities": probabilities}
-
-
-def _no_verdict(labels: Sequence[str]) -> dict[str, Any]:
-    return {"label": None, "probabilities": dict.fromkeys(labels, 1 / len(labels))}
-
-
-def _verdict_of_event(event: Event, labels: Sequence[str]) -> dict[str, Any]:
-    """Give an event's label its confidence, and let the other labels share the rest."""
-    confidence = max(event.confidence, 1 / len(labels))  # no other label may be likelier
-    others_share = (1 - confidence) / (len(labels) - 1)
-    probabilities = dict.fromkeys(labels, others_share) | {event.label: confidence}
-    return {"label": event.label, "probabilities": probabilities}
-
-
-def _warning_about_rallies(
-    video: TrackedVideo, decoded: Decoded, view_labels: Sequence[str], given_view: View | None
-) -> str | None:
-    if any(event.label not in view_labels for event in decoded.events):
-        return MIXED_VIEWS
-    if decoded.rallies or not video.tracks.complete:
-        return None
-    if not video.passages:
-        return NO_BALL
-    if given_view is not None:
-        return f"{NO_RALLY}; check that --view {given_view} is right"
-    return NO_RALLY
-
-
-def _warning_about_play(
-    video: TrackedVideo, scores: Scores, middle: float, anyone_at_middle: bool
-) -> str | None:
-    play = video.play
-    if play is not None and play.warning:
-        return play.warning
-    if not scores.in_play.any():
-        return play.if_absent if play else "nobody was found"
-    middle_index = np.abs(scores.times - middle).argmin()
-    if anyone_at_middle and scores.in_play[middle_index]:
-        return None
-    return NOT_AT_MIDDLE
-
-
-def _prediction(video: TrackedVideo, warning: str | None, **found: Any) -> Prediction:
-    """Return what was ``found`` together with the facts of the video."""
-    warnings = video.warnings
-    if warning is not None:
-        warnings.append(warning)
-    if not video.tracks.complete:
-        advice = "with an output folder, the same command carries on from there"
-        warnings.append(f"stopped at {video.duration:.1f} s; {advice}")
-
-    ball_times = video.ball[:, :1].round(TIME_DECIMALS)
-    ball_places = video.ball[:, 1:].round(BALL_DECIMALS)
-    name, content = recording_of(video.source.path)
-    return Prediction(
-        input=str(video.source.path.resolve()),
-        original=Original(name=name, hash=content),
-        warnings=warnings,
-        duration=round(video.duration, TIME_DECIMALS),
-        width=video.source.width,
-        height=video.source.height,
-        complete=video.tracks.complete,
-        ball=np.hstack([ball_times, ball_places]).tolist(),
-        **found,
-    )
-
-
-VIEW_STATES = 5000
-"""The view is told from at most this many states, since those of a whole match are many."""
 
 
 @dataclass(frozen=True)
@@ -325,3 +158,164 @@ class VideoJob:
         has_own_detector = self.pipeline.detector_dtype is None  # gar sets only its own one's type
         is_blank_but_detected = has_own_detector and not video.passages
         return video.tracks.complete and (is_clip or is_blank_but_detected)
+
+
+def analyse_rallies(
+    model: Recogniser,
+    video: TrackedVideo,
+    dtype: torch.dtype,
+    decoder: RallyDecoder,
+    view: View | None = None,
+) -> Prediction:
+    """Find a video's rallies and their events. ``dtype`` is the backbone's."""
+    labels = list(model.info.labels)
+    middle = _middle_time(video.tracks.times)
+    with closing(Windows(model, video, dtype)) as windows:
+        decoded = decoder(video.passages, video.players, partial(_ask, model, windows), view)
+        events = [with_players(event, model, windows) for event in decoded.events]
+        probabilities, _ = _classify(model, windows, middle)
+
+    at_middle = next((rally for rally in decoded.rallies if rally.holds(middle)), None)
+    own_events = [event for event in events if at_middle and at_middle.holds(event.time)]
+    view_labels = SPORTS[model.info.sport].view_labels(labels, decoded.view)
+    nearest = min(own_events, key=lambda event: abs(event.time - middle), default=None)
+    if nearest is None or nearest.label not in view_labels:
+        verdict = _no_verdict(view_labels)
+    elif view_labels == labels and _is_clip_between_touches(video, nearest, middle):
+        verdict = _verdict(probabilities)
+    else:
+        verdict = _verdict_of_event(nearest, view_labels)
+
+    warning = _warning_about_rallies(video, decoded, view_labels, view)
+    found = {"events": events, "rallies": decoded.rallies, "view": decoded.view}
+    return _prediction(video, warning, **found, **verdict)
+
+
+def analyse(
+    model: Recogniser, video: TrackedVideo, dtype: torch.dtype, view: View | None = None
+) -> Prediction:
+    """Find a video's events and the activity at its middle. ``dtype`` is the backbone's."""
+    info = model.info
+    sport = SPORTS[info.sport]
+    sees_ball = info.actors.ball is not None
+    if view is None and sees_ball and video.play is not None:
+        view = video.play.view
+    view_labels = sport.view_labels(info.labels, view)
+    if view_labels != list(info.labels):
+        return _prediction(video, NEEDS_BALL, events=[], view=view, **_no_verdict(view_labels))
+
+    middle = _middle_time(video.tracks.times)
+    with closing(Windows(model, video, dtype)) as windows:
+        scores = score_windows(model, windows)
+        events = decode_events(scores, info.labels, info.order, video.duration)
+        events = allowed_events(sport, events, info.labels)
+        events = [with_players(event, model, windows) for event in events]
+        probabilities, anyone_at_middle = _classify(model, windows, middle)
+
+    has_play = anyone_at_middle and scores.in_play.any()
+    verdict = _verdict(probabilities) if has_play else _no_verdict(info.labels)
+
+    warning = _warning_about_play(video, scores, middle, anyone_at_middle)
+    return _prediction(video, warning, events=events, view=view, **verdict)
+
+
+def _middle_time(times: Sequence[float]) -> float:
+    """Return the middle frame's time. At a steady rate that is frame n // 2, a clip's key frame."""
+    if not times:
+        return 0.0
+    index = bisect_left(times, times[-1] / 2 - MIDDLE_TOLERANCE)
+    return times[min(index, len(times) - 1)]
+
+
+def _is_clip_between_touches(video: TrackedVideo, nearest: Event, middle: float) -> bool:
+    """Say whether the input is a clip at whose middle the ball shows no event."""
+    is_at_middle = nearest.start <= middle <= nearest.end
+    return video.duration <= LONGEST_CLIP and not is_at_middle
+
+
+@torch.no_grad()
+def _ask(model: Recogniser, windows: Windows, times: Sequence[float]) -> dict[str, np.ndarray]:
+    """Return each label's probabilities at these times."""
+    parts = []
+    for start in range(0, len(times), WINDOWS_AT_ONCE):
+        batch, _ = windows.batch(times[start : start + WINDOWS_AT_ONCE])
+        parts.append(model.probabilities(batch).cpu().numpy())
+    return dict(zip(model.info.labels, np.concatenate(parts).T, strict=True))
+
+
+@torch.no_grad()
+def _classify(model: Recogniser, windows: Windows, time: float) -> tuple[dict[str, float], bool]:
+    """Return each label's probability at one time, and whether anyone is in sight then."""
+    batch, _ = windows.batch([time])
+    (probabilities,) = ClipClassifier(model).classify(batch).tolist()
+    return dict(zip(model.info.labels, probabilities, strict=True)), bool(batch["visible"].any())
+
+
+def _verdict(probabilities: dict[str, float]) -> dict[str, Any]:
+    likeliest = max(probabilities, key=probabilities.__getitem__)
+    return {"label": likeliest, "probabilities": probabilities}
+
+
+def _no_verdict(labels: Sequence[str]) -> dict[str, Any]:
+    return {"label": None, "probabilities": dict.fromkeys(labels, 1 / len(labels))}
+
+
+def _verdict_of_event(event: Event, labels: Sequence[str]) -> dict[str, Any]:
+    """Give an event's label its confidence, and let the other labels share the rest."""
+    confidence = max(event.confidence, 1 / len(labels))  # no other label may be likelier
+    others_share = (1 - confidence) / (len(labels) - 1)
+    probabilities = dict.fromkeys(labels, others_share) | {event.label: confidence}
+    return {"label": event.label, "probabilities": probabilities}
+
+
+def _warning_about_rallies(
+    video: TrackedVideo, decoded: Decoded, view_labels: Sequence[str], given_view: View | None
+) -> str | None:
+    if any(event.label not in view_labels for event in decoded.events):
+        return MIXED_VIEWS
+    if decoded.rallies or not video.tracks.complete:
+        return None
+    if not video.passages:
+        return NO_BALL
+    if given_view is not None:
+        return f"{NO_RALLY}; check that --view {given_view} is right"
+    return NO_RALLY
+
+
+def _warning_about_play(
+    video: TrackedVideo, scores: Scores, middle: float, anyone_at_middle: bool
+) -> str | None:
+    play = video.play
+    if play is not None and play.warning:
+        return play.warning
+    if not scores.in_play.any():
+        return play.if_absent if play else "nobody was found"
+    middle_index = np.abs(scores.times - middle).argmin()
+    if anyone_at_middle and scores.in_play[middle_index]:
+        return None
+    return NOT_AT_MIDDLE
+
+
+def _prediction(video: TrackedVideo, warning: str | None, **found: Any) -> Prediction:
+    """Return what was ``found`` together with the facts of the video."""
+    warnings = video.warnings
+    if warning is not None:
+        warnings.append(warning)
+    if not video.tracks.complete:
+        advice = "with an output folder, the same command carries on from there"
+        warnings.append(f"stopped at {video.duration:.1f} s; {advice}")
+
+    ball_times = video.ball[:, :1].round(TIME_DECIMALS)
+    ball_places = video.ball[:, 1:].round(BALL_DECIMALS)
+    name, content = recording_of(video.source.path)
+    return Prediction(
+        input=str(video.source.path.resolve()),
+        original=Original(name=name, hash=content),
+        warnings=warnings,
+        duration=round(video.duration, TIME_DECIMALS),
+        width=video.source.width,
+        height=video.source.height,
+        complete=video.tracks.complete,
+        ball=np.hstack([ball_times, ball_places]).tolist(),
+        **found,
+    )

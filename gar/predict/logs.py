@@ -1,4 +1,9 @@
-"""The log from which the search for play carries on after an interruption."""
+"""The logs from which tracking and the search for the ball carry on after an interruption.
+
+Each line is one JSON object. The first is a header with the format and with the identity of the
+work, and each of the others is an entry. The log of other work is never erased, as it may have
+taken hours. It moves to the hidden folder, where that work finds it again.
+"""
 
 import json
 from array import array
@@ -12,11 +17,9 @@ from gar.core.outputs import PRIVATE_FOLDER
 from gar.perception.passages import Passage, Searched
 from gar.perception.tracks import TrackerState
 
-# A log from which slow work carries on after an interruption.
-#
-# Each line is one JSON object. The first is a header with the format and with the identity of the
-# work, and each of the others is an entry. The log of other work is never erased, as it may have
-# taken hours. It moves to the hidden folder, where that work finds it again.
+LOG_FILE = "sightings.jsonl"
+PASSAGE_LOG_FILE = "passages.jsonl"
+LONGEST_HEADER = 1000  # bytes
 
 
 class _Storable(Protocol):
@@ -24,8 +27,6 @@ class _Storable(Protocol):
 
 
 Entry = TypeVar("Entry", bound=_Storable)
-
-LONGEST_HEADER = 1000  # bytes
 
 
 def _hidden_path(path: Path, identity: str) -> Path:
@@ -131,16 +132,6 @@ class ResumeLog(Generic[Entry]):
         self.good_bytes += len(line)
 
 
-# The log from which tracking carries on after an interruption.
-#
-# It has an entry for each tracker state, and a last one without a state ends the video.
-
-
-FORMAT = "gar-sightings"
-VERSION = 1
-LOG_FILE = "sightings.jsonl"
-
-
 class LogEntry(NamedTuple):
     """What tracking has found since the entry before.
 
@@ -172,14 +163,11 @@ class LogEntry(NamedTuple):
 class TrackLog(ResumeLog[LogEntry]):
     """The log of tracking all through a video."""
 
-    format = FORMAT
-    version = VERSION
+    format = "gar-sightings"
+    version = 1
 
     def parse(self, stored: dict[str, Any]) -> LogEntry:
         return LogEntry.from_json(stored)
-
-
-PASSAGE_LOG_FILE = "passages.jsonl"
 
 
 class PassageEntry(NamedTuple):

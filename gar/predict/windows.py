@@ -15,27 +15,16 @@ from gar.predict.tracking import TrackedVideo
 from gar.video.frames import FrameCursor
 
 WINDOWS_AT_ONCE = 64
-"""The batch in which the windows of a video are classified."""
-
-TIME_DECIMALS = 5
-"""Times are rounded, so that the steps which two windows share are equal numbers."""
-
-SCENE_ID = -2
-"""Stands for the scene among the ids of the tracks. It is neither a track's nor ``NOBODY``."""
-
-AppearanceById = dict[int, np.ndarray]
+TIME_DECIMALS = 5  # times are rounded, so that the steps which two windows share are equal numbers
+SCENE_ID = -2  # stands for the scene among the ids; it is neither a track's nor NOBODY
 
 
 class Windows:
     """Cuts windows out of a video's trajectories, in the form that training batches have.
 
-    A model with a backbone also needs the frames. They are streamed, and each is described once
-    however many windows hold it, so ask for windows in order of time and then call ``close``.
-
-    Arguments:
-        model: Says how long a window is, and on which device it is needed.
-        video: The video and its players.
-        dtype: What the backbone computes in.
+    A model with a backbone, which computes in ``dtype``, also needs the frames. They are streamed,
+    and each passes the backbone once however many windows hold it. So ask for windows in order of
+    time, and then call ``close``.
     """
 
     def __init__(self, model: Recogniser, video: TrackedVideo, dtype: torch.dtype) -> None:
@@ -46,13 +35,17 @@ class Windows:
         backbone = model.describer.backbone
         self._extractor = AppearanceExtractor(backbone, self.device, dtype) if backbone else None
         self._cursor = FrameCursor(video.source)
-        self._described: dict[float, AppearanceById] = {}
+        self._features: dict[float, dict[int, np.ndarray]] = {}  # by time, and then by id
 
     def batch(self, centres: Sequence[float]) -> tuple[dict[str, Tensor], np.ndarray]:
         """Return the windows around ``centres`` as a batch, and the id ``[B, N]`` in each slot."""
         step_times = np.add.outer(centres, self.settings.offset_seconds).round(TIME_DECIMALS)
         if self._extractor is not None:
-            self._describe_frames(self._extractor, np.unique(step_times).tolist())
+            earlier = self._features
+            self._features = {
+                time: earlier[time] if time in earlier else self._extract(self._extractor, time)
+                for time in np.unique(step_times).tolist()
+            }
 
         samples = []
         slot_ids = []
@@ -73,22 +66,11 @@ class Windows:
         """Release the video file."""
         self._cursor.close()
 
-    def _describe_frames(self, extractor: AppearanceExtractor, times: Sequence[float]) -> None:
-        """Hold the players' appearance at these rising ``times``, and forget all other times."""
-        earlier = self._described
-        self._described = {}
-        for time in times:
-            if time in earlier:
-                self._described[time] = earlier[time]
-            else:
-                self._described[time] = self._describe_frame(extractor, time)
-
-    def _describe_frame(self, extractor: AppearanceExtractor, time: float) -> AppearanceById:
+    def _extract(self, extractor: AppearanceExtractor, time: float) -> dict[int, np.ndarray]:
+        """Return the appearance of everyone who is visible at ``time``, by id."""
         state = self.video.players.at(time)
         state = state.select(state.visible)
-        if not len(state.ids):
-            return {}
-        frame = self._cursor.advance_to(time)
+        frame = self._cursor.advance_to(time) if len(state.ids) else None
         if frame is None:
             return {}
         tracks = Tracks.on_key_frame(state.boxes, steps=1)
@@ -110,39 +92,29 @@ class Windows:
         appearance = np.zeros((*wanted.shape, backbone.size), np.float16)
         found = np.zeros_like(wanted)
         for step, slot in np.argwhere(wanted):
-            features = self._described[times[step]].get(ids[slot])
+            features = self._features[times[step]].get(ids[slot])
             if features is not None:
                 appearance[step, slot] = features
                 found[step, slot] = True
         return {**backbone.by_key(appearance), "visible": found[:, : self.settings.count]}
 
 
-# The players of an event, and how much its label depends on each.
-
-
-BOX_DECIMALS = 4
-INFLUENCE_DECIMALS = 3
-
-
 def with_players(event: Event, model: Recogniser, windows: Windows) -> Event:
     """Return the event with the players at its time, the most influential first."""
-    influence_of = _influences(event, model, windows)
+    if event.label in model.info.labels:
+        batch, (ids,) = windows.batch([event.time])
+        label = torch.tensor([model.info.labels.index(event.label)], device=model.device)
+        (shares,) = model.influence(batch, label).tolist()
+        influence_of = dict(zip(ids.tolist(), shares, strict=True))
+    else:  # a label that is not the model's rests on the toucher alone
+        influence_of = {event.player: 1.0}
+
     state = windows.video.players.at(event.time)
-    boxes = state.boxes.astype(float).round(BOX_DECIMALS).tolist()
+    boxes = state.boxes.astype(float).round(4).tolist()
     players = []
     for track_id, box, visible in zip(state.ids.tolist(), boxes, state.visible, strict=True):
-        influence = round(influence_of.get(track_id, 0.0), INFLUENCE_DECIMALS)
+        influence = round(influence_of.get(track_id, 0.0), 3)
         players.append(Player(id=track_id, box=box, influence=influence, hidden=not visible))
 
     players.sort(key=lambda player: player.influence, reverse=True)
     return event.model_copy(update={"players": tuple(players)})
-
-
-def _influences(event: Event, model: Recogniser, windows: Windows) -> dict[int, float]:
-    """Return each track's share. A label that is not the model's rests on the toucher alone."""
-    if event.label not in model.info.labels:
-        return {} if event.player is None else {event.player: 1.0}
-    batch, (ids,) = windows.batch([event.time])
-    label = torch.tensor([model.info.labels.index(event.label)], device=model.device)
-    (shares,) = model.influence(batch, label).tolist()
-    return dict(zip(ids.tolist(), shares, strict=True))

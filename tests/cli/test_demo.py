@@ -20,7 +20,7 @@ def test_the_demo_says_that_it_is_simulated_and_makes_a_video(gar, monkeypatch):
     assert video.info().frames == 25
 
     first_model = Path(outcome.json["model"]).read_bytes()
-    monkeypatch.setattr(demo, "train", Mock(side_effect=GarError("stopped")))
+    monkeypatch.setattr("gar.train", Mock(side_effect=GarError("stopped")))
     assert "Set aside in" in gar("demo").err
     assert Path("results/demo/earlier-1/run/model.safetensors").read_bytes() == first_model
 

@@ -1,0 +1,265 @@
+"""``gar predict`` and ``gar score``: from videos to events, and how many of those are right."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import gar
+from gar.cli import options
+from gar.cli.output import BAD_INPUT, listing, print_error, show, warning_lines, working
+from gar.core.errors import GarError, bad_input
+
+
+def predict(
+    inputs: Annotated[list[Path], Argument(help="Videos, or folders of frames.")],
+    model: options.Model = None,
+    out: Annotated[
+        Path | None,
+        Option(help="Write the exports and the report here, a subfolder each for several inputs."),
+    ] = None,
+    tracks: options.Tracks = None,
+    render: Annotated[bool, Option("--render", help="Write an annotated video.")] = False,
+    clips: Annotated[
+        list[str] | None, Option(help="Cut a highlight reel of this label. Repeatable.")
+    ] = None,
+    view: options.CameraView = options.View.auto,
+    court: options.Court = None,
+    fps: options.Fps = None,
+    rate: options.Rate = None,
+    detector: options.Detector = None,
+    detector_height: options.DetectorHeight = None,
+    precision: options.Precision = "auto",
+    reader: options.VideoReader = options.Reader.pyav,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Recognise the activities in videos."""
+    if tracks and len(inputs) > 1:
+        cause = "one tracks file cannot serve several inputs"
+        raise bad_input(tracks, cause, "Give one input at a time.")
+
+    with working():
+        start_quickly()
+        from gar.app.folder import folders_for
+        from gar.app.names import REPORT
+        from gar.core.results import Interrupted
+
+        predictor = gar.load(
+            model,
+            device=device,
+            precision=precision,
+            detector=detector,
+            detector_height=detector_height,
+            rate=rate,
+        )
+        folders = folders_for(inputs, out, needed=render or bool(clips))
+        results: list[dict[str, Any]] = []
+        lines = []
+        exit_code = 0
+        for path, folder in zip(inputs, folders, strict=True):
+            try:
+                prediction = predictor.predict(
+                    path,
+                    out=folder,
+                    tracks=tracks,
+                    render=render,
+                    clips=clips or [],
+                    view=view.value,
+                    court=court,
+                    fps=fps,
+                    reader=reader.value,
+                    overwrite=overwrite,
+                )
+            except Interrupted as interruption:
+                prediction = interruption.prediction
+            except GarError as error:  # a bad input does not stop the rest
+                if len(inputs) == 1:
+                    raise
+                print_error(str(error))
+                results.append({"input": str(path), "error": str(error)})
+                exit_code = BAD_INPUT
+                continue
+
+            results.append({**prediction.model_dump(mode="json"), "out": folder})
+            lines += prediction_lines(prediction)
+            if folder is not None:
+                lines.append(f"  Open {folder / REPORT}, or correct it with gar review")
+            if not prediction.complete:
+                exit_code = 130  # as shells report Ctrl-C
+                break
+
+    show(results if len(inputs) > 1 else results[0], as_json, lines)
+    raise typer.Exit(exit_code)
+
+
+def start_quickly() -> None:
+    """Import the predictor in a way that changes the whole process, as only a command may."""
+    if "torch" in sys.modules:
+        return
+    # If another program has one of the cores, spinning makes the detector several times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch makes a great many lasting objects, which the collector would search again and again.
+    gc.disable()
+    try:
+        import_module("gar.predictor")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def prediction_lines(prediction: "gar.Prediction") -> list[str]:
+    label = prediction.label
+    middle = "no activity" if label is None else f"{label} ({prediction.probabilities[label]:.0%})"
+    lines = [f"{prediction.name}: {middle} at the middle; {len(prediction.events)} event(s)"]
+    if prediction.view is not None:
+        place = "the side" if prediction.view == "side" else "behind the end line"
+        lines.append(f"  View: from {place}")
+    for event in prediction.events:
+        toucher = "" if event.player is None else f"  track {event.player}"
+        lines.append(f"  {event.time:8.2f} s  {event.label:<16}{event.confidence:4.0%}{toucher}")
+    for number, rally in enumerate(prediction.rallies, start=1):
+        span = f"{rally.start:.2f} s to {rally.end:.2f} s"
+        serve = "serve not seen"
+        if rally.serve is not None:
+            serve = f"{rally.serve.side} serves at {rally.serve.time:.2f} s"
+        winner = "winner not seen" if rally.winner is None else f"{rally.winner} wins"
+        lines.append(f"  Rally {number}: {span}; {serve}; {winner}")
+    return lines + [f"  Warning: {warning}" for warning in prediction.warnings]
+
+
+def score(
+    table: Annotated[
+        Path,
+        Argument(
+            help="A table of video,time,label with every event, or a DataVolley .dvw file.",
+            metavar="EVENTS.csv",
+        ),
+    ],
+    model: options.Model = None,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            help="The most seconds by which an event may be early or late. "
+            "Default: 0.25, or 2 for a .dvw file."
+        ),
+    ] = None,
+    video: Annotated[
+        Path | None, Option(help="The video of a .dvw file. Default: the one that it names.")
+    ] = None,
+    home: Annotated[
+        str | None,
+        Option(help="Where a .dvw file's home team starts, as left, or by set as left,right,left."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="Keep each video's results in a subfolder of this, and reuse its detections."),
+    ] = None,
+    tracks: options.Tracks = None,
+    view: options.CameraView = options.View.auto,
+    court: options.Court = None,
+    fps: options.Fps = None,
+    rate: options.Rate = None,
+    detector: options.Detector = None,
+    detector_height: options.DetectorHeight = None,
+    precision: options.Precision = "auto",
+    reader: options.VideoReader = options.Reader.pyav,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how many of the events that you labelled in videos are found."""
+    with working():
+        start_quickly()
+        predictor = gar.load(
+            model,
+            device=device,
+            precision=precision,
+            detector=detector,
+            detector_height=detector_height,
+            rate=rate,
+        )
+        result = gar.score(
+            predictor,
+            table,
+            tolerance=tolerance,
+            out=out,
+            video=video,
+            home=home,
+            tracks=tracks,
+            view=view.value,
+            court=court,
+            fps=fps,
+            reader=reader.value,
+            overwrite=overwrite,
+        )
+    show(result, as_json, _score_lines(result))
+
+
+def _score_lines(result: dict[str, Any]) -> list[str]:
+    within = f"{result['tolerance']:g} s"
+    if "points" in result["kinds"]:
+        within += f", or {result['point_tolerance']:g} s for a point"
+    lines = [
+        f"An event is found if gar gives its label within {within}.",
+        "The last three columns are timing errors in seconds. A signed one above 0 is late.",
+        "",
+        *_score_table(result),
+    ]
+
+    for title, key in (("Missed", "misses"), ("Extra", "extras")):
+        moments = []
+        for moment in result[key]:
+            line = f"{moment['video']}  {moment['time']:.2f} s  {moment['label']}"
+            if moment.get("instead"):
+                line += "  (gar gave {label} at {time:.2f} s)".format(**moment["instead"])
+            moments.append(line)
+        lines.append(f"{title}:" if moments else f"{title}: none")
+        lines += listing(moments)
+    if "winners" in result:
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in result["winners"].items())
+        lines.append(f"Winners of rallies: {counts}")
+    lines += [f"Assumed: {assumption}" for assumption in result.get("assumptions", [])]
+    return lines + warning_lines(result)
+
+
+def _score_table(result: dict[str, Any]) -> list[str]:
+    """Return one table, with sections for everything, the views, the videos and the labels."""
+
+    def with_kinds(title: str, scores: dict[str, Any]) -> list[tuple[str, Any]]:
+        kinds = {} if scores["kinds"].keys() == {"events"} else scores["kinds"]
+        return [(title, scores), *((f"  {kind}", kinds[kind]) for kind in kinds)]
+
+    views = []
+    if result["views"].keys() != {"unknown"}:
+        for view, scores in result["views"].items():
+            views += with_kinds(f"{view} view", scores)
+    videos = []
+    for video in result["videos"]:
+        view = video["view"]
+        if video["labelled_view"] not in (None, view):
+            view = f"{view or 'no view'}, labelled {video['labelled_view']}"
+        videos.append((f"{video['video']} ({view})" if view else video["video"], video))
+    sections = [with_kinds("all", result), views, videos, list(result["labels"].items())]
+
+    width = max(len(title) for rows in sections for title, _ in rows)
+    row_of = "{}  {:>5}  {:>6}  {:>5}  {:>9}  {:>6}  {:>5}  {:>6}  {:>5}  {:>6}".format
+    counts = ("found", "missed", "extra")
+    percentages = ("precision", "recall", "f1")
+    timings = {"median_absolute": ".2f", "mean_absolute": ".2f", "mean_signed": "+.2f"}
+    lines = [row_of(" " * width, *counts, *percentages, "median", "mean", "signed")]
+    for rows in filter(None, sections):
+        for title, scores in rows:
+            timing = scores["timing_error"]
+            cells = [scores[key] for key in counts]
+            cells += ["-" if scores[key] is None else f"{scores[key]:.1f}" for key in percentages]
+            cells += [format(timing[key], timings[key]) if timing else "-" for key in timings]
+            lines.append(row_of(title.ljust(width), *cells))
+        lines.append("")
+    return lines
