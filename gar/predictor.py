@@ -30,11 +30,8 @@ from gar.perception.tracker import Tracker
 from gar.predict.encoding import Encoding, encode_video
 from gar.predict.job import VideoJob
 from gar.predict.tracking import LONGEST_GAP
-from gar.video.frames import Reader, Source
+from gar.video.frames import Reader
 from gar.video.read import open_source
-
-SHORTEST_STEP = 0.001
-"""Seconds. This is finer than any frame, and a mistyped step could fill the memory."""
 
 
 class Predictor:
@@ -139,29 +136,26 @@ class Predictor:
         reels = choose_reels(clips, self.labels, self._sport)
         if out is None and (render or reels):
             raise GarError("Rendering and highlight reels need somewhere to go. Pass out=FOLDER.")
-        given_view = _given_view(view)
-        track_file = as_path(tracks, "tracks") if tracks else None
-        outline = Court.parse(court) if court else None
-        source = self._open(path, reader, fps)
-        remarks = _remarks_on_options(source, outline, fps)
+        views = {"auto": None, **{name: name for name in get_args(View)}}
+        if view not in views:
+            raise bad_input(f"view '{view}'", "there is no such view", suggest(str(view), views))
+        job, remarks = self._open(path, tracks, court, fps, reader)
 
         folder = None if out is None else as_path(out, "out")
-        rules = rules_of(self._sport)
-        scout_files = [] if rules is None else [rules.scout_file]
-        results = ResultsFolder(folder, render, reels, track_file, scout_files) if folder else None
+        results = ResultsFolder(folder, [Path(tracks)] if tracks else []) if folder else None
         if results:
-            results.check(source, overwrite)
+            results.check_for(job.source, overwrite, render, reels, rules_of(self._sport))
 
         with lock_directory(folder) if folder else nullcontext():
-            job = self._job(source, track_file, outline)
-            video, prediction = replace(job, folder=folder, view=given_view).run()
+            self._announce(detects=not tracks)
+            video, prediction = replace(job, folder=folder, view=views[view]).run()
             prediction.warnings[:0] = remarks
             for reel in reels:
                 if not reel.select(prediction.events):
                     prediction.warnings.append(f"no {reel.name} was found, so it has no reel")
             if results:
                 caption = "trained on simulated data" if self.model.info.simulated else ""
-                results.write(video, prediction, caption)
+                results.write_prediction(video, prediction, render, reels, caption)
 
         if not prediction.complete:
             raise Interrupted(prediction)
@@ -185,16 +179,14 @@ class Predictor:
         The other arguments are those of ``predict``.
         """
         if step is None:
-            step = self.model.info.actors.step_seconds
-        if not SHORTEST_STEP <= step < math.inf:
-            fix = f"Give seconds, at least {SHORTEST_STEP}."
+            step = self.step_seconds
+        if not 0.001 <= step < math.inf:  # a mistyped step could fill the memory
+            fix = "Give seconds, at least 0.001."
             raise bad_input(f"step={step}", "this cannot be the time between two steps", fix)
 
-        track_file = as_path(tracks, "tracks") if tracks else None
-        outline = Court.parse(court) if court else None
-        source = self._open(path, reader, fps)
-        warnings = _remarks_on_options(source, outline, fps)
-        video = self._job(source, track_file, outline).track_everywhere()
+        job, warnings = self._open(path, tracks, court, fps, reader)
+        self._announce(detects=not tracks)
+        video = job.track_everywhere()
         if not video.tracks.complete:
             raise KeyboardInterrupt
         encoding = encode_video(self.model, video, self._dtype, step)
@@ -239,22 +231,34 @@ class Predictor:
         probabilities = classifier(**classifier.as_inputs(given)).cpu().numpy()
         return probabilities if is_batch else probabilities[0]
 
-    def _open(self, path: Path | str, reader: Reader, fps: float | None) -> Source:
-        readers = get_args(Reader)
-        if reader not in readers:
-            fix = suggest(str(reader), readers)
+    def _open(
+        self,
+        path: Path | str,
+        tracks: Path | str | None,
+        court: str | None,
+        fps: float | None,
+        reader: Reader,
+    ) -> tuple[VideoJob, list[str]]:
+        """Check the options, and return the work on one video and any warnings about them."""
+        track_file = as_path(tracks, "tracks") if tracks else None
+        outline = Court.parse(court) if court else None
+        if reader not in get_args(Reader):
+            fix = suggest(str(reader), get_args(Reader))
             raise bad_input(f"reader '{reader}'", "there is no such reader", fix)
         rate = fps or self.model.info.actors.fps
         if not 0 < rate < math.inf:
             raise bad_input(f"fps={fps}", "this is not a frame rate", "Give a number above 0.")
-        return open_source(as_path(path, "path"), reader, rate)
+        source = open_source(as_path(path, "path"), reader, rate)
 
-    def _job(self, source: Source, track_file: Path | None, court: Court | None) -> VideoJob:
-        self._announce(detects=track_file is None)
-        pipeline = replace(self._pipeline, court=court)
-        return VideoJob(
+        # These are one run's warnings, so they stay out of the log that a later run resumes from.
+        remarks = [outline.check(source.width, source.height)] if outline else []
+        if fps and not source.path.is_dir():
+            remarks.append("--fps has no effect, because a video states its own times")
+        pipeline = replace(self._pipeline, court=outline)
+        job = VideoJob(
             self.model, self._dtype, source, pipeline, track_file, longest_gap=self._longest_gap
         )
+        return job, [f"{source.path.name}: {remark}" for remark in remarks if remark]
 
     def _announce(self, detects: bool) -> None:
         announce_device(
@@ -270,19 +274,3 @@ class Predictor:
             warnings = self.plugins.unused_warnings("because the tracks are given")
         for warning in warnings:
             notice(f"Warning: {warning}")
-
-
-def _remarks_on_options(source: Source, court: Court | None, fps: float | None) -> list[str]:
-    """Check the options against the video. These warnings are one run's, so they are not logged."""
-    remarks = [court.check(source.width, source.height)] if court else []
-    if fps and not source.path.is_dir():
-        remarks.append("--fps has no effect, because a video states its own times")
-    return [f"{source.path.name}: {remark}" for remark in remarks if remark]
-
-
-def _given_view(view: str) -> View | None:
-    """Return the view that the user has named, or None for ``auto``."""
-    views = {"auto": None, **{name: name for name in get_args(View)}}
-    if view not in views:
-        raise bad_input(f"view '{view}'", "there is no such view", suggest(str(view), views))
-    return views[view]

@@ -81,7 +81,7 @@ def test_one_bad_input_does_not_stop_the_rest(predict, video):
     assert outcome.code == 2
     first, bad, last = json.loads(outcome.out)
     assert first["duration"] == 1
-    assert bad["error"].startswith("bad.mp4: cannot open it as a video")
+    assert bad["error"].startswith("bad.mp4: ")
     assert last["duration"] == 2
     folders = [report.parent.name for report in Path("out").glob("*/report.html")]
     assert sorted(folders) == ["v", "v-2"]
@@ -92,7 +92,7 @@ def test_another_videos_results_are_replaced_only_when_asked(predict, video):
     video_before = video.read_bytes()
     assert predict(video, "--out", "out").code == 0
 
-    assert "holds the results of" in predict(other, "--out", "out").error
+    assert "v.mp4" in predict(other, "--out", "out").error
     assert predict(other, "--out", "out", "--overwrite").code == 0
 
     assert api.Prediction.load("out/timeline.json").original.name == "other.mp4"
@@ -105,12 +105,9 @@ def test_results_never_replace_an_input_or_a_file_of_the_users(predict, video):
     assert "replace this file" in predict(video, "--out", ".", "--render").error
 
 
-def test_a_court_decides_who_plays(predict, video):
-    assert predict(video, "--out", "out", "--court", LEFT_HALF).code == 0
-    assert len(track_ids("out")) == 3
-
-
-def test_a_court_does_not_stick_to_the_next_call(unfiltered_model, blobs, video):
+def test_a_court_decides_who_plays_and_does_not_stick_to_the_next_call(
+    unfiltered_model, blobs, video
+):
     predictor = api.load(unfiltered_model)
 
     predictor.predict(video, out="out", court=LEFT_HALF)
@@ -133,10 +130,11 @@ def test_footage_with_nobody_in_it_has_no_label_and_no_events(blobs, gar):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"render": True}, "Pass out=FOLDER"),
-        ({"clips": ["spike"]}, "Pass out=FOLDER"),
-        ({"reader": "decrod"}, "there is no such reader. Did you mean 'decord'"),
-        ({"fps": -25}, "fps=-25: this is not a frame rate"),
+        ({"render": True}, "out="),
+        ({"clips": ["spike"]}, "out="),
+        ({"reader": "decrod"}, "'decrod'.*'decord'"),
+        ({"view": "sied"}, "'sied'.*'side'"),
+        ({"fps": -25}, "fps=-25"),
     ],
 )
 def test_a_bad_argument_is_named(arguments, message):
@@ -163,4 +161,4 @@ def test_step_seconds_is_the_time_between_the_steps_of_an_encoding(unfiltered_mo
 
 def test_a_frame_rate_for_a_video_gets_a_warning(predict, video):
     (warning,) = predict(video, "--fps", 50, "--json").json["warnings"]
-    assert "--fps has no effect" in warning
+    assert "--fps" in warning

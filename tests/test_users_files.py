@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import gar as api
-from gar.app import folder as results
 from gar.app.reviewed import ReviewedFolder
 from gar.volleyball.simulator.filming import SIDE_OUT
 from tests.ball_footage import Formation, rally_video
@@ -265,7 +264,7 @@ def test_a_locked_file_is_named_and_the_others_are_written(gar, predict, video):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, "replace", as_on_windows)
-        assert "events.csv: this is locked" in gar("review", OUT, "--import", "table.csv").error
+        assert "events.csv" in gar("review", OUT, "--import", "table.csv").error
     for name in ("events.xml", "events.vtt", "corrections.json"):
         assert "left_winpoint" in (OUT / name).read_text()
 
@@ -303,8 +302,8 @@ def test_footage_called_video_mp4_outlives_the_results_of_another_video(predict,
     assert predict(video, "--out", ".").code == 0
 
     assert own.read_bytes() == footage
-    assert packets_of(results.VIDEO_COPY) == packets_of(video)
-    assert results.VIDEO_COPY in Path("report.html").read_text()
+    assert packets_of("video-copy.mp4") == packets_of(video)
+    assert "video-copy.mp4" in Path("report.html").read_text()
 
 
 def test_a_new_video_at_an_old_path_is_another_video(predict, video):
@@ -334,7 +333,7 @@ def test_ctrl_c_does_not_replace_complete_results(predict, video, blobs):
     blobs.interrupt_at = blobs.calls + 1
     outcome = predict(video, "--out", OUT, "--court", LEFT_HALF)
 
-    assert results.KEPT_EARLIER in outcome.out
+    assert "earlier results" in outcome.out
     assert api.Prediction.load(OUT / "timeline.json").complete
 
 

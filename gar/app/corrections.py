@@ -1,11 +1,12 @@
 """An analyst's corrections, as data apart from the model's own result.
 
 An event or a rally of the model's is known by its index, as in ``m12``. One that the analyst has
-added has any other id. ``rebasing`` carries corrections over to another prediction.
+added has any other id. ``rebase`` carries corrections over to another prediction, and
+``with_edit`` makes the changes that the review page asks for.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import count, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 from pydantic import Field, StringConstraints
 from scipy.optimize import linear_sum_assignment
 
-from gar.app.match import Match, MatchRules, ReviewedRally, Teams
+from gar.app.match import ReviewedRally, Teams
 from gar.core.config import Settings, validate
 from gar.core.errors import GarError
 from gar.core.files import read_json, write_text
@@ -26,24 +27,25 @@ CORRECTIONS_FILE = "corrections.json"
 ADDED_EVENT_REACH = 0.25
 """Seconds on each side of an added event for which its label holds."""
 
-Mark = tuple[float, str]
-"""An event's time and label."""
+SAME_LABEL_REACH = 1.0
+"""Seconds. Two models can time one event so differently, and a team does not repeat it so soon."""
 
-Span = tuple[float, float]
-"""A rally's start and end."""
+OTHER_LABEL_REACH = 0.25
+"""Seconds. With other labels, only events this near are one, since a dig follows a spike soon."""
+
+Mark = tuple[float, str]  # an event's time and label
+Span = tuple[float, float]  # a rally's start and end
 
 
 class EventCorrection(Settings):
-    """What the analyst says of one event."""
+    """What a model said of one event, and what is right. None stands for no event."""
 
     was: Mark | None = None
-    """What a model said, or None for an added event."""
     now: Mark | None
-    """What is right, or None if there is no event."""
 
 
 class RallyCorrection(Settings):
-    """What the analyst says of one rally, in the same way."""
+    """The same for one rally."""
 
     was: Span | None = None
     now: ReviewedRally | None
@@ -73,8 +75,7 @@ class Corrections(Settings):
     @classmethod
     def load(cls, path: Path) -> "Corrections":
         stored = read_json(path, FORMAT, VERSION)
-        del stored["format"]
-        del stored["version"]
+        del stored["format"], stored["version"]
         return validate(cls, stored, path, "Restore it, or move it away to start again.")
 
     def save(self, path: Path) -> None:
@@ -94,9 +95,12 @@ class Corrections(Settings):
         ordered = sorted(events, key=lambda key: events[key].time)
 
         for earlier, later in pairwise(ordered):
-            is_corrected = earlier in self.events or later in self.events
-            if is_corrected and events[earlier].end > events[later].start:
-                events[earlier], events[later] = _parted(events[earlier], events[later])
+            first = events[earlier]
+            second = events[later]
+            if (earlier in self.events or later in self.events) and first.end > second.start:
+                border = round((first.time + second.time) / 2, TIME_DECIMALS)
+                events[earlier] = first.model_copy(update={"end": min(first.end, border)})
+                events[later] = second.model_copy(update={"start": max(second.start, border)})
         return {key: events[key] for key in ordered}
 
     def rallies_by_id(self, prediction: Prediction) -> dict[str, ReviewedRally]:
@@ -110,11 +114,6 @@ class Corrections(Settings):
                 rallies[key] = correction.now
         return dict(sorted(rallies.items(), key=lambda item: item[1].start))
 
-    def apply(self, prediction: Prediction, rules: MatchRules | None = None) -> Match:
-        events = list(self.events_by_id(prediction).values())
-        rallies = list(self.rallies_by_id(prediction).values())
-        return Match(prediction, events, rallies, self.teams, rules)
-
 
 def model_id(index: int) -> str:
     return f"m{index}"
@@ -125,40 +124,18 @@ def _corrected_event(predicted: Event | None, mark: Mark, duration: float) -> Ev
     time, label = mark
     if predicted is not None and abs(predicted.time - time) <= ADDED_EVENT_REACH:
         span = {"start": min(predicted.start, time), "end": max(predicted.end, time)}
-        return predicted.model_copy(
-            update={"time": time, "label": label, "confidence": 1.0, **span}
-        )
+        return predicted.model_copy(update=span | {"time": time, "label": label, "confidence": 1.0})
     start = max(time - ADDED_EVENT_REACH, 0)
     end = max(min(time + ADDED_EVENT_REACH, duration), time)
     return Event.rounded(time, start, end, label, confidence=1.0)
 
 
-def _parted(earlier: Event, later: Event) -> tuple[Event, Event]:
-    """Let one event end where the next starts, halfway between them."""
-    border = round((earlier.time + later.time) / 2, TIME_DECIMALS)
-    first = earlier.model_copy(update={"end": min(earlier.end, border)})
-    second = later.model_copy(update={"start": max(later.start, border)})
-    return first, second
-
-
-# Carrying corrections over to another prediction of the same video.
-#
-# Each event of the new prediction is paired with at most one that was there before, whether that
-# was
-# corrected or not. So a correction follows its own event, and never takes its neighbour.
-
-
-SAME_LABEL_REACH = 1.0
-"""Seconds. Two models can time one event so differently, and a team does not repeat it so soon."""
-
-OTHER_LABEL_REACH = 0.25
-"""Seconds. With other labels, only events this near are one, since a dig follows a spike soon."""
-
-Correction = TypeVar("Correction", EventCorrection, RallyCorrection)
-
-
 def rebase(corrections: Corrections, prediction: Prediction) -> Corrections:
-    """Return the corrections with ids that refer to ``prediction``."""
+    """Return the corrections with ids that refer to another prediction of the same video.
+
+    Each new event is paired with at most one that was there before, corrected or not. So a
+    correction follows its own event, and never takes its neighbour.
+    """
     fresh = Corrections.none_of(prediction)
     same_events = fresh.model_events == corrections.model_events
     if same_events and fresh.model_rallies == corrections.model_rallies:
@@ -172,12 +149,7 @@ def rebase(corrections: Corrections, prediction: Prediction) -> Corrections:
 
 
 def pair_marks(known: Mapping[str, Sequence[Mark]], found: Sequence[Mark]) -> dict[int, str]:
-    """Return the key of the known event that each found one is, where there is any.
-
-    Arguments:
-        known: For each event, the marks by which it may be found: as it was, and as it is now.
-        found: The events to look for.
-    """
+    """Return the key of the known event that each found one is, by any of that event's marks."""
     times = np.array([time for time, _ in found])
     labels = np.array([label for _, label in found], dtype=str)
     likeness = np.zeros((len(known), len(found)))
@@ -236,27 +208,22 @@ def _rebased_rallies(corrections: Corrections, found: Sequence[Span]) -> dict[st
     return rebased | _unpaired(corrections.rallies, pairs)
 
 
+Correction = TypeVar("Correction", EventCorrection, RallyCorrection)
+
+
 def _unpaired(own: Mapping[str, Correction], pairs: Mapping[int, str]) -> dict[str, Correction]:
     """Return the corrections whose event this model lacks. A removal waits for the next model."""
     paired = set(pairs.values())
     unpaired = [correction for key, correction in own.items() if key not in paired]
-    return {f"a{number}": correction for number, correction in zip(count(), unpaired)}
-
-
-# The changes that the review page asks for.
-#
-# Each says what its event, rally or teams were in the page, and is refused if they have changed
-# since. So two tabs can work on one match, and neither overwrites the other in silence.
+    return {f"a{number}": correction for number, correction in enumerate(unpaired)}
 
 
 Id = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,40}$")]
+CHANGED_ELSEWHERE = "This was changed in another tab, so your change was not made. Look again."
 
 
 class ConflictError(GarError):
     """The page no longer shows what the folder holds."""
-
-
-CHANGED_ELSEWHERE = "This was changed in another tab, so your change was not made. Look again."
 
 
 class EventState(Settings):
@@ -268,8 +235,6 @@ class EventState(Settings):
 
 
 class EventEdit(Settings):
-    """A change to one event. None stands for an event that is not there."""
-
     kind: Literal["event"]
     id: Id
     before: EventState | None
@@ -277,8 +242,6 @@ class EventEdit(Settings):
 
 
 class RallyEdit(Settings):
-    """A change to one rally, in the same way."""
-
     kind: Literal["rally"]
     id: Id
     before: ReviewedRally | None
@@ -286,8 +249,6 @@ class RallyEdit(Settings):
 
 
 class TeamsEdit(Settings):
-    """A change to the teams."""
-
     kind: Literal["teams"]
     before: Teams
     after: Teams
@@ -299,7 +260,11 @@ Edit = Annotated[EventEdit | RallyEdit | TeamsEdit, Field(discriminator="kind")]
 def with_edit(
     corrections: Corrections, edit: Edit, prediction: Prediction, labels: Collection[str]
 ) -> Corrections:
-    """Return the corrections with one more change, whose label must be among ``labels``."""
+    """Return the corrections with one more change, whose label must be among ``labels``.
+
+    An edit says how things were ``before`` in the page, and is refused if they have changed since.
+    So two tabs can work on one match, and neither overwrites the other in silence.
+    """
     if isinstance(edit, EventEdit):
         return _with_event(corrections, edit, prediction, labels)
     if isinstance(edit, RallyEdit):
@@ -333,7 +298,10 @@ def _with_event(
             raise GarError(f"There is no label '{edit.after.label}'. Choose one from the list.")
         now = (edit.after.time, edit.after.label)
         if mark is None or mark[0] != now[0]:
-            _check_is_free(corrections, prediction, now[0])
+            taken = {event.time for event in corrections.events_by_id(prediction).values()}
+            if round(now[0], TIME_DECIMALS) in taken:
+                fix = "Change that one, or give another time."
+                raise GarError(f"Another event is at that time. {fix}")
 
     was = predicted if earlier is None else earlier.was
     events = corrections.events | {edit.id: EventCorrection(was=was, now=now)}
@@ -365,12 +333,6 @@ def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Predictio
         if rally in (earlier, later) and earlier.end > later.start:
             raise GarError("The rally would overlap its neighbour. Shorten or remove that first.")
     return changed
-
-
-def _check_is_free(corrections: Corrections, prediction: Prediction, time: float) -> None:
-    events = corrections.events_by_id(prediction).values()
-    if any(event.time == round(time, TIME_DECIMALS) for event in events):
-        raise GarError("Another event is at that time. Change that one, or give another time.")
 
 
 def _check_times(duration: float, *times: float) -> None:

@@ -10,11 +10,8 @@ from xml.etree import ElementTree
 
 from gar.app.match import Match
 from gar.core.files import write_text
-from gar.core.results import Event
+from gar.core.results import Prediction
 from gar.core.tables import write_csv
-
-CSV_COLUMNS = ("video", "time", "label", "start", "end", "confidence", "team", "rally")
-RALLY_COLUMNS = ("video", "start", "end", "serve_time", "serve_side", "winner", "rally")
 
 # The points have a column each, because a spreadsheet takes 12-10 for a date.
 SCORE_COLUMNS = (
@@ -27,9 +24,6 @@ SCORE_COLUMNS = (
     "second_points",
     "score_is_sure",
 )
-SPORTSCODE_SCORE_GROUPS = ("set", "serving_team", "winning_team")
-BALL_COLUMNS = ("time", "x", "y")
-XML_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
 
 # Control characters, surrogates and non-characters. XML forbids most of them, and a line break
 # could end a WebVTT cue.
@@ -45,7 +39,8 @@ def write_events_csv(path: Path, match: Match) -> None:
         number = None if rally is None else rally + 1
         row = [video, event.time, event.label, event.start, event.end, event.confidence]
         rows.append([*row, match.team_name(event), number, match.prediction.name])
-    write_csv(path, (*CSV_COLUMNS, "original"), rows)
+    columns = ("video", "time", "label", "start", "end", "confidence", "team", "rally", "original")
+    write_csv(path, columns, rows)
 
 
 def write_rallies_csv(path: Path, match: Match) -> None:
@@ -53,27 +48,23 @@ def write_rallies_csv(path: Path, match: Match) -> None:
     video = Path(match.prediction.input).name
     rows = []
     for index, rally in enumerate(match.rallies):
-        serve_time = rally.serve.time if rally.serve else None
-        serve_side = rally.serve.side if rally.serve else None
-        row = [video, rally.start, rally.end, serve_time, serve_side, rally.winner, index + 1]
-        score = _score_cells(match, index)
-        rows.append([*row, *(score.get(column) for column in SCORE_COLUMNS), match.prediction.name])
-    write_csv(path, (*RALLY_COLUMNS, *SCORE_COLUMNS, "original"), rows)
+        serve = (rally.serve.time, rally.serve.side) if rally.serve else (None, None)
+        row = [video, rally.start, rally.end, *serve, rally.winner, index + 1]
+        rows.append([*row, *_score(match, index).values(), match.prediction.name])
+    columns = ("video", "start", "end", "serve_time", "serve_side", "winner", "rally")
+    write_csv(path, (*columns, *SCORE_COLUMNS, "original"), rows)
 
 
-def write_ball_csv(path: Path, match: Match) -> None:
-    """Write the ball's centre, in fractions of the image, at each frame in which it is followed."""
-    write_csv(path, BALL_COLUMNS, match.prediction.ball)
+def write_ball_csv(path: Path, prediction: Prediction) -> None:
+    write_csv(path, ("time", "x", "y"), prediction.ball)
 
 
 def write_webvtt(path: Path, match: Match) -> None:
     """Write subtitles that show each event's label from its start to its end."""
     blocks = ["WEBVTT\n"]
     for number, event in enumerate(match.events, start=1):
-        start = _timestamp(event.start)
-        end = _timestamp(event.end)
-        text = html.escape(_printable(event.label), quote=False)
-        blocks.append(f"{number}\n{start} --> {end}\n{text}\n")
+        text = html.escape(UNPRINTABLE.sub(" ", event.label), quote=False)
+        blocks.append(f"{number}\n{_timestamp(event.start)} --> {_timestamp(event.end)}\n{text}\n")
     write_text(path, "\n".join(blocks))
 
 
@@ -82,59 +73,45 @@ def write_sportscode(path: Path, match: Match) -> None:
 
     Teams and rallies are the instances' labels. So the instances are the events and nothing else.
     """
+
+    def add(parent: ElementTree.Element, **children: object) -> None:
+        for tag, value in children.items():
+            ElementTree.SubElement(parent, tag).text = UNPRINTABLE.sub(" ", str(value))
+
     root = ElementTree.Element("file")
     instances = ElementTree.SubElement(root, "ALL_INSTANCES")
     for number, event in enumerate(match.events, start=1):
         instance = ElementTree.SubElement(instances, "instance")
-        ElementTree.SubElement(instance, "ID").text = str(number)
-        ElementTree.SubElement(instance, "start").text = str(event.start)
-        ElementTree.SubElement(instance, "end").text = str(event.end)
-        ElementTree.SubElement(instance, "code").text = _printable(event.label)
-        for group, text in _sportscode_labels(match, event).items():
-            label = ElementTree.SubElement(instance, "label")
-            ElementTree.SubElement(label, "group").text = group
-            ElementTree.SubElement(label, "text").text = _printable(text)
+        add(instance, ID=number, start=event.start, end=event.end, code=event.label)
+        labels: dict[str, object] = {"team": match.team_name(event)}
+        rally = match.rally_at(event.time)
+        if rally is not None:
+            score = _score(match, rally)
+            labels["rally"] = rally + 1
+            labels |= {group: score[group] for group in ("set", "serving_team", "winning_team")}
+        for group, text in labels.items():
+            if text is not None:
+                add(ElementTree.SubElement(instance, "label"), group=group, text=text)
 
     ElementTree.indent(root)
     document = ElementTree.tostring(root, encoding="unicode")
-    write_text(path, f"{XML_DECLARATION}\n{document}\n")
+    write_text(path, f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n')
 
 
-def _sportscode_labels(match: Match, event: Event) -> dict[str, str]:
-    """Return what is known of an event's team and rally, by the names of the CSV columns."""
-    labels: dict[str, object] = {"team": match.team_name(event)}
-    rally = match.rally_at(event.time)
-    if rally is not None:
-        labels["rally"] = rally + 1
-        score = _score_cells(match, rally)
-        labels |= {group: score.get(group) for group in SPORTSCODE_SCORE_GROUPS}
-    return {group: str(value) for group, value in labels.items() if value is not None}
-
-
-def _score_cells(match: Match, rally: int) -> dict[str, object]:
-    """Return a rally's cells under ``SCORE_COLUMNS``. A sport that keeps no score has none."""
+def _score(match: Match, rally: int) -> dict[str, object]:
+    """Return a rally's cells under ``SCORE_COLUMNS``. They are None in a sport without a score."""
     if not match.standings:
-        return {}
+        return dict.fromkeys(SCORE_COLUMNS)
     standing = match.standings[rally]
     names = match.teams.names
-    return {
-        "serving_team": None if standing.server is None else names[standing.server],
-        "winning_team": None if standing.winner is None else names[standing.winner],
-        "set": standing.set_number,
-        "first_team": names[0],
-        "second_team": names[1],
-        "first_points": standing.points[0],
-        "second_points": standing.points[1],
-        "score_is_sure": "yes" if standing.is_sure else "no",
-    }
-
-
-def _printable(text: str) -> str:
-    return UNPRINTABLE.sub(" ", text)
+    server = None if standing.server is None else names[standing.server]
+    winner = None if standing.winner is None else names[standing.winner]
+    is_sure = "yes" if standing.is_sure else "no"
+    cells = (server, winner, standing.set_number, *names, *standing.points, is_sure)
+    return dict(zip(SCORE_COLUMNS, cells, strict=True))
 
 
 def _timestamp(time: float) -> str:
-    """Format a time in seconds as WebVTT does."""
     seconds, milliseconds = divmod(round(time * 1000), 1000)
     minutes, seconds = divmod(seconds, 60)
     hours, minutes = divmod(minutes, 60)

@@ -1,33 +1,23 @@
-"""The results folder of a prediction."""
+"""A results folder: which video it is of, which files are gar's, and writing a prediction to it.
+
+It holds the model's result, the analyst's corrections, and the page and the exports that show the
+two together. It is handed on, so it knows its video by name and content, and never by path.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
 from pathlib import Path
 
+from gar.app import names
 from gar.app.corrections import CORRECTIONS_FILE, Corrections
 from gar.app.corrections import FORMAT as CORRECTIONS_FORMAT
 from gar.app.exports import write_ball_csv
-from gar.app.names import (
-    ANNOTATED,
-    BALL,
-    COMMAND,
-    LISTED_REELS,
-    MOVEMENT,
-    OF_THE_MATCH,
-    OF_THE_MODEL,
-    REELS,
-    TIMELINE,
-    TRACKS,
-    VIDEO,
-    VIDEO_COPY,
-    copy_name,
-    names_beside,
-)
-from gar.app.report import Footage, Movement, provide_video, write_match_files, write_movement
+from gar.app.match import MatchRules
+from gar.app.report import Movement, match_file_names, write_match_files, write_movement
 from gar.app.review import Review
-from gar.app.videos import Reel, cut_highlights, highlight_spans, render
+from gar.app.videos import Reel, provide_video, render, write_reels
 from gar.core.errors import OTHER_OUT, GarError, bad_input
-from gar.core.files import has_format
+from gar.core.files import fingerprint, has_format
 from gar.core.hashing import content_hash
 from gar.core.outputs import Origin, OutputFolder, is_same_place
 from gar.core.progress import notice
@@ -38,227 +28,229 @@ from gar.video.frames import Source
 from gar.video.pyav import PyAVSource
 from gar.video.read import recording_of
 
-# Telling whether a results folder belongs to a video.
+COMMAND = "predict"
+"""The command under which all the files are recorded, also when a review rewrites some."""
 
 
-SAME_DURATION = 0.1
-"""Seconds. Two readings of one video's length differ by a frame or two at most."""
-
-
-def could_be_of(folder: Path, earlier: Prediction, source: Source) -> bool:
-    """Say whether a folder of release 0.1, which has no hash of its video, fits this one."""
-    if (earlier.width, earlier.height) != (source.width, source.height):
-        return False
-
-    was_copied = isinstance(source, PyAVSource) and source.can_be_copied and source.as_stored
-    copy = folder / VIDEO
-    if was_copied and copy.exists() and content_hash(copy) != content_hash(source.path):
-        return False
-
-    knows_lengths = earlier.complete and source.duration > 0 and not source.path.is_dir()
-    if not knows_lengths or abs(earlier.duration - source.duration) <= SAME_DURATION:
-        return True
-    return abs(earlier.duration - source.info().duration) <= SAME_DURATION  # a header can lie
-
-
-KEPT_EARLIER = "the folder still shows the earlier results, because those are complete"
-
-
-@dataclass(frozen=True)
 class ResultsFolder:
-    """Where one input's results go, and which of them were asked for.
+    """The folder at ``path``, which need not exist. ``inputs`` are files that it must not touch."""
 
-    Attributes:
-        path: The folder.
-        render: Whether to write the annotated video.
-        reels: The highlight reels to cut.
-        track_file: The user's own tracks, which are an input and are never replaced.
-        scout_files: The names of the sport's own exports.
-    """
+    def __init__(self, path: Path, inputs: Sequence[Path] = ()) -> None:
+        self.path = path
+        self.inputs = inputs
+        self._timeline: tuple[object, Prediction | None] = ([], None)
 
-    path: Path
-    render: bool = False
-    reels: Sequence[Reel] = ()
-    track_file: Path | None = None
-    scout_files: Sequence[str] = ()
+    def timeline(self) -> Prediction | None:
+        """Return the prediction that the folder holds, if it has one that opens."""
+        fingerprints = self.fingerprints(names.TIMELINE)
+        if fingerprints != self._timeline[0]:  # a match's is slow to read
+            self._timeline = (fingerprints, None)
+            with suppress(GarError):
+                self._timeline = (fingerprints, Prediction.load(self.path / names.TIMELINE))
+        return self._timeline[1]
 
-    def check(self, source: Source, overwrite: bool) -> None:
-        """Refuse to replace an input, another video's results, or files that are not gar's."""
-        outputs = self._outputs(source)
-        outputs.check(overwrite=True)  # an input is refused first, as no option allows that
-        if overwrite:
-            return
-        other = self._other_video(outputs, source)
-        if other is not None:
-            raise bad_input(self.path, f"it holds the results of {other}", OTHER_OUT)
-        outputs.check(overwrite=False)
-        self._check_corrections()
+    def fingerprints(self, *files: str) -> list[object]:
+        """Return what changes whenever one of these files does."""
+        paths = [self.path / name for name in files]
+        return [(fingerprint(path), path.stat().st_ino) for path in paths if path.exists()]
 
-    def _check_corrections(self) -> None:
-        path = self.path / CORRECTIONS_FILE
-        if has_format(path, CORRECTIONS_FORMAT):
-            Corrections.load(path)
-        elif path.exists():
-            raise bad_input(path, "this file is damaged, or is not gar's", OTHER_OUT)
+    def origin(self) -> Origin:
+        """Return the name and the hash of the folder's video. What is not known is empty."""
+        timeline = self.timeline()
+        if timeline and timeline.original and timeline.original.hash:
+            return Origin(command=COMMAND, input=timeline.name, content=timeline.original.hash)
+        named = Origin(command=COMMAND, input=timeline.name if timeline else "")
+        recorded = OutputFolder(self.path, named).earlier_origin()
+        return recorded if recorded and recorded.content else named
+
+    def is_of(self, source: Source) -> bool:
+        """Say whether the folder is this video's, or nobody's yet."""
+        known = self.origin().content
+        earlier = self.timeline()
+        if known or earlier is None:
+            return not known or known == recording_of(source.path)[1]
+
+        # A folder of release 0.1 has no hash, so all else that it knows of its video must fit.
+        name, _ = recording_of(source.path)
+        if (earlier.name, earlier.width, earlier.height) != (name, source.width, source.height):
+            return False
+        was_copied = isinstance(source, PyAVSource) and source.can_be_copied and source.as_stored
+        copy = self.path / names.VIDEO
+        if was_copied and copy.exists() and content_hash(copy) != content_hash(source.path):
+            return False
+        knows_lengths = earlier.complete and source.duration > 0 and not source.path.is_dir()
+        tolerance = 0.1  # two readings of one video's length differ by a frame or two at most
+        if not knows_lengths or abs(earlier.duration - source.duration) <= tolerance:
+            return True
+        return abs(earlier.duration - source.info().duration) <= tolerance  # a header can lie
+
+    def outputs(
+        self, origin: Origin, written: Sequence[str] = (), inputs: Sequence[Path] = ()
+    ) -> OutputFolder:
+        """Return the folder for writing. Without a record, gar's files are told by their names."""
+        unrecorded = []
+        timeline = self.timeline()
+        if timeline is not None:
+            usual = [names.TIMELINE, names.EVENTS, names.SUBTITLES, names.SPORTSCODE, names.TRACKS]
+            usual += [names.REPORT, names.ANNOTATED, names.VIDEO, *self._matching(names.REELS)]
+            if "rallies" in timeline.model_fields_set:  # these came with its version 2
+                usual += [names.RALLIES, names.BALL, names.MOVEMENT, names.VIDEO_COPY]
+                usual += self._matching("events.*")
+            unrecorded = [name for name in usual if name != timeline.name]
+        return OutputFolder(self.path, origin, written, inputs, unrecorded)
+
+    def copy_name(self, footage: Path | None = None) -> str:
+        """Return the name for the folder's copy of its video, which never takes the user's own."""
+        if not (self.path / names.VIDEO).exists():
+            return names.VIDEO
+        outputs = self.outputs(self.origin())
+        timeline = self.timeline()
+        is_users = names.VIDEO in outputs.input_names()
+        if timeline is not None and timeline.name == names.VIDEO:
+            is_users |= names.VIDEO not in outputs.written_names()
+        if footage is not None and is_same_place(self.path / names.VIDEO, footage):
+            is_users |= outputs.origin_of(names.VIDEO) is None
+        return names.VIDEO_COPY if is_users else names.VIDEO
+
+    def is_input(self, name: str) -> bool:
+        return any(is_same_place(self.path / name, path) for path in self.inputs)
 
     def refuse_to_replace(self, path: Path) -> None:
         """Refuse an input that is one of the results."""
-        names = [*self._table_names, VIDEO]
-        OutputFolder(self.path, Origin(command=COMMAND), names, [path]).check(overwrite=True)
+        results = [names.TIMELINE, names.BALL, names.TRACKS, names.MOVEMENT, names.VIDEO]
+        results += match_file_names(None)
+        OutputFolder(self.path, Origin(command=COMMAND), results, [path]).check(overwrite=True)
 
-    def write(self, video: TrackedVideo, prediction: Prediction, caption: str) -> None:
+    def check_for(
+        self,
+        source: Source,
+        overwrite: bool,
+        annotate: bool = False,
+        reels: Sequence[Reel] = (),
+        rules: MatchRules | None = None,
+    ) -> None:
+        """Refuse to replace an input, another video's results, or files that are not gar's."""
+        copy = self.copy_name(source.path)
+        written = [names.TIMELINE, names.BALL, names.MOVEMENT, *match_file_names(rules), copy]
+        written += [reel.file_name for reel in reels]
+        if annotate:
+            written.append(names.ANNOTATED)
+        if not self.is_input(names.TRACKS):
+            written.append(names.TRACKS)
+        outputs = self._outputs_for(source, copy, written)
+        outputs.check(overwrite=True)  # an input is refused first, as no option allows that
+        if overwrite:
+            return
+
+        known = self.origin().input
+        if not self.is_of(source):
+            other = f"another video called {known}" if known == outputs.origin.input else known
+            raise bad_input(self.path, f"it holds the results of {other}", OTHER_OUT)
+        if not known and has_format(self.path / names.TIMELINE, FORMAT):
+            Prediction.load(self.path / names.TIMELINE)  # this says what is wrong with it
+        outputs.check(overwrite=False)
+
+        corrections = self.path / CORRECTIONS_FILE
+        if has_format(corrections, CORRECTIONS_FORMAT):
+            Corrections.load(corrections)
+        elif corrections.exists():
+            raise bad_input(corrections, "this file is damaged, or is not gar's", OTHER_OUT)
+
+    def write_prediction(
+        self,
+        video: TrackedVideo,
+        prediction: Prediction,
+        annotate: bool = False,
+        reels: Sequence[Reel] = (),
+        caption: str = "",
+    ) -> None:
         """Write all the results. ``caption`` is shown on every frame of the annotated video.
 
         An interrupted prediction gets no annotated video and no reels, which would take long, and
         it never replaces a complete one.
         """
-        earlier = self._earlier_prediction()
+        earlier = self.timeline()
         if not prediction.complete and earlier is not None and earlier.complete:
-            prediction.warnings.append(KEPT_EARLIER)
+            kept = "the folder still shows the earlier results, because those are complete"
+            prediction.warnings.append(kept)
             return
 
         source = video.source
-        outputs = self._outputs(source)
-        is_other_video = self._other_video(outputs, source) is not None
-        has_own_corrections = has_format(self.path / CORRECTIONS_FILE, CORRECTIONS_FORMAT)
-        is_corrected = has_own_corrections and not is_other_video
-        copy = VIDEO_COPY if VIDEO_COPY in outputs.names else VIDEO
+        copy = self.copy_name(source.path)
+        outputs = self._outputs_for(source, copy)
         stored = prediction.model_copy(update={"input": copy})
+        is_same_video = self.is_of(source)
+        corrections = self.path / CORRECTIONS_FILE
+        is_corrected = is_same_video and has_format(corrections, CORRECTIONS_FORMAT)
         review = Review.of(stored, self.path if is_corrected else None)
-        corrected = review.match.as_prediction()
         if is_corrected:
             shown = f"The exports and the page show the corrections in {CORRECTIONS_FILE}"
             notice(f"{shown}. The result that is printed is the model's own.")
 
-        spared = [] if is_other_video else self._videos_that_hold(outputs, earlier, stored)
-        is_clean_copy = self._is(copy, source.path) and bool(earlier and earlier.original)
-        videos = [name for name in outputs.written_names() if _shows_events(name)]
-        replacing = outputs.replacing(
-            keep_earlier=is_other_video and self._is_irreplaceable(outputs, source),
+        made = outputs.written_names() if is_same_video else []
+        videos = [name for name in made if name == names.ANNOTATED or Path(name).match(names.REELS)]
+        spared = self._videos_to_keep(videos, earlier, stored) if is_same_video else []
+        has_copy = is_same_place(self.path / copy, source.path) and earlier and earlier.original
+        with outputs.replacing(
+            keep_earlier=not is_same_video and self._is_irreplaceable(source),
             also_aside=[] if is_corrected else [CORRECTIONS_FILE],
-            spared=[*spared, copy] if is_clean_copy else spared,
-        )
-        with replacing as staging:
-            stored.save(staging / TIMELINE)
-            write_ball_csv(staging / BALL, review.match)
-            write_movement(staging / MOVEMENT, video.players, prediction, source.fps)
-            if TRACKS in outputs.names:
+            spared=[*spared, copy] if has_copy else spared,
+        ) as staging:
+            stored.save(staging / names.TIMELINE)
+            write_ball_csv(staging / names.BALL, stored)
+            write_movement(staging / names.MOVEMENT, video.players, stored, source.fps)
+            if not self.is_input(names.TRACKS):
                 states = map(video.players.at, video.tracks.times)
-                write_mot(staging / TRACKS, states, source.width, source.height)
-
-            write_match_files(staging, review, Footage(copy, Movement.read(staging / MOVEMENT)))
-            if not is_clean_copy:
-                provide_video(staging / copy, source, prediction)
-            if self.render and prediction.complete:
-                render(staging / ANNOTATED, source, video.players, corrected, caption)
+                write_mot(staging / names.TRACKS, states, source.width, source.height)
+            write_match_files(staging, review, copy, Movement.read(staging / names.MOVEMENT))
+            if not has_copy:
+                provide_video(staging / copy, source, stored)
             if prediction.complete:
-                self._cut_reels(staging, video, corrected)
+                corrected = review.match.as_prediction()
+                if annotate:
+                    render(staging / names.ANNOTATED, source, video.players, corrected, caption)
+                write_reels(staging, source, reels, corrected)
 
         gone = ", ".join(name for name in videos if not (self.path / name).exists())
-        if gone and not is_other_video:
+        if gone:
             notice(f"Removed as out of date: {gone}. --render and --clips make such videos anew.")
 
-    def _videos_that_hold(
-        self, outputs: OutputFolder, earlier: Prediction | None, prediction: Prediction
-    ) -> list[str]:
-        """Name the analyst's own reels, and the videos that already show this very match."""
-        names = [path.name for path in self.path.glob(LISTED_REELS)]
-        unseen = {"input", "original", "warnings"}
-        before = earlier.model_dump(exclude=unseen) if earlier else None
-        if before != prediction.model_dump(exclude=unseen):
-            return names
-
-        corrections = self.path / CORRECTIONS_FILE
-        corrected_at = corrections.stat().st_mtime if corrections.exists() else 0
-        for name in filter(_shows_events, outputs.written_names()):
-            if (self.path / name).stat().st_mtime >= corrected_at:
-                names.append(name)
-        return names
-
-    def _is_irreplaceable(self, outputs: OutputFolder, source: Source) -> bool:
-        """Say whether the folder holds an analyst's work, or perhaps the last copy of its video.
-
-        gar keeps no path to that video, so it can only look for it beside the new one.
-        """
-        if (self.path / CORRECTIONS_FILE).exists() or any(self.path.glob(LISTED_REELS)):
-            return True
-        earlier = outputs.earlier_origin()
-        if earlier is None:
-            return False
-        neighbour = source.path.resolve().parent / earlier.input
-        return not earlier.content or recording_of(neighbour)[1] != earlier.content
-
-    @property
-    def _table_names(self) -> list[str]:
-        return [*OF_THE_MODEL, *OF_THE_MATCH, *self.scout_files]
-
-    def _outputs(self, source: Source) -> OutputFolder:
-        """Name the results. Tracks that already stand where they belong are left out."""
+    def _outputs_for(self, source: Source, copy: str, written: Sequence[str] = ()) -> OutputFolder:
+        """The video is an input, unless it is the folder's own copy, which may be cleaned."""
         name, content = recording_of(source.path)
         origin = Origin(command=COMMAND, input=name, content=content)
-        earlier = self._earlier_prediction()
-        unrecorded = [] if earlier is None else names_beside(self.path, earlier)
-        outputs = OutputFolder(self.path, origin, [], [], unrecorded)
+        is_copy = is_same_place(self.path / copy, source.path)
+        if is_copy and OutputFolder(self.path, origin).origin_of(copy):
+            return self.outputs(origin, written, self.inputs)
+        return self.outputs(origin, written, [source.path, *self.inputs])
 
-        copy = copy_name(outputs, earlier)
-        is_own_copy = self._is(copy, source.path) and outputs.origin_of(copy) is not None
-        if self._is(VIDEO, source.path) and not is_own_copy:
-            copy = VIDEO_COPY
-        inputs = [] if is_own_copy else [source.path]
-        if self.track_file is not None:
-            inputs.append(self.track_file)
+    def _videos_to_keep(
+        self, videos: Sequence[str], earlier: Prediction | None, prediction: Prediction
+    ) -> list[str]:
+        """Name the analyst's own reels, and those ``videos`` that already show this very match."""
+        kept = self._matching(names.LISTED_REELS)
+        unseen = {"input", "original", "warnings"}
+        if earlier and earlier.model_dump(exclude=unseen) == prediction.model_dump(exclude=unseen):
+            corrections = self.path / CORRECTIONS_FILE
+            corrected_at = corrections.stat().st_mtime if corrections.exists() else 0
+            kept += [name for name in videos if (self.path / name).stat().st_mtime >= corrected_at]
+        return kept
 
-        names = [*self._table_names, copy, *(reel.file_name for reel in self.reels)]
-        if self.render:
-            names.append(ANNOTATED)
-        if self._is(TRACKS, self.track_file):
-            names.remove(TRACKS)
-        return replace(outputs, names=names, inputs=inputs)
+    def _is_irreplaceable(self, other: Source) -> bool:
+        """Say whether the folder holds an analyst's work, or perhaps the last copy of its video.
 
-    def _earlier_prediction(self) -> Prediction | None:
-        try:
-            return Prediction.load(self.path / TIMELINE)
-        except GarError:
-            return None
+        gar keeps no path to that video, so it can only look for it beside the other one.
+        """
+        if (self.path / CORRECTIONS_FILE).exists() or self._matching(names.LISTED_REELS):
+            return True
+        origin = self.origin()
+        if not origin.content:
+            return True
+        _, content = recording_of(other.path.resolve().parent / origin.input)
+        return content != origin.content
 
-    def _other_video(self, outputs: OutputFolder, source: Source) -> str | None:
-        """Name the video whose results the folder holds, unless that is ``source``."""
-        known = outputs.earlier_origin()
-        earlier = self._earlier_prediction()
-        if earlier is not None and earlier.original is not None:
-            name = earlier.name
-            content = earlier.original.hash
-        elif known is not None and known.content:
-            name = known.input
-            content = known.content
-        elif has_format(self.path / TIMELINE, FORMAT):
-            earlier = Prediction.load(self.path / TIMELINE)
-            name = earlier.name
-            content = ""
-        else:
-            return None
-
-        is_same = content == outputs.origin.content
-        if earlier is not None and not content:
-            is_same = name == outputs.origin.input and could_be_of(self.path, earlier, source)
-        if is_same:
-            return None
-        return f"another video called {name}" if name == outputs.origin.input else name
-
-    def _is(self, name: str, path: Path | None) -> bool:
-        """Say whether the result called ``name`` would be the file at ``path``."""
-        return path is not None and is_same_place(self.path / name, path)
-
-    def _cut_reels(self, folder: Path, video: TrackedVideo, prediction: Prediction) -> None:
-        for reel in self.reels:
-            events = reel.select(prediction.events)
-            if events:
-                spans = highlight_spans(events, prediction.duration)
-                cut_highlights(folder / reel.file_name, video.source, spans)
-
-
-def _shows_events(name: str) -> bool:
-    return name == ANNOTATED or Path(name).match(REELS)
+    def _matching(self, pattern: str) -> list[str]:
+        return [path.name for path in self.path.glob(pattern)]
 
 
 def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[Path | None]:
@@ -276,15 +268,13 @@ def folders_for(inputs: Sequence[Path], out: Path | None, needed: bool) -> list[
 
 def subfolders_for(inputs: Sequence[Path], parent: Path) -> list[Path]:
     """Return a folder in ``parent`` for each input, named after it."""
-    folders = []
-    taken = set()  # in lower case, since some file systems ignore case
+    folders = {}  # by their names in lower case, since some file systems ignore case
     for path in inputs:
         stem = path.resolve().stem
         name = stem
         number = 1
-        while name.lower() in taken:
+        while name.lower() in folders:
             number += 1
             name = f"{stem}-{number}"
-        taken.add(name.lower())
-        folders.append(parent / name)
-    return folders
+        folders[name.lower()] = parent / name
+    return list(folders.values())

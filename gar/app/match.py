@@ -16,8 +16,6 @@ from gar.core.config import Settings
 from gar.core.results import Event, Prediction, Rally
 from gar.core.sport import END_SIDES, SIDES, side_of
 
-FIRST_SIDES = (SIDES[0], END_SIDES[0])
-
 TeamName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Count = Annotated[int, Field(ge=0, le=99)]
 
@@ -45,32 +43,22 @@ class ReviewedRally(Rally):
 
 
 class Standing(NamedTuple):
-    """How the match stands at one rally. Pairs are in the teams' order.
+    """How the match stands after one rally. Pairs are in the teams' order, and None is unknown."""
 
-    Attributes:
-        set_number: The rally's set, counted from 1.
-        points: The points in that set after the rally.
-        sets: The sets won after it.
-        left_team: The team that plays it on the left, or on the near side.
-        server: The team that serves, if that is seen or follows from the rules.
-        winner: The team that wins it, if that is known.
-        is_sure: False from the first rally whose winner is not known.
-    """
-
-    set_number: int
+    set_number: int  # counted from 1
     points: tuple[int, int]
     sets: tuple[int, int]
-    left_team: int
+    left_team: int  # or, in the end view, the near one
     server: int | None
     winner: int | None
-    is_sure: bool = True
+    is_sure: bool = True  # until the first rally whose winner is not known
 
     def team_on(self, side: str) -> int:
         return team_on(side, self.left_team)
 
 
 def team_on(side: str, left_team: int) -> int:
-    return left_team if side in FIRST_SIDES else 1 - left_team
+    return left_team if side in (SIDES[0], END_SIDES[0]) else 1 - left_team
 
 
 class Figure(NamedTuple):
@@ -101,14 +89,10 @@ class MatchRules(Protocol):
 
 @dataclass(frozen=True)
 class Match:
-    """A video's corrected events and rallies, each in order of time.
+    """A video's corrected events and rallies, each in order of time. Rallies do not overlap.
 
-    Attributes:
-        prediction: The model's own result, for the facts of the video.
-        events: Those that the analyst has changed or confirmed have a confidence of 1.
-        rallies: They do not overlap.
-        teams: Their names, and where they start.
-        rules: The sport's, if it has teams and a score.
+    ``prediction`` is the model's own result. An event that the analyst has changed or confirmed has
+    a confidence of 1. Only a sport with teams and a score has ``rules``.
     """
 
     prediction: Prediction

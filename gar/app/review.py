@@ -7,13 +7,10 @@ from typing import Any
 
 from gar.app.corrections import CORRECTIONS_FILE, Corrections, model_id, rebase
 from gar.app.datavolley import rules_of
-from gar.app.match import Match
+from gar.app.match import Match, ReviewedRally
 from gar.core.hashing import hash_of
 from gar.core.results import Event, Prediction
 from gar.core.sport import END_SIDES, GENERIC, SIDES, SPORTS, Sport, side_of
-
-INFLUENTIAL_PLAYERS = 3
-"""So many of an event's players stand out on the video."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +37,9 @@ class Review:
 
     @cached_property
     def match(self) -> Match:
-        return Match(
-            self.prediction,
-            list(self._events.values()),
-            list(self._rallies.values()),
-            self.corrections.teams,
-            rules_of(self.sport),
-        )
+        events = list(self._events.values())
+        rallies = list(self._rallies.values())
+        return Match(self.prediction, events, rallies, self.corrections.teams, rules_of(self.sport))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -68,7 +61,7 @@ class Review:
         return self.corrections.events_by_id(self.prediction)
 
     @cached_property
-    def _rallies(self) -> dict[str, Any]:
+    def _rallies(self) -> dict[str, ReviewedRally]:
         return self.corrections.rallies_by_id(self.prediction)
 
     def for_page(self) -> dict[str, Any]:
@@ -76,31 +69,12 @@ class Review:
         match = self.match
         event_ids = list(self._events)
         rally_ids = list(self._rallies)
-        figures = []
-        for figure in match.rules.figures(match) if match.rules else []:
-            rallies = [rally_ids[index] for index in figure.rallies]
-            events = [event_ids[index] for index in figure.events]
-            figures.append(figure._asdict() | {"rallies": rallies, "events": events})
-
-        # In any other view, "near" is an ordinary word, as in near_miss.
-        sides = (*SIDES, *END_SIDES) if self.prediction.view == "end" or match.rules else SIDES
-        return {
-            "revision": self.corrections.revision,
-            "basis": self.basis,
-            "labels": [{"name": name, "side": side_of(name, sides)} for name in self.labels],
-            "teams": match.teams.model_dump() if match.rules else None,
-            "events": self._events_for_page(rally_ids),
-            "rallies": self._rallies_for_page(),
-            "figures": figures,
-        }
-
-    def _events_for_page(self, rally_ids: list[str]) -> list[dict[str, Any]]:
         marks = enumerate(self.corrections.model_events)
         predicted = {model_id(index): label for index, (_, label) in marks}
-        rows = []
+
+        events = []
         for key, event in self._events.items():
-            rally = self.match.rally_at(event.time)
-            influential = event.players[:INFLUENTIAL_PLAYERS]
+            rally = match.rally_at(event.time)
             row = {
                 "id": key,
                 "time": event.time,
@@ -109,17 +83,32 @@ class Review:
                 "predicted": predicted.get(key),
                 "confidence": event.confidence,
                 "rally": None if rally is None else rally_ids[rally],
-                "team": self.match.team_of(event),
+                "team": match.team_of(event),
                 "player": event.player,
-                "influential": [player.id for player in influential if player.influence > 0],
+                "influential": [each.id for each in event.players[:3] if each.influence > 0],
             }
-            rows.append(row)
-        return rows
+            events.append(row)
 
-    def _rallies_for_page(self) -> list[dict[str, Any]]:
-        standings = self.match.standings
-        rows = []
-        for index, (key, rally) in enumerate(self._rallies.items()):
-            standing = standings[index]._asdict() if standings else None
-            rows.append({"id": key, "state": rally.model_dump(), "standing": standing})
-        return rows
+        rallies = []
+        for index, (key, state) in enumerate(self._rallies.items()):
+            standing = match.standings[index]._asdict() if match.standings else None
+            rallies.append({"id": key, "state": state.model_dump(), "standing": standing})
+
+        figures = []
+        for figure in match.rules.figures(match) if match.rules else []:
+            row = figure._asdict()
+            row["rallies"] = [rally_ids[index] for index in figure.rallies]
+            row["events"] = [event_ids[index] for index in figure.events]
+            figures.append(row)
+
+        # In any other view, "near" is an ordinary word, as in near_miss.
+        sides = (*SIDES, *END_SIDES) if self.prediction.view == "end" or match.rules else SIDES
+        return {
+            "revision": self.corrections.revision,
+            "basis": self.basis,
+            "labels": [{"name": name, "side": side_of(name, sides)} for name in self.labels],
+            "teams": match.teams.model_dump() if match.rules else None,
+            "events": events,
+            "rallies": rallies,
+            "figures": figures,
+        }

@@ -1,4 +1,4 @@
-"""A short name for a set of inputs and settings, for use as a cache key."""
+"""Hashes of settings, for cache keys, and of files, so that they are known wherever they move."""
 
 import hashlib
 import json
@@ -9,48 +9,35 @@ import numpy as np
 
 from gar.core.limits import MIB
 
-# The number of hexadecimal digits that are kept, which is 128 bits.
-HASH_LENGTH = 32
+BLOCKS = 64
+"""Of a file of more MiB, so many evenly spaced ones are read. A match would take a minute."""
+
+UNREADABLE = ""
 
 
 def hash_of(*parts: Any) -> str:
-    """Return hexadecimal digits that change with any of these JSON values or arrays."""
-    text = json.dumps(parts, sort_keys=True, default=_hash_array)
-    digits = hashlib.sha256(text.encode()).hexdigest()
-    return digits[:HASH_LENGTH]
+    """Return 32 hexadecimal digits that change with any of these JSON values or arrays."""
 
+    def hash_array(array: np.ndarray) -> str:
+        return hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()
 
-def _hash_array(array: np.ndarray) -> str:
-    raw = np.ascontiguousarray(array).tobytes()
-    return hashlib.sha256(raw).hexdigest()
-
-
-# Telling files apart by what they hold, so that they can be moved, copied or zipped.
-
-
-BLOCKS = 64
-BLOCK_BYTES = MIB
-"""Of a larger file, so many evenly spaced blocks are read. A match's video would take a minute."""
-
-UNREADABLE = ""
+    text = json.dumps(parts, sort_keys=True, default=hash_array)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def content_hash(path: Path) -> str:
     """Return a hash of a file's size and bytes, or ``UNREADABLE`` for a folder or a lost file."""
     try:
         size = path.stat().st_size
+        if size <= BLOCKS * MIB:
+            starts = list(range(0, size, MIB))
+        else:
+            starts = [(size - MIB) * block // (BLOCKS - 1) for block in range(BLOCKS)]
         digest = hashlib.sha256(str(size).encode())
         with path.open("rb") as file:
-            for start in _block_starts(size):
+            for start in starts:
                 file.seek(start)
-                digest.update(file.read(BLOCK_BYTES))
+                digest.update(file.read(MIB))
     except OSError:
         return UNREADABLE
-    return digest.hexdigest()[:HASH_LENGTH]
-
-
-def _block_starts(size: int) -> list[int]:
-    if size <= BLOCKS * BLOCK_BYTES:
-        return list(range(0, size, BLOCK_BYTES))
-    last_start = size - BLOCK_BYTES
-    return [last_start * block // (BLOCKS - 1) for block in range(BLOCKS)]
+    return digest.hexdigest()[:32]

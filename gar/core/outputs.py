@@ -1,8 +1,8 @@
-"""The one owner of output folders. Every command puts its results in place through it.
+"""The one way in which a command puts its results in a folder.
 
-It records what gar wrote and from which input. Results are made in a hidden folder, and take the
-old ones' place only when all are complete. A file is deleted only if gar wrote exactly those bytes.
-Any other file that is in the way is set aside.
+Results are staged in a hidden folder, and take the old ones' place only when all are complete. A
+record says what gar wrote, and from which input. A file is deleted only if gar wrote exactly those
+bytes. Any other file that is in the way is set aside, in a subfolder ``earlier-N``.
 """
 
 import os
@@ -27,8 +27,6 @@ VERSION = 1
 
 PRIVATE_FOLDER = ".gar"
 """In an output folder, this holds the record and all unfinished work."""
-
-RECORD_FILE = "outputs.json"
 
 
 class Origin(Settings):
@@ -58,63 +56,46 @@ class _Record(Settings):
     inputs: list[str] = Field(default_factory=list)
     """The files of this folder that have been an input."""
 
+    def vouches_for(self, name: str, content: str) -> bool:
+        return content != UNREADABLE and name in self.files and content in self.files[name].hashes
+
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A folder as one run of a command sees it.
+    """A folder as one run of a command sees it: ``check`` before the work, ``replacing`` after it.
 
-    Attributes:
-        path: The folder.
-        origin: The command, and its main input.
-        names: The files that it may write.
-        inputs: All the files that it reads.
-        unrecorded: The files that seem to be this command's, from a release that kept no record.
-            They are replaced unasked, but set aside, as nobody knows whether they were edited.
+    The run may write the files ``names``, and reads ``inputs``. The ``unrecorded`` files seem to be
+    this command's, from a release that kept no record. They are replaced unasked, but set aside,
+    as nobody knows whether they were edited.
     """
 
     path: Path
     origin: Origin
-    names: Sequence[str]
+    names: Sequence[str] = ()
     inputs: Sequence[Path] = ()
     unrecorded: Collection[str] = ()
 
     def check(self, overwrite: bool) -> None:
         """Refuse to replace an input and, without ``overwrite``, a file that is not gar's."""
-        for name in self.names:
-            for path in self.inputs:
-                if is_same_place(self.path / name, path):
-                    cause = "the results would replace this input"
-                    raise bad_input(path, cause, "Choose another --out.")
-        self._check_can_write()
+        for path in self.inputs:
+            if any(is_same_place(self.path / name, path) for name in self.names):
+                cause = "the results would replace this input"
+                raise bad_input(path, cause, "Choose another --out.")
+
+        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+        if not nearest.is_dir():
+            raise bad_input(nearest, "this is a file, and not a folder", "Choose another --out.")
+        if not os.access(nearest, os.W_OK):
+            raise cannot_write(self.path, PermissionError("permission denied"))
 
         record = self._read_record()
-        present = [name for name in self.names if os.path.lexists(self.path / name)]
-        foreign = [name for name in present if name not in record.files]
+        foreign = [name for name in _present(self.path, self.names) if name not in record.files]
         if foreign and not overwrite:
             first, *others = foreign
             cause = "the results would replace this file, which gar did not write"
             if others:
                 cause += f", and also {', '.join(others)}"
             raise bad_input(self.path / first, cause, OTHER_OUT)
-
-    def earlier_origin(self) -> Origin | None:
-        """Return the origin of this command's files in the folder, if any are still there."""
-        own = self._own_files(self._read_record())
-        origins = [written.origin for written in own.values()]
-        return max(origins, key=lambda origin: bool(origin.content), default=None)
-
-    def written_names(self) -> list[str]:
-        """Return the names of this command's files in the folder."""
-        return list(self._own_files(self._read_record()))
-
-    def origin_of(self, name: str) -> Origin | None:
-        """Return the origin of a file that is exactly as gar wrote it."""
-        record = self._read_record()
-        is_as_written = _is_as_written(record, name, content_hash(self.path / name))
-        return record.files[name].origin if is_as_written else None
-
-    def was_input(self, name: str) -> bool:
-        return name in self._read_record().inputs
 
     @contextmanager
     def replacing(
@@ -131,10 +112,9 @@ class OutputFolder:
         raises an error once all the others are in place.
 
         Arguments:
-            whole: Also take away this command's earlier files that were not written again.
+            whole: Also take away this command's earlier files, except the ``spared`` ones.
             keep_earlier: Set all earlier results aside, unless the new ones are the same.
             also_aside: Other files that belong to the earlier results, and are set aside.
-            spared: The earlier files that ``whole`` leaves where they are.
             users: The new files that are the user's own work. They are put in place first and in
                 this order, and are not recorded, so that no later command takes them away.
         """
@@ -144,10 +124,11 @@ class OutputFolder:
             make_folder(staging)
             try:
                 yield staging
-                files = files_under(staging)
-                first = {name: files.pop(name) for name in users}
+                staged = [path for path in sorted(staging.rglob("*")) if path.is_file()]
+                files = {path.relative_to(staging).as_posix(): path for path in staged}
+                first = [(name, files.pop(name)) for name in users]
                 outdated = self._outdated([*files, *spared]) if whole else []
-                self._put_in_place(files, outdated, keep_earlier, also_aside, first)
+                self._swap_in(files, outdated, keep_earlier, also_aside, first)
             except GarError as error:  # Its user knows the file by the place that it was to take.
                 error.args = (str(error).replace(str(staging), str(self.path)),)
                 raise
@@ -157,8 +138,7 @@ class OutputFolder:
     def take(self, files: Mapping[str, Path], whole: bool = False) -> None:
         """Make finished ``files`` the results of these names. Some may be in place already."""
         with self.locked():
-            outdated = self._outdated(files) if whole else []
-            self._put_in_place(files, outdated, keep_earlier=False, also_aside=(), first={})
+            self._swap_in(files, self._outdated(files) if whole else [])
 
     @contextmanager
     def locked(self, lock_name: str = "lock") -> Iterator[None]:
@@ -170,31 +150,51 @@ class OutputFolder:
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
-    def _outdated(self, current: Collection[str]) -> list[str]:
-        record = self._read_record()
-        wanted = {*current, *record.inputs, *self._inputs_in_folder()}
-        return [name for name in self._own_files(record) if name not in wanted]
+    def written_names(self) -> list[str]:
+        """Return the names of this command's files in the folder."""
+        return self._own_names(self._read_record())
 
-    def _put_in_place(
+    def earlier_origin(self) -> Origin | None:
+        """Return the origin of this command's files in the folder, if any are still there."""
+        record = self._read_record()
+        origins = [record.files[name].origin for name in self._own_names(record)]
+        return max(origins, key=lambda origin: bool(origin.content), default=None)
+
+    def origin_of(self, name: str) -> Origin | None:
+        """Return the origin of a file that is exactly as gar wrote it."""
+        record = self._read_record()
+        is_as_written = record.vouches_for(name, content_hash(self.path / name))
+        return record.files[name].origin if is_as_written else None
+
+    def input_names(self) -> list[str]:
+        """Return the folder's files that are an input, or have ever been one."""
+        inside = [path.name for path in self.inputs if is_same_place(self.path / path.name, path)]
+        return sorted({*self._read_record().inputs, *inside})
+
+    def _outdated(self, current: Collection[str]) -> list[str]:
+        wanted = {*current, *self.input_names()}
+        return [name for name in self.written_names() if name not in wanted]
+
+    def _swap_in(
         self,
         files: Mapping[str, Path],
         outdated: Sequence[str],
-        keep_earlier: bool,
-        also_aside: Sequence[str],
-        first: Mapping[str, Path],
+        keep_earlier: bool = False,
+        also_aside: Sequence[str] = (),
+        first: Sequence[tuple[str, Path]] = (),
     ) -> None:
         record = self._read_record()
-        inputs = sorted({*record.inputs, *self._inputs_in_folder()})
+        inputs = self.input_names()
         new = {name: content_hash(path) for name, path in files.items()}
         moving = [name for name, path in files.items() if path != self.path / name]
         moving.sort(key=lambda name: name.endswith(".json"))  # these vouch for the other files
 
-        in_the_way = [name for name in (*moving, *outdated) if os.path.lexists(self.path / name)]
+        in_the_way = _present(self.path, [*moving, *outdated])
         old = {name: content_hash(self.path / name) for name in in_the_way}
         differing = [name for name in old if old[name] != new.get(name)]
-        aside = [name for name in differing if not _is_as_written(record, name, old[name])]
+        aside = [name for name in differing if not record.vouches_for(name, old[name])]
         if keep_earlier and differing:
-            aside = list(old)
+            aside = in_the_way
 
         # The record is the last thing that needs space, so it is written before anything moves.
         # It knows both versions of each file, so a kill makes no file a stranger.
@@ -207,7 +207,7 @@ class OutputFolder:
         self._write_record(_Record(files=during, inputs=inputs))
 
         held_open = _move_aside(self.path, [*also_aside, *aside])
-        for name, path in first.items():
+        for name, path in first:
             make_folder((self.path / name).parent)
             path.replace(self.path / name)
         for name in (*outdated, *moving):
@@ -227,34 +227,26 @@ class OutputFolder:
             self._write_record(_Record(files=after, inputs=inputs))
         _refuse_held_open(self.path, held_open)
 
-    def _own_files(self, record: _Record) -> dict[str, _Written]:
-        return {
-            name: written
+    def _own_names(self, record: _Record) -> list[str]:
+        return [
+            name
             for name, written in record.files.items()
             if written.origin.command == self.origin.command and (self.path / name).exists()
-        }
-
-    def _inputs_in_folder(self) -> list[str]:
-        return [path.name for path in self.inputs if is_same_place(self.path / path.name, path)]
-
-    def _check_can_write(self) -> None:
-        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
-        if not nearest.is_dir():
-            raise bad_input(nearest, "this is a file, and not a folder", "Choose another --out.")
-        if not os.access(nearest, os.W_OK):
-            raise cannot_write(self.path, PermissionError("permission denied"))
+        ]
 
     def _read_record(self) -> _Record:
         """Return the record, with the ``unrecorded`` files if the command has left none in it."""
-        path = self.path / PRIVATE_FOLDER / RECORD_FILE
+        path = self.path / PRIVATE_FOLDER / "outputs.json"
         record = _Record()
         if path.exists():
             stored = read_json(path, FORMAT, VERSION)
-            del stored["format"]
-            del stored["version"]
+            del stored["format"], stored["version"]
             record = validate(_Record, stored, path, "Delete this file.")
-            _refuse_names_outside(path, record.files)
-        if self._own_files(record):
+        for name in record.files:  # The folder may come from somebody else.
+            if Path(name).anchor or ".." in Path(name).parts:
+                cause = f"it lists '{name}', which is outside the folder"
+                raise bad_input(path, cause, "Delete this file.")
+        if self._own_names(record):
             return record
 
         unknown = _Written(origin=Origin(command=self.origin.command), hashes=[])
@@ -263,25 +255,7 @@ class OutputFolder:
 
     def _write_record(self, record: _Record) -> None:
         header = {"format": FORMAT, "version": VERSION}
-        write_json(self.path / PRIVATE_FOLDER / RECORD_FILE, header | record.model_dump())
-
-
-def _is_as_written(record: _Record, name: str, content: str) -> bool:
-    return content != UNREADABLE and name in record.files and content in record.files[name].hashes
-
-
-def _refuse_names_outside(record_file: Path, names: Iterable[str]) -> None:
-    """A folder may come from somebody else, and its record must not reach beyond it."""
-    for name in names:
-        if Path(name).anchor or ".." in Path(name).parts:
-            cause = f"it lists '{name}', which is outside the folder"
-            raise bad_input(record_file, cause, "Delete this file.")
-
-
-def files_under(folder: Path) -> dict[str, Path]:
-    """Return the files in a folder and its subfolders, by their names from there."""
-    paths = [path for path in sorted(folder.rglob("*")) if path.is_file()]
-    return {path.relative_to(folder).as_posix(): path for path in paths}
+        write_json(self.path / PRIVATE_FOLDER / "outputs.json", header | record.model_dump())
 
 
 def is_same_place(first: Path, second: Path) -> bool:
@@ -290,8 +264,7 @@ def is_same_place(first: Path, second: Path) -> bool:
     second = second.resolve()
     if first == second:
         return True
-    # Some file systems ignore case.
-    are_alike = str(first).casefold() == str(second).casefold()
+    are_alike = str(first).casefold() == str(second).casefold()  # some file systems ignore case
     return are_alike and first.exists() and second.exists() and first.samefile(second)
 
 
@@ -308,7 +281,7 @@ def set_aside(folder: Path, names: Iterable[str]) -> None:
 
 def _move_aside(folder: Path, names: Iterable[str]) -> list[str]:
     """Do that, and return the files that could not be moved because they are open."""
-    present = [name for name in names if os.path.lexists(folder / name)]
+    present = _present(folder, names)
     aside = folder / next_aside(folder)
     for name in present:
         make_folder((aside / name).parent)
@@ -325,6 +298,10 @@ def _move_aside(folder: Path, names: Iterable[str]) -> list[str]:
     if moved:
         notice(f"Set aside in {aside}: {', '.join(moved)}")
     return held_open
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    return [name for name in names if os.path.lexists(folder / name)]
 
 
 def _refuse_held_open(folder: Path, names: Sequence[str]) -> None:

@@ -20,9 +20,6 @@ original. Each has a default."""
 TIME_DECIMALS = 3
 """Times are given to the millisecond, which is finer than any frame."""
 
-CONFIDENCE_DECIMALS = 4
-"""Further digits would only lengthen the exported files."""
-
 View = Literal["side", "end"]
 """Where the camera stands: beside the court, or behind an end line."""
 
@@ -55,13 +52,7 @@ class Player(Settings):
 
 
 class Event(Settings):
-    """One occurrence of an activity.
-
-    Example:
-        >>> event = Event(time=3.2, start=2.5, end=4.0, label="crossing", confidence=0.93)
-        >>> f"{event.label} at {event.time} s, lasting {event.end - event.start} s"
-        'crossing at 3.2 s, lasting 1.5 s'
-    """
+    """One occurrence of an activity, such as a spike."""
 
     time: float
     """The moment at which the event happens, between ``start`` and ``end``."""
@@ -96,18 +87,12 @@ class Event(Settings):
             start=round(float(start), TIME_DECIMALS),
             end=round(float(end), TIME_DECIMALS),
             label=label,
-            confidence=round(float(confidence), CONFIDENCE_DECIMALS),
+            confidence=round(float(confidence), 4),
         )
 
 
 class Serve(Settings):
-    """The touch that opens a rally. It is part of its rally, and is not an event.
-
-    Example:
-        >>> serve = Serve(time=1.4, side="far")
-        >>> f"the {serve.side} team serves at {serve.time} s"
-        'the far team serves at 1.4 s'
-    """
+    """The touch that opens a rally. It is part of its rally, and is not an event."""
 
     time: float
     """The moment at which the server hits the ball."""
@@ -222,8 +207,7 @@ class Prediction(Settings):
     def save(self, path: Path | str) -> None:
         """Write the prediction in the format of ``timeline.json``."""
         header = {"format": FORMAT, "version": VERSION}
-        fields = self.model_dump(mode="json")
-        write_json(Path(path), header | fields)
+        write_json(Path(path), header | self.model_dump(mode="json"))
 
     @classmethod
     def load(cls, path: Path | str) -> "Prediction":
@@ -233,16 +217,14 @@ class Prediction(Settings):
             GarError: if the file is damaged, is of another kind, or is from a later release.
         """
         stored = read_json(Path(path), FORMAT, VERSION)
-        del stored["format"]
-        del stored["version"]
+        del stored["format"], stored["version"]
         return validate(cls, stored, path, "Correct it, or run gar predict with --overwrite.")
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a prediction. Code that does not catch it stops as on any other Ctrl-C.
 
-    Attributes:
-        prediction: the events that were found until then. It is not ``complete``.
+    Its ``prediction`` holds the events that were found until then, and is not ``complete``.
     """
 
     def __init__(self, prediction: Prediction) -> None:

@@ -8,75 +8,23 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from gar.core.errors import bad_input
 from gar.video.frames import EPSILON, Frame
 from gar.video.pyav import PyAVSource, open_container
 
-# Cutting a few frames out of an MP4 file, as a small file in memory, without decoding them.
-
-
-def excerpt(path: Path, key_time: float, last_time: float, count: int) -> io.BytesIO:
-    """Return an MP4 file that starts with the ``count`` frames from ``key_time`` to ``last_time``.
-
-    There must be a key frame at ``key_time``. The few later frames on which the wanted ones depend
-    follow them. Only the first is marked as a key frame, as decord seeks wrongly to an open one.
-    """
-    file = io.BytesIO()
-    with open_container(path) as container, av.open(file, "w", format="mp4") as output:
-        stream = container.streams.video[0]
-        copy = output.add_stream_from_template(stream)
-        key_ticks = round(key_time / (stream.time_base or 1))
-        for packet in _packets_from(container, stream, key_ticks):
-            ticks = packet.pts or 0
-            if ticks * packet.time_base <= last_time + EPSILON:
-                count -= 1
-            packet.pts = ticks - key_ticks
-            packet.dts = (packet.dts or 0) - key_ticks
-            packet.is_keyframe = ticks == key_ticks
-            packet.stream = copy
-            output.mux(packet)
-            if count == 0:
-                break
-    file.seek(0)
-    return file
-
-
-def _packets_from(
-    container: InputContainer, stream: VideoStream, ticks: int
-) -> Iterator[av.Packet]:
-    """Yield in decoding order the packets of the frames that are shown from a key frame on."""
-    container.seek(ticks, stream=stream)
-    for packet in container.demux(stream):
-        if packet.pts is not None and packet.pts >= ticks:
-            yield packet
-
-
-# The codecs for which decord is known to give the same frames as PyAV.
-TRUSTED_CODECS = ("h264", "hevc")
-
-# The pixels of the frames that are decoded in one go. They take 96 MiB: 36 frames of 720p.
 PIXELS_AT_ONCE = 2**25
+"""The pixels of the frames that are decoded in one go. They take 96 MiB: 36 frames of 720p."""
 
-# Each batch is decoded from the key frame before it, which is too slow if they are more seconds
-# apart than this. Encoders put one at least every 250 frames unless told otherwise.
 LONGEST_KEY_INTERVAL = 60
+"""Seconds. Each batch is decoded from the key frame before it, so rarer ones are too slow."""
 
 
 class DecordSource(PyAVSource):
     """A video file whose pixels come from decord, and whose times come from the file's packets.
 
     decord numbers frames by packet, so it miscounts and seeks wrongly when an edit list hides
-    some. It also ignores mirroring and pixel shape. Such files are read with PyAV instead, with a
-    warning.
-
-    decord also decodes ahead of its caller without limit, up to the whole file. It is therefore
-    given one short excerpt at a time.
-
-    Arguments:
-        path: The video file.
+    some. It also ignores mirroring and pixel shape. PyAV reads such files, with a warning.
     """
 
     def __init__(self, path: Path) -> None:
@@ -93,28 +41,10 @@ class DecordSource(PyAVSource):
             self.warn("decord cannot be trusted with this file, so PyAV read it")
 
     def _trusted_times(self) -> list[float]:
-        """Return every frame's time, or nothing if the file is not plain enough for decord."""
-        is_trusted_format = "mp4" in self.container_name and self.codec in TRUSTED_CODECS
-        if not is_trusted_format or not self.as_stored or self.origin != 0:
+        """Return every frame's time and note the key frames', if the file is plain enough."""
+        is_known_format = "mp4" in self.container_name and self.codec in ("h264", "hevc")
+        if not is_known_format or not self.as_stored or self.origin != 0:
             return []
-
-        times = self._packet_times()
-        if not times:
-            return []
-        has_every_frame = len(set(times)) == self.header_frames
-        starts_at_zero = times[0] == 0 and min(times) == 0
-        if not has_every_frame or not starts_at_zero:
-            return []
-        key_intervals = np.diff([*self._key_times, max(times)])
-        if self._key_times[:1] != [0] or key_intervals.max() > LONGEST_KEY_INTERVAL:
-            return []
-        return sorted(times)
-
-    def _packet_times(self) -> list[float]:
-        """Return the packets' times in decoding order, or nothing if any packet is unusual.
-
-        The key frames' times are noted on the way.
-        """
         times = []
         with open_container(self.path) as container:
             if len(container.streams.video) > 1:
@@ -130,7 +60,13 @@ class DecordSource(PyAVSource):
                         self._key_times.append(times[-1])
             except av.FFmpegError:
                 return []
-        return times
+
+        starts_at_zero = self._key_times[:1] == [0] and times[0] == min(times) == 0
+        if not starts_at_zero or len(set(times)) != self.header_frames:
+            return []
+        if np.diff([*self._key_times, max(times)]).max() > LONGEST_KEY_INTERVAL:
+            return []
+        return sorted(times)
 
     def frames(self, start: float = 0.0) -> Generator[Frame, None, None]:
         if not self._times:
@@ -139,24 +75,19 @@ class DecordSource(PyAVSource):
 
         import decord
 
+        failures = (decord.DECORDError, decord._ffi.base.DECORDLimitReachedError, av.FFmpegError)
         index = bisect_left(self._times, start - EPSILON)
         try:
             while index < len(self._times):
                 for image in self._batch_from(index):
                     yield Frame(self._times[index], partial(np.asarray, image))
                     index += 1
-        except (
-            decord.DECORDError,
-            decord._ffi.base.DECORDLimitReachedError,
-            av.FFmpegError,
-            RuntimeError,
-            IndexError,
-        ):
+        except (*failures, RuntimeError, IndexError):
             self.warn("decord failed on this file, so PyAV read it")
             yield from super().frames(self._times[index])
 
     def _batch_from(self, first: int) -> Iterator[np.ndarray]:
-        """Yield the images from the frame ``first`` on, as many as ``PIXELS_AT_ONCE`` allows."""
+        """decord decodes ahead without limit, so it is given one short excerpt at a time."""
         import decord
 
         batch_size = max(1, PIXELS_AT_ONCE // (self.width * self.height))
@@ -164,7 +95,35 @@ class DecordSource(PyAVSource):
         key_time = self._key_times[bisect_right(self._key_times, self._times[first]) - 1]
         key_index = bisect_left(self._times, key_time)
 
-        file = excerpt(self.path, key_time, self._times[stop - 1], count=stop - key_index)
+        file = _excerpt(self.path, key_time, self._times[stop - 1], count=stop - key_index)
         reader = decord.VideoReader(file, num_threads=1, fault_tol=0)
         for index in range(first, stop):
             yield reader[index - key_index].asnumpy()
+
+
+def _excerpt(path: Path, key_time: float, last_time: float, count: int) -> io.BytesIO:
+    """Return an MP4 file that starts with the ``count`` frames from a key frame to ``last_time``.
+
+    The few later frames on which these depend follow them. Only the first is marked as a key
+    frame, as decord seeks wrongly to an open one.
+    """
+    file = io.BytesIO()
+    with open_container(path) as container, av.open(file, "w", format="mp4") as output:
+        stream = container.streams.video[0]
+        copy = output.add_stream_from_template(stream)
+        key_ticks = round(key_time / (stream.time_base or 1))
+        container.seek(key_ticks, stream=stream)
+        for packet in container.demux(stream):
+            if packet.pts is None or packet.pts < key_ticks:
+                continue
+            if packet.pts * packet.time_base <= last_time + EPSILON:
+                count -= 1
+            packet.is_keyframe = packet.pts == key_ticks
+            packet.pts -= key_ticks
+            packet.dts = (packet.dts or 0) - key_ticks
+            packet.stream = copy
+            output.mux(packet)
+            if count == 0:
+                break
+    file.seek(0)
+    return file

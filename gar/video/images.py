@@ -14,14 +14,8 @@ from gar.core.files import list_folder
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
 
-# An image that shrinks by more than this factor is averaged over areas, to avoid aliasing.
 AREA_SHRINK_FACTOR = 1.5
-
-# EXIF orientations up to this one keep the axes. The higher ones swap width and height.
-_LAST_UNTURNED_ORIENTATION = 4
-
-# What Pillow raises for a file that is damaged, too large or not an image.
-_READ_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+"""An image that shrinks by more than this is averaged over areas, to avoid aliasing."""
 
 
 def resize_image(image: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -33,34 +27,22 @@ def resize_image(image: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(image, (width, height), interpolation=interpolation)
 
 
-def is_image(path: Path) -> bool:
-    """Tell by its suffix whether a file is an image that gar reads."""
-    return path.suffix.lower() in IMAGE_SUFFIXES
-
-
 def list_images(folder: Path) -> list[Path]:
     """List the images of a folder, sorted by the numbers in their names."""
-    return [path for path in list_folder(folder) if is_image(path)]
+    return [path for path in list_folder(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Return the image's width and height as it is shown, from its header alone."""
     with _open_image(path) as image:
         width, height = image.size
-        if image.format == "JPEG":
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            if orientation > _LAST_UNTURNED_ORIENTATION:
-                return height, width
+        if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
+            return height, width  # these orientations turn it by a quarter
         return width, height
 
 
 def read_image(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
-    """Read an image as it is shown, as RGB ``uint8 [H, W, 3]``.
-
-    Arguments:
-        path: The image file.
-        size: The width and height to scale it to. By default it keeps its own.
-    """
+    """Read an image as it is shown, as RGB ``uint8 [H, W, 3]``, at any width and height."""
     with _open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
@@ -109,6 +91,6 @@ def _open_image(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             limits.check_image(path, image.width, image.height)
             yield image
-    except _READ_ERRORS as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         cause = f"cannot read this image ({first_line(error)})"
         raise bad_input(path, cause, "Replace or delete it.") from error

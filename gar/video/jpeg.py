@@ -13,15 +13,13 @@ from torch.torch_version import TorchVersion
 from gar.core.errors import bad_input, first_line
 from gar.video.images import AREA_SHRINK_FACTOR
 
-OLDEST_TORCHVISION = "0.20"
-"""The first that decodes a list of images in one call, which a GPU's decoder needs to be quick."""
-
 
 def has_decoder() -> bool:
     """Say whether this torchvision can do it. Version 0.29 announces the decoder's removal."""
     import torchvision
 
-    is_recent = TorchVersion(torchvision.__version__) >= OLDEST_TORCHVISION
+    # This is the first that decodes a list of images in one call, which a GPU needs to be quick.
+    is_recent = TorchVersion(torchvision.__version__) >= "0.20"
     return is_recent and hasattr(torchvision.io, "decode_jpeg")
 
 
@@ -37,12 +35,9 @@ def read_jpeg(path: Path | None) -> np.ndarray:
 
 
 def decode_jpegs(files: Sequence[Tensor], size: tuple[int, int], device: torch.device) -> Tensor:
-    """Return the images ``uint8 [F, H, W, 3]`` on ``device``. An empty file gives a black one.
+    """Decode files' bytes to images ``uint8 [F, H, W, 3]`` of a height and a width, on ``device``.
 
-    Arguments:
-        files: Each file's bytes, on the CPU.
-        size: The height and the width to scale every image to.
-        device: Only CUDA has a decoder. For any other, the CPU decodes.
+    An empty file gives a black image. Only CUDA has a decoder, so for any other the CPU decodes.
     """
     from torchvision.io import ImageReadMode, decode_jpeg
 
@@ -55,15 +50,10 @@ def decode_jpegs(files: Sequence[Tensor], size: tuple[int, int], device: torch.d
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         decoded = decode_jpeg([files[index] for index in present], ImageReadMode.RGB, decoder)
     for index, image in zip(present, decoded, strict=True):
-        images[index] = _resize(image.to(device), size).permute(1, 2, 0)
+        image = image.to(device)
+        if image.shape[1:] != size:  # scale it by the same rule as resize_image
+            mode = "area" if image.shape[1] > AREA_SHRINK_FACTOR * size[0] else "bilinear"
+            resized = functional.interpolate(image[None].float(), size, mode=mode)
+            image = resized[0].round().to(torch.uint8)
+        images[index] = image.permute(1, 2, 0)
     return images
-
-
-def _resize(image: Tensor, size: tuple[int, int]) -> Tensor:
-    """Scale ``image [3, H, W]`` by the same rule as ``resize_image``."""
-    if image.shape[1:] == size:
-        return image
-    shrinks_much = image.shape[1] > AREA_SHRINK_FACTOR * size[0]
-    mode = "area" if shrinks_much else "bilinear"
-    resized = functional.interpolate(image[None].float(), size, mode=mode)
-    return resized[0].round().to(torch.uint8)

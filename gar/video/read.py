@@ -1,4 +1,4 @@
-"""Knowing a recording by its content, so that it can be moved, renamed or copied."""
+"""Opening a video or a folder of frames, and telling one recording from another."""
 
 from pathlib import Path
 from typing import Any
@@ -8,42 +8,22 @@ from gar.core.files import fingerprint
 from gar.core.hashing import content_hash, hash_of
 from gar.core.outputs import Origin, OutputFolder
 from gar.video.decord import DecordSource
-from gar.video.folder import FolderSource, NumberedFrames
+from gar.video.folder import FolderSource, numbered_frames
 from gar.video.frames import DEFAULT_FPS, Reader, Source
 from gar.video.images import list_images
 from gar.video.pyav import PyAVSource
 
-# Choosing the source for a path.
-
-
-# The suffixes by which the videos in a folder are found. A file given by name may have any.
 VIDEO_SUFFIXES = (
-    ".mp4",
-    ".mov",
-    ".m4v",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".ts",
-    ".mts",
-    ".m2ts",
-    ".mpg",
-    ".mpeg",
-    ".wmv",
-)
+    ".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv"
+)  # fmt: skip
+"""The videos in a folder are found by these. A file that is given by name may have any."""
+
+COPY_NAMES = ("video.mp4", "video-copy.mp4")
+"""What a results folder calls its copy of the recording."""
 
 
 def open_source(path: Path, reader: Reader = "pyav", fps: float = DEFAULT_FPS) -> Source:
-    """Open a video file or a folder of frames.
-
-    Arguments:
-        path: The file or folder.
-        reader: The library that decodes a video file.
-        fps: The frame rate of a folder of frames. A video file has its own.
-
-    Raises:
-        GarError: If the path does not exist or holds no frame.
-    """
+    """Open a video file with a ``reader``, or a folder of frames at ``fps``."""
     if path.is_dir():
         return FolderSource(path, fps)
     if not path.is_file():
@@ -67,14 +47,10 @@ def fingerprints(path: Path, fps: float) -> list[Any]:
     """Return what tells this video, or this folder of frames, from any other."""
     if not path.is_dir():
         return [fingerprint(path)]
-    frames = NumberedFrames.of(path, fps)
-    found: list[Any] = [fingerprint(image) for image in frames.paths]
-    has_gaps = list(frames.positions) != list(range(len(frames.paths)))
-    return [*found, list(frames.positions)] if has_gaps else found
-
-
-COPY_NAMES = ("video.mp4", "video-copy.mp4")
-"""What a results folder calls its copy of the recording."""
+    images, positions = numbered_frames(path, fps, warn=lambda _: None)
+    found = [fingerprint(image) for image in images]
+    has_gaps = positions != list(range(len(images)))
+    return [*found, positions] if has_gaps else found
 
 
 def recording_of(path: Path) -> tuple[str, str]:
@@ -89,7 +65,7 @@ def recording_of(path: Path) -> tuple[str, str]:
         return path.name, hash_of(len(images), [content_hash(image) for image in samples])
 
     if path.name in COPY_NAMES:
-        origin = OutputFolder(path.parent, Origin(command=""), []).origin_of(path.name)
+        origin = OutputFolder(path.parent, Origin(command="")).origin_of(path.name)
         if origin is not None and origin.content:
             return origin.input, origin.content
     return path.name, content_hash(path)

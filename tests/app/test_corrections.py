@@ -18,6 +18,7 @@ from gar.app.corrections import (
 from gar.app.examples import example_prediction
 from gar.app.importing import Labelled, with_browser_changes, with_table
 from gar.app.match import ReviewedRally
+from gar.app.review import Review
 from gar.datasets.volleyball_labels import LABELS
 
 PASS, SET, SPIKE, DIG = (
@@ -57,12 +58,12 @@ def with_rally(corrections, key, after):
 
 
 def marks(corrections, prediction):
-    match = rebase(corrections, prediction).apply(prediction)
+    match = Review(prediction, rebase(corrections, prediction)).match
     return [(event.time, event.label) for event in match.events]
 
 
 def test_a_corrected_event_is_sure_and_the_others_keep_their_confidence():
-    events = edited(("m1", (2.9, "left_set"))).apply(FIRST).events
+    events = Review(FIRST, edited(("m1", (2.9, "left_set")))).match.events
     assert [event.confidence for event in events] == [0.9, 1.0, 0.9, 0.9]
 
 
@@ -99,7 +100,7 @@ def test_a_rally_keeps_its_winner_even_if_another_model_splits_it():
     won = ReviewedRally(start=0, end=6, winner="left", checked=True)
     corrections = with_rally(edited(), "m0", won)
     again = predicting(rallies=[(0.2, 3), (3.5, 6.5), (12, 15)])
-    rallies = rebase(corrections, again).apply(again).rallies
+    rallies = Review(again, rebase(corrections, again)).match.rallies
     assert rallies == [won, ReviewedRally(start=12, end=15)]
 
 
@@ -113,9 +114,9 @@ def test_a_change_to_something_that_has_changed_since_is_refused():
 @pytest.mark.parametrize(
     ("mark", "cause"),
     [
-        ((99.0, "left_set"), "outside the video"),
-        ((1.0, "dance"), "no label"),
-        ((2.9, "left_set"), "Another event is at that time"),
+        ((99.0, "left_set"), "from 0 to"),
+        ((1.0, "dance"), "dance"),
+        ((2.9, "left_set"), "Another event"),
     ],
 )
 def test_an_impossible_event_is_refused(mark, cause):
@@ -151,6 +152,6 @@ def test_an_imported_table_is_the_match_whatever_any_model_finds(table, found):
     assert marks(corrections, FIRST) == sorted(table)
     assert marks(corrections, predicting(*sorted(found))) == sorted(table)
 
-    events = corrections.apply(FIRST).events
+    events = Review(FIRST, corrections).match.events
     assert all(event.start <= event.time <= event.end for event in events)
     assert all(earlier.end <= later.start for earlier, later in pairwise(events))

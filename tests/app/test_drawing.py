@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from gar import Event, Player
 from gar.app.drawing import (
@@ -63,3 +64,36 @@ def test_a_triangle_stands_over_the_player_who_touched_the_ball():
 def test_a_player_who_is_no_longer_tracked_gets_no_triangle():
     rows, _ = ball_coloured_pixels(player=9)
     assert len(rows) == 0
+
+
+def ball_drawn(frames, time):
+    """Where a ball shows that flies 10 pixels a frame along row 100, at 30 frames a second."""
+    ball = [(round(frame / 30, 3), frame / 100, 0.5) for frame in frames]
+    image = annotate_frame(
+        np.zeros((200, 1000, 3), np.uint8), TrackerState(0.0), None, "", ball, time
+    )
+    return image[:150, :, 2] > 128
+
+
+@pytest.mark.parametrize("frame", [1, 2, 59])
+def test_the_ring_is_round_the_ball_of_its_own_frame(frame):
+    top_of_ring = np.flatnonzero(ball_drawn(range(60), frame / 30)[92])
+    assert top_of_ring.mean() == pytest.approx(10 * frame, abs=1)
+
+
+def test_the_path_is_the_recent_past_and_thins():
+    drawn = ball_drawn(range(60), 1.01)
+    assert np.flatnonzero(drawn[100])[0] == pytest.approx(130, abs=1)
+    assert 0 < drawn[:, 140].sum() < drawn[:, 285].sum()
+
+
+def test_the_path_is_not_joined_where_the_ball_was_lost():
+    row = ball_drawn([0, 1, 10, 12], 12 / 30)[100]
+    assert row[[5, 50, 105]].tolist() == [True, False, True]
+
+
+def test_a_lost_ball_leaves_only_its_path_and_then_nothing():
+    drawn = ball_drawn(range(10), 0.5)
+    assert drawn[100].any()
+    assert not drawn[:96].any()
+    assert not ball_drawn(range(10), 1.0).any()

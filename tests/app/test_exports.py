@@ -5,9 +5,8 @@ from kloppy import sportscode
 
 from gar import Event, Prediction, Rally, Serve
 from gar.app import exports
-from gar.app.corrections import Corrections
 from gar.app.datavolley import VolleyballMatchRules
-from gar.app.match import Teams
+from gar.app.match import Match, ReviewedRally, Teams
 
 HOSTILE = '=cmd|<b>&"x"-->\n'
 PREDICTION = Prediction(
@@ -32,11 +31,11 @@ PREDICTION = Prediction(
 
 
 def write_all(folder, prediction, rules=None, names=("Lions", "Owls")):
-    match = Corrections(teams=Teams(names=names)).apply(prediction, rules)
-    prediction.save(folder / "timeline.json")
+    rallies = [ReviewedRally(**dict(rally)) for rally in prediction.rallies]
+    match = Match(prediction, prediction.events, rallies, Teams(names=names), rules)
     exports.write_events_csv(folder / "events.csv", match)
     exports.write_rallies_csv(folder / "rallies.csv", match)
-    exports.write_ball_csv(folder / "ball.csv", match)
+    exports.write_ball_csv(folder / "ball.csv", prediction)
     exports.write_webvtt(folder / "events.vtt", match)
     exports.write_sportscode(folder / "events.xml", match)
     return folder
@@ -51,10 +50,6 @@ def rows_of(path):
 def folder(tmp_path):
     """The exports of a sport that has no teams."""
     return write_all(tmp_path, PREDICTION)
-
-
-def test_the_timeline_reads_back(folder):
-    assert Prediction.load(folder / "timeline.json") == PREDICTION
 
 
 def test_kloppy_reads_the_sportscode_file(folder):

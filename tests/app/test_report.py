@@ -1,24 +1,290 @@
+"""The report page in a real browser, against the real server and from disk."""
+
+import json
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import gar
+from gar import Event, Player
 from gar.app.examples import example_prediction
-from gar.app.report import provide_video
+from gar.app.reviewed import ReviewedFolder
+from gar.datasets.opening import open_dataset
+from gar.datasets.settings import DataSettings
+from gar.models.settings import ActorSettings
 from gar.video.read import open_source
-from tests.support import encode, numbered, packets_of
+from tests.app.folders import FPS, results_folder, served
+
+MARKUP = "=</script><img src=x onerror=document.title='ran'>\""
+VIDEO_NAME = "<b>match, é.mp4"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+NO_BACKGROUND_TRAFFIC = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+PHONE = {"width": 390, "height": 780}
+
+RELEASED_CORRECTIONS = '[[1,"right_set"],[2,""],[3.8,"left_set"]]'
+"""What release 0.1 stored after relabelling, removing and adding an event. Never change it."""
+
+# Each rally has a pass at 3 s, a set at 5 s and a spike at 7 s. Only the second set is doubtful.
+MATCH = example_prediction(rallies=3).model_copy(update={"input": f"/films/{VIDEO_NAME}"})
 
 
-def test_a_video_that_browsers_play_is_copied_and_not_converted(tmp_path):
-    video = encode(tmp_path / "match.mp4", map(numbered, range(10)))
-    provided = tmp_path / "out/video.mp4"
+def predicting(*labels, **fields):
+    """Five seconds with an event of each label a second apart, in which one player is seen."""
+    player = Player(id=14, box=(0.25, 0.25, 0.75, 0.75), influence=0.0, hidden=False)
+    events = [
+        Event(time=time, start=time, end=time, label=label, confidence=0.9, players=[player])
+        for time, label in enumerate(labels, start=1)
+    ]
+    facts = {"events": events, "rallies": [], "duration": 5.0, **fields}
+    return MATCH.model_copy(update={"probabilities": dict.fromkeys(labels, 0.0), **facts})
 
-    provide_video(provided, open_source(video), example_prediction(rallies=1))
 
-    assert packets_of(provided) == packets_of(video)
-    assert not provided.samefile(video)
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        if firefox := os.environ.get("GAR_FIREFOX"):
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+            return
+        installed = [path for path in map(shutil.which, BROWSERS) if path]
+        if not installed:
+            pytest.skip("Chromium is not on the PATH")
+        yield playwright.chromium.launch(executable_path=installed[0], args=NO_BACKGROUND_TRAFFIC)
 
 
-def test_an_interrupted_prediction_does_not_wait_for_a_conversion(tmp_path):
-    video = encode(tmp_path / "match.avi", map(numbered, range(10)), codec="mpeg4")
-    interrupted = example_prediction(rallies=1).model_copy(update={"complete": False})
-    provided = tmp_path / "out/video.mp4"
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
 
-    provide_video(provided, open_source(video), interrupted)
 
-    assert not provided.exists()
+@pytest.fixture
+def open_page(browser, out):
+    """Opens a prediction's page. A script error, or a request for anything else, fails the test."""
+    errors = []
+    urls = []
+    addresses = []
+    with ExitStack() as servers:
+        context = browser.new_context()
+
+        def open_with(prediction=MATCH, from_disk=False):
+            if not addresses:
+                folder = results_folder(out, prediction)
+                on_disk = (out / "report.html").as_uri()
+                addresses.append(on_disk if from_disk else servers.enter_context(served(folder)))
+            page = context.new_page()
+            page.on("pageerror", lambda error: errors.append(error))
+            page.on("request", lambda request: urls.append(request.url))
+            page.goto(addresses[0])
+            page.wait_for_function("document.querySelector('video').readyState >= 2")
+            return page
+
+        yield open_with
+        context.close()
+    assert errors == []
+    assert [
+        url for url in urls if not url.startswith(("file:", "data:", "blob:", *addresses))
+    ] == []
+
+
+def rows(page):
+    return page.locator("#list .event")
+
+
+def time_of(page):
+    return page.evaluate("document.querySelector('video').currentTime")
+
+
+def go_to(page, time):
+    page.evaluate("time => { document.querySelector('video').currentTime = time }", time)
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def stored(out):
+    return [(event.time, event.label) for event in ReviewedFolder(out).match().events]
+
+
+def test_keys_move_without_changing_and_every_change_can_be_undone(open_page, out):
+    page = open_page()
+    rows(page).first.click()
+    press(page, "ArrowDown")
+    assert time_of(page) == 5
+    assert not (out / "corrections.json").exists()
+
+    press(page, "3", "s", "ArrowRight", "t")
+    expect(rows(page).nth(1)).to_have_text("0:05.2left_passTeam Acorrected")
+    assert stored(out)[1] == (5 + 1 / FPS, "left_pass")
+
+    press(page, "Delete")
+    expect(rows(page)).to_have_count(8)
+    press(page, *"zzzz")
+    expect(rows(page).nth(1)).to_have_text("0:05.0right_setTeam B95%")
+    assert ReviewedFolder(out).corrections.events == {}
+    press(page, "Shift+Z")
+    expect(rows(page).nth(1)).to_contain_text("right_pass")
+
+
+def test_the_mouse_can_do_the_same_and_the_list_stays_under_it(open_page, out):
+    page = open_page()
+    place = rows(page).nth(4).bounding_box()
+    rows(page).nth(4).click()
+    page.locator("#selection").get_by_role("button", name="spike").click()
+    page.get_by_role("spinbutton", name="Time").fill("14.5")
+    press(page, "Tab")
+    expect(rows(page).nth(4)).to_contain_text("0:14.5left_spike")
+    assert rows(page).nth(4).bounding_box() == place
+
+    go_to(page, 2)
+    rows(page).nth(4).click()
+    assert time_of(page) == 14.5
+    page.reload()
+    expect(rows(page).nth(4)).to_contain_text("0:14.5left_spike")
+
+
+def test_an_added_event_is_always_seen(open_page):
+    page = open_page()
+    rows(page).first.click()
+    press(page, "a")
+    expect(page.locator("#notices")).to_contain_text("has an event already")
+
+    press(page, "ArrowRight", "a")
+    expect(page.locator("#list .chosen")).to_contain_text("added")
+    go_to(page, 3.4)
+    press(page, "a")
+    expect(rows(page)).to_have_count(11)
+    boxes = [marker.bounding_box() for marker in page.locator(".marker").all()[:3]]
+    assert all(boxes[n]["x"] + boxes[n]["width"] <= boxes[n + 1]["x"] + 0.1 for n in (0, 1))
+
+
+def test_two_tabs_do_not_overwrite_each_other(open_page, out):
+    first, second = open_page(), open_page()
+    second.evaluate("window.onfocus = null")
+    for page in (first, second):
+        rows(page).first.click()
+    press(first, "1")
+    expect(rows(first).first).to_contain_text("right_set")
+
+    press(second, "2")
+    expect(second.locator("#notices")).to_contain_text("changed in another tab")
+    expect(rows(second).first).to_contain_text("right_set")
+    rows(second).nth(1).click()
+    press(second, "Delete")
+    expect(rows(second)).to_have_count(8)
+    assert stored(out)[:2] == [(3, "right_set"), (7, "right_spike")]
+
+
+def test_teams_and_winners_give_the_score_and_names_stay_text(open_page):
+    page = open_page(MATCH.model_copy(update={"warnings": [MARKUP]}))
+    page.get_by_role("button", name="Teams").click()
+    page.get_by_label("Second team", exact=True).fill(MARKUP)
+    press(page, "Tab")
+    page.get_by_role("button", name="Events").click()
+    headings = page.locator("#list .heading")
+    expect(headings.last).to_have_text(f"Rally 3Won by {MARKUP}Set 1, 1–2")
+
+    headings.nth(1).click()
+    page.get_by_label("Winner", exact=True).select_option("")
+    expect(headings.last).to_contain_text("0–2?")
+    expect(headings.first).not_to_contain_text("?")
+
+    page.reload()
+    expect(page.locator("#score")).to_contain_text(MARKUP)
+    assert page.title() == VIDEO_NAME
+    assert page.locator("img, b").count() == 0
+
+
+def test_a_figure_leads_to_its_clips_and_the_list_becomes_a_reel(open_page, out):
+    page = open_page()
+    page.get_by_role("button", name="Figures").click()
+    page.get_by_label("Kills, Team B").click()
+    expect(rows(page)).to_contain_text(["0:07.0right_spike", "0:27.0right_spike"])
+
+    page.get_by_role("button", name="Make a reel").click()
+    page.get_by_role("link", name="highlights-list-1.mp4").wait_for()
+    assert open_source(out / "highlights-list-1.mp4").info().duration == pytest.approx(7, abs=0.3)
+
+
+def test_from_disk_the_page_filters_and_skips_breaks_but_changes_nothing(open_page):
+    page = open_page(from_disk=True)
+    press(page, "d")
+    expect(page.locator("#list .chosen")).to_contain_text("0:15.0left_set")
+    press(page, "Delete")
+    expect(page.locator("#editor")).to_be_hidden()
+    expect(rows(page)).to_have_count(9)
+
+    page.get_by_label("Show activity").select_option("spike")
+    page.get_by_label("Show team").select_option("1")
+    expect(rows(page)).to_have_count(2)
+    go_to(page, 8.4)
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator("#list .playing")).to_contain_text("Rally 3")
+    assert time_of(page) >= 25
+
+
+def test_on_a_phone_the_video_stays_in_sight_and_every_control_has_a_name(open_page):
+    page = open_page()
+    page.set_viewport_size(PHONE)
+    rows(page).last.click()
+
+    expect(page.locator("video")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("button", name="Confirm")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    unnamed = "c => !(c.ariaLabel || c.labels.length || c.matches('button:not([hidden], :empty)'))"
+    controls = "[...document.querySelectorAll('button:not([hidden]), input, select')]"
+    assert page.evaluate(f"{controls}.filter({unnamed}).map(c => c.outerHTML)") == []
+
+
+def test_the_players_are_drawn_at_their_event_and_not_elsewhere(open_page):
+    page = open_page(predicting("walking", "queueing"), from_disk=True)
+    pixel = "document.querySelector('#drawing').getContext('2d').getImageData(320, 360, 1, 1)"
+    rows(page).first.click()
+    page.wait_for_function(f"{pixel}.data[1] > 200")
+    go_to(page, 1.5)
+    page.wait_for_function(f"{pixel}.data[3] === 0")
+
+
+def test_labels_of_no_sport_have_no_teams_and_near_is_no_side(open_page):
+    page = open_page(predicting("near_miss", MARKUP, view=None), from_disk=True)
+    expect(page.get_by_role("button", name="Teams")).to_be_hidden()
+    page.get_by_role("button", name="Figures").click()
+    expect(page.locator("#figures th")).to_have_text(["count", "near miss", MARKUP])
+
+
+def test_the_saved_table_works_beside_the_video_on_another_machine(open_page, out, tmp_path):
+    page = open_page(predicting("left_set", MARKUP), from_disk=True)
+    page.get_by_role("button", name="Files and keys").click()
+    table = tmp_path / "colleague/labels.csv"
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save labels as CSV").click()
+    download.value.save_as(table)
+    shutil.copy(out / "video.mp4", table.with_name(VIDEO_NAME))
+
+    dataset = open_dataset(table, DataSettings(), ActorSettings())
+    assert dataset.errors == []
+    assert [clip.label for clip in dataset.clips] == ["left_set", MARKUP.replace(" ", "_")]
+    assert "/films" not in table.read_text()
+    assert ",\"'=<" in table.read_text()
+
+
+def test_corrections_that_the_released_page_stored_are_carried_over(open_page, out, tmp_path):
+    page = open_page(predicting("left_set", "right_set", "left_pass"), from_disk=True)
+    entry = [f"gar:{MATCH.input}:5", RELEASED_CORRECTIONS]
+    page.evaluate("([key, value]) => localStorage.setItem(key, value)", entry)
+    page.reload()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save them").click()
+    download.value.save_as(tmp_path / "saved.json")
+    assert json.loads((tmp_path / "saved.json").read_text())["version"] == 1
+
+    gar.apply_corrections(out, tmp_path / "saved.json")
+    assert stored(out) == [(1, "right_set"), (3, "left_pass"), (3.8, "left_set")]

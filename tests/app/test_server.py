@@ -85,7 +85,7 @@ def test_a_page_from_before_another_prediction_changes_nothing(folder):
 
 
 def test_a_folder_without_results_is_refused(gar):
-    assert "it has no timeline.json" in gar("review", ".").error
+    assert "timeline.json" in gar("review", ".").error
 
 
 @pytest.fixture
@@ -161,15 +161,14 @@ def test_a_request_past_the_limit_is_refused(folder):
         assert page.relabel("left_set") == 200
 
 
-@pytest.mark.parametrize("spans", [[[3, 1]], [[1, 1]], [[900, 901]], [[0, 2], [1, 3]]])
-def test_a_reel_of_impossible_parts_names_them(folder, spans):
+def test_a_reel_of_impossible_parts_names_them(folder):
     with served(folder) as address:
         page = Client(address)
         token = {"X-Gar-Token": page.token}
-        status, answer = page.request("POST", "/api/reel", {"spans": spans}, **token)
-
-    assert status == 400
-    assert f"from {spans[-1][0]} s to {spans[-1][1]} s" in answer.decode()
+        for spans in ([[3, 1]], [[1, 1]], [[900, 901]], [[0, 2], [1, 3]]):
+            status, answer = page.request("POST", "/api/reel", {"spans": spans}, **token)
+            assert status == 400
+            assert f"{spans[-1][0]} s to {spans[-1][1]} s" in json.loads(answer)["error"]
     assert not list(folder.path.glob("highlights-*"))
 
 

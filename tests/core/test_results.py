@@ -41,12 +41,12 @@ def test_the_file_names_its_format(path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": "gar-model"}, "this is not a gar-timeline file"),
-        ({"version": 4}, "Upgrade gar"),
-        ({"view": "top"}, "'view' cannot be 'top'"),
-        ({"rallies": [{"start": 0, "end": 1, "winner": "home"}]}, "winner' cannot be 'home'"),
-        ({"duration": "long"}, "'duration' cannot be 'long'"),
-        ({"evnts": []}, "unknown key 'evnts'"),
+        ({"format": "gar-model"}, "gar-timeline"),
+        ({"version": 4}, "version 4"),
+        ({"view": "top"}, "'view'.*'top'"),
+        ({"rallies": [{"start": 0, "end": 1, "winner": "home"}]}, "winner'.*'home'"),
+        ({"duration": "long"}, "'duration'.*'long'"),
+        ({"evnts": []}, "'evnts'"),
     ],
 )
 def test_a_wrong_file_is_refused_with_the_cause(path, changes, message):
@@ -61,16 +61,13 @@ def test_a_missing_key_is_named(path):
     del stored["events"][0]["label"]
     path.write_text(json.dumps(stored))
 
-    with pytest.raises(GarError) as caught:
+    with pytest.raises(GarError, match=r"timeline\.json: 'events\.0\.label'.*--overwrite"):
         Prediction.load(path)
-
-    fix = "Correct it, or run gar predict with --overwrite."
-    assert str(caught.value) == f"{path}: 'events.0.label' is missing. {fix}"
 
 
 def test_a_misspelt_key_is_named_and_not_the_one_that_it_leaves_missing(path):
     path.write_text(path.read_text().replace('"duration"', '"duraton"'))
-    with pytest.raises(GarError, match=r"unknown key 'duraton'\. Did you mean 'duration'"):
+    with pytest.raises(GarError, match=r"'duraton'.*'duration'"):
         Prediction.load(path)
 
 

@@ -28,10 +28,18 @@ def test_decord_never_gives_another_frame_than_pyav(real):
     for name in video_names:
         reference = PyAVSource(folder / name)
         source = DecordSource(folder / name)
+        if source.warnings:
+            assert "PyAV read it" in source.warnings[0]
+            continue
         for start in (0, reference.duration / 2):
             for expected, frame in zip(reference.frames(start), source.frames(start), strict=True):
                 assert frame.time == pytest.approx(expected.time), name
                 assert mean_difference(frame.image, expected.image) < 5, name
+
+
+def test_hdr_is_left_to_pyav_which_maps_its_tones(real):
+    path = real / "faults/picture/club_pq10.mp4"
+    assert (next(DecordSource(path).frames()).image == next(PyAVSource(path).frames()).image).all()
 
 
 def test_a_plain_file_is_not_handed_to_pyav(tmp_path):
@@ -44,7 +52,7 @@ def test_an_edit_list_hides_frames_and_decord_steps_aside(tmp_path):
     path = encode(tmp_path / "trimmed.mp4", map(numbered, range(30)), stamps=range(-5, 25))
     source = DecordSource(path)
     assert numbers(source) == list(range(5, 30))
-    assert "decord cannot be trusted" in source.warnings[0]
+    assert "PyAV" in source.warnings[0]
 
 
 def test_pyav_carries_on_from_the_frame_at_which_decord_fails(tmp_path, monkeypatch):
@@ -58,7 +66,7 @@ def test_pyav_carries_on_from_the_frame_at_which_decord_fails(tmp_path, monkeypa
     source = DecordSource(encode(tmp_path / "plain.mp4", map(numbered, range(30))))
 
     assert numbers(source) == list(range(30))
-    assert "decord failed" in source.warnings[0]
+    assert "PyAV" in source.warnings[0]
 
 
 @pytest.mark.parametrize("open_gop", [0, 1])

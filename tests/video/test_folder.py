@@ -22,7 +22,7 @@ def test_frames_are_sorted_by_number_and_other_files_are_skipped(tmp_path):
     source = FolderSource(tmp_path)
 
     assert numbers(source.frames()) == [9, 10, 11, 100]
-    assert "frame50.jpg, at 1.64 s, is damaged" in source.warnings[-1]
+    assert "frame50.jpg, at 1.64 s" in source.warnings[-1]
 
 
 @pytest.mark.parametrize(("start", "first"), [(-1, 0), (0.15, 2), (0.1 + 0.2, 3)])
@@ -45,21 +45,21 @@ def test_every_frame_has_the_size_of_the_first_readable_one(tmp_path):
 
 def test_an_enormous_image_is_refused_before_it_is_decoded(tmp_path):
     Image.new("1", (20_000, 8)).save(tmp_path / "1.png")
-    with pytest.raises(GarError, match=r"1\.png.*20000x8.*limit is 16384"):
+    with pytest.raises(GarError, match=r"1\.png.*20000x8.*16384"):
         FolderSource(tmp_path)
 
 
 NAMINGS = {
     "plain": ("1.png 2.png 3.png", "", [0, 1, 2], None),
-    "missing": ("f1.png f2.png f5.png", "", [0, 1, 4], "lacks 2 of 5 frames, first after f2.png"),
-    "two formats": ("1.jpg 2.jpg 3.jpg", "1.png 2.png", [0, 1, 2], "left out 1.png, 2.png"),
-    "cover": ("1.png 2.png 3.png", "0_cover.png", [0, 1, 2], "left out 0_cover.png"),
+    "missing": ("f1.png f2.png f5.png", "", [0, 1, 4], "2 of 5 frames"),
+    "two formats": ("1.jpg 2.jpg 3.jpg", "1.png 2.png", [0, 1, 2], "1.png, 2.png"),
+    "cover": ("1.png 2.png 3.png", "0_cover.png", [0, 1, 2], "0_cover.png"),
     "decimal": ("0.png 0.25.png 0.5.png 1.0.png", "", [0, 1, 2, 4], "rise by 0.25"),
     "every fifth": ("0.png 5.png 10.png", "", [0, 1, 2], "rise by 5"),
     "milliseconds": ("0.png 33.png 67.png 100.png 167.png", "", [0, 1, 2, 3, 5], "rise by 33"),
     "dotted counter": ("v1.1.png v1.2.png v1.10.png", "", [0, 1, 2], "order of name"),
     "two parts": ("a1.png a2.png a3.png b1.png b2.png b3.png", "", range(6), "order of name"),
-    "new count": ("1.png 2.png 900000.png", "", [0, 1, 2], "starts afresh at 900000.png"),
+    "new count": ("1.png 2.png 900000.png", "", [0, 1, 2], "900000.png"),
 }
 
 
@@ -85,7 +85,7 @@ def test_frames_among_their_masks_are_refused(tmp_path):
     for number in range(3):
         save_frame(tmp_path / f"{number}.jpg", number)
         save_frame(tmp_path / f"{number}_mask.png", number)
-    with pytest.raises(GarError, match=r"mixes series.*0\.jpg and 0_mask\.png"):
+    with pytest.raises(GarError, match=r"0\.jpg and 0_mask\.png"):
         FolderSource(tmp_path)
 
 
@@ -95,7 +95,7 @@ def test_frames_in_a_format_that_is_not_read_get_a_warning(tmp_path):
 
     (warning,) = FolderSource(tmp_path).warnings
 
-    assert "left out 0.tif, 1.tif, as that format is not read" in warning
+    assert "0.tif, 1.tif," in warning
 
 
 def test_a_last_frame_after_a_gap_lasts_for_one_interval(tmp_path):

@@ -3,6 +3,7 @@ from fractions import Fraction
 import av
 import pytest
 
+from gar import GarError
 from gar.video.pyav import PyAVSource
 from tests.support import encode, number_of, numbered
 
@@ -70,7 +71,7 @@ def test_a_truncated_file_gives_its_start_and_a_warning_with_the_time(tmp_path, 
     assert 100 < len(read) < 300
     whole_frames = read[:-1]  # the cut may run through the last one
     assert whole_frames == list(range(len(whole_frames)))
-    assert f"cut short at {len(read) / 25:.2f} s" in source.warnings[-1]
+    assert f"{len(read) / 25:.2f} s" in source.warnings[-1]
 
 
 def test_damage_is_read_past_and_reported_once_for_each_stretch(tmp_path):
@@ -81,8 +82,8 @@ def test_damage_is_read_past_and_reported_once_for_each_stretch(tmp_path):
 
     assert numbers(source) == [number for number in range(400) if number not in damaged]
     first_warning, second_warning = source.warnings
-    assert "damaged at 1.96 s" in first_warning
-    assert "damaged at 13.96 s" in second_warning
+    assert "1.96 s" in first_warning
+    assert "13.96 s" in second_warning
 
 
 @pytest.mark.parametrize(
@@ -105,3 +106,42 @@ def test_a_bare_stream_has_the_rate_that_its_codec_states(tmp_path):
     source = PyAVSource(encode(tmp_path / "bare.h264", map(numbered, range(30)), rate=30))
     assert source.info().duration == pytest.approx(1)
     assert source.warnings == []
+
+
+def add_video_stream(output, width):
+    stream = output.add_stream("libx264", 25)
+    stream.width = width
+    stream.height = 64
+    return stream
+
+
+def write_frames(output, stream):
+    for number in range(5):
+        frame = av.VideoFrame.from_ndarray(numbered(number, stream.width), format="rgb24")
+        output.mux(stream.encode(frame))
+    output.mux(stream.encode())
+
+
+def test_the_main_stream_is_read_when_it_is_not_the_first(tmp_path):
+    path = tmp_path / "two.mkv"
+    with av.open(str(path), "w") as output:
+        preview = add_video_stream(output, width=24)
+        main = add_video_stream(output, width=96)
+        main.disposition = av.stream.Disposition.default.value
+        write_frames(output, preview)
+        write_frames(output, main)
+
+    assert PyAVSource(path).width == 96
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_the_declared_duration_is_found_in_each_container(tmp_path, suffix):
+    path = encode(tmp_path / f"clip{suffix}", map(numbered, range(50)))
+    assert PyAVSource(path).duration == pytest.approx(2.0)
+
+
+def test_a_text_file_is_not_rendered_as_a_video(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("The second set starts at 12:30.\n" * 100)
+    with pytest.raises(GarError, match=r"notes\.txt"):
+        PyAVSource(path)

@@ -12,7 +12,7 @@
  * @property {string[]} warnings
  * @property {?string} token What the server wants with a change, or null in a page from disk.
  * @property {{before: number, after: number}} clip How much is played around an event.
- * @property {{stretch: number, sample: number, units: number}} movement See movement.py.
+ * @property {{stretch: number, sample: number, units: number}} movement See report.py.
  */
 
 /**
@@ -83,7 +83,7 @@
  */
 
 /**
- * @typedef {object} Edit One change, as edits.py takes it. Null is something that is not there.
+ * @typedef {object} Edit One change, as corrections.py takes it. Null is something that is not there.
  * @property {"event" | "rally" | "teams"} kind
  * @property {string} [id]
  * @property {?object} before

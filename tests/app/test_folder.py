@@ -35,9 +35,8 @@ def video():
     return moving_blobs(Path("v.mp4"), seconds=0.4)
 
 
-def write(results, video, complete=True):
+def write(video, tracks=Path("mot.txt"), complete=True, **options):
     """Write the results of a video in which somebody walks and nobody runs."""
-    tracks = results.track_file or Path("mot.txt")
     tracks.write_text(MOT)
     prediction = Prediction(
         input=str(video.resolve()),
@@ -51,7 +50,11 @@ def write(results, video, complete=True):
         complete=complete,
     )
     tracked = TrackedVideo.from_file(open_source(video), tracks, court=None)
-    results.write(tracked, prediction, caption="")
+    ResultsFolder(OUT, [tracks]).write_prediction(tracked, prediction, **options)
+
+
+def check(video, overwrite=False, inputs=(), **options):
+    ResultsFolder(OUT, inputs).check_for(open_source(video), overwrite, **options)
 
 
 def written():
@@ -59,7 +62,7 @@ def written():
 
 
 def test_the_report_plays_the_input(video):
-    write(ResultsFolder(OUT), video)
+    write(video)
 
     assert written() == ALWAYS_WRITTEN
     assert packets_of(OUT / "video.mp4") == packets_of(video)
@@ -68,14 +71,14 @@ def test_the_report_plays_the_input(video):
 
 
 def test_a_video_is_rendered_and_a_reel_is_cut_for_each_label_that_occurs(video):
-    write(ResultsFolder(OUT, render=True, reels=REELS), video)
+    write(video, annotate=True, reels=REELS)
 
     assert written() == ALWAYS_WRITTEN | {"annotated.mp4", "highlights-walk.mp4"}
     assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
 
 
 def test_after_ctrl_c_no_video_is_encoded(video):
-    write(ResultsFolder(OUT, render=True, reels=REELS), video, complete=False)
+    write(video, annotate=True, reels=REELS, complete=False)
 
     assert written() == ALWAYS_WRITTEN
     assert '"video": "video.mp4"' in (OUT / "report.html").read_text()
@@ -85,10 +88,9 @@ def test_inputs_that_have_the_names_of_their_own_results_are_left_alone(video):
     own_video = Path(shutil.copy(video, OUT / "video.mp4"))
     own_tracks = OUT / "tracks.txt"
     own_tracks.write_text(MOT)
-    results = ResultsFolder(OUT, track_file=own_tracks)
 
-    results.check(open_source(own_video), overwrite=False)
-    write(results, own_video)
+    check(own_video, inputs=[own_tracks])
+    write(own_video, own_tracks)
 
     assert own_video.read_bytes() == video.read_bytes()
     assert own_tracks.read_text() == MOT
@@ -96,28 +98,23 @@ def test_inputs_that_have_the_names_of_their_own_results_are_left_alone(video):
 
 @pytest.mark.parametrize("name", ["annotated.mp4", "highlights-walk.mp4"])
 def test_a_video_is_never_replaced_by_its_results(video, name):
-    source = open_source(video.rename(OUT / name))
-    with pytest.raises(GarError, match=f"{name}: the results would replace this input"):
-        ResultsFolder(OUT, render=True, reels=REELS).check(source, overwrite=True)
+    with pytest.raises(GarError, match=f"{name}: .*input"):
+        check(video.rename(OUT / name), overwrite=True, annotate=True, reels=REELS)
 
 
 def test_a_track_file_is_never_replaced_by_its_results(video):
-    results = ResultsFolder(OUT, track_file=OUT / "events.csv")
-    with pytest.raises(GarError, match=r"events\.csv: the results would replace this input"):
-        results.check(open_source(video), overwrite=True)
+    with pytest.raises(GarError, match=r"events\.csv: .*input"):
+        check(video, overwrite=True, inputs=[OUT / "events.csv"])
 
 
 @pytest.mark.parametrize(
-    "name",
-    [*sorted(ALWAYS_WRITTEN - {"timeline.json"}), "highlights-walk.mp4"],
+    "name", [*sorted(ALWAYS_WRITTEN), "highlights-walk.mp4", "corrections.json"]
 )
 def test_a_file_of_the_users_is_replaced_only_when_asked(video, name):
     (OUT / name).write_text("my own")
-    results = ResultsFolder(OUT, reels=REELS)
-
-    with pytest.raises(GarError, match=f"{name}: the results would replace this file"):
-        results.check(open_source(video), overwrite=False)
-    results.check(open_source(video), overwrite=True)
+    with pytest.raises(GarError, match=f"{name}: .*--overwrite"):
+        check(video, reels=REELS)
+    check(video, overwrite=True, reels=REELS)
 
 
 @pytest.mark.parametrize("name", ["ball.csv", "rallies.csv"])
@@ -126,37 +123,45 @@ def test_a_file_of_the_users_beside_results_of_version_1_is_replaced_only_when_a
     stored = json.loads(VERSION_1.read_text()) | facts
     (OUT / "timeline.json").write_text(json.dumps(stored))
     (OUT / "events.csv").write_text("what release 0.1 wrote")
-    results = ResultsFolder(OUT)
-    results.check(open_source(video), overwrite=False)
+    check(video)
 
     (OUT / name).write_text("my own")
-    with pytest.raises(GarError, match=f"{name}: the results would replace this file"):
-        results.check(open_source(video), overwrite=False)
-    results.check(open_source(video), overwrite=True)
+    with pytest.raises(GarError, match=f"{name}: .*--overwrite"):
+        check(video)
+    check(video, overwrite=True)
 
 
 def test_only_the_same_input_may_replace_results_unasked(video):
-    results = ResultsFolder(OUT)
-    write(results, video)
-
-    results.check(open_source(video.resolve()), overwrite=False)
-    results.check(open_source(video), overwrite=False)
-    with pytest.raises(GarError, match=r"it holds the results of .*v\.mp4"):
-        results.check(open_source(moving_blobs(Path("other.mp4"), seconds=0.8)), overwrite=False)
+    write(video)
+    check(video.resolve())
+    check(video)
+    with pytest.raises(GarError, match=r"v\.mp4.*--overwrite"):
+        check(moving_blobs(Path("other.mp4"), seconds=0.8))
 
 
-def test_a_timeline_that_lacks_a_key_is_named_with_the_way_out(video):
-    results = ResultsFolder(OUT)
-    write(results, video)
+@pytest.mark.parametrize("original_is_there", [True, False])
+def test_the_last_copy_of_another_video_is_set_aside(video, original_is_there):
+    write(video)
+    if not original_is_there:
+        video.unlink()
+    write(moving_blobs(Path("other.mp4"), seconds=0.8))
+    assert (OUT / "earlier-1/video.mp4").exists() != original_is_there
+
+
+def test_a_timeline_that_lacks_a_key_is_named_with_a_way_out_that_works(video):
+    write(video)
     shutil.rmtree(OUT / ".gar")  # as in a folder of release 0.1
     timeline = OUT / "timeline.json"
     stored = json.loads(timeline.read_text())
     del stored["label"]
     timeline.write_text(json.dumps(stored))
 
-    with pytest.raises(GarError, match=r"timeline\.json: 'label' is missing\..*--overwrite"):
-        results.check(open_source(video), overwrite=False)
-    results.check(open_source(video), overwrite=True)
+    with pytest.raises(GarError, match=r"timeline\.json: 'label'.*--overwrite"):
+        check(video)
+    check(video, overwrite=True)
+    write(video)
+    assert Prediction.load(timeline).label == "walk"
+    assert json.loads((OUT / "earlier-1/timeline.json").read_text()) == stored
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gar.video.frames import Frame, FrameCursor, Source, nearest
+from gar.video.frames import Frame, FrameClock, FrameCursor, Source, nearest
 
 TEN_FRAMES = [index / 10 for index in range(10)]
 
@@ -93,3 +93,18 @@ def test_a_warning_names_the_file_and_is_given_once():
     source.warn("damaged")
     source.warn("damaged")
     assert source.warnings == ["recording.mp4: damaged"]
+
+
+@pytest.mark.parametrize(
+    ("timestamps", "times"),
+    [
+        pytest.param([0, 0.1, 30, 30.1], [0, 0.1, 30, 30.1], id="a pause is kept"),
+        pytest.param([None, None, 0.5], [0, 0.1, 0.5], id="missing timestamps"),
+        pytest.param([0, 0.1, 0.1, 0.3], [0, 0.1, 0.2, 0.3], id="a repeat shifts nothing else"),
+        pytest.param([0, 5, 0, 0.5], [0, 5, 5.1, 5.6], id="joined recordings"),
+        pytest.param([0, 9000, 9000.5], [0, 0.1, 0.6], id="a leap is closed"),
+    ],
+)
+def test_times_rise_and_keep_what_is_plausible(timestamps, times):
+    clock = FrameClock(fps=10)
+    assert [clock.tick(timestamp) for timestamp in timestamps] == pytest.approx(times)
