@@ -28,14 +28,12 @@ BASE = "volleyball-occlusion"
 HELD_OUT_VIDEOS = (7, 10)
 HIDDEN_SHARES = (0.0, 0.3, 0.5)
 DRAWS = 10
-RESAMPLES = 10_000
-
-MEAN_RUN = 0.34
-"""Seconds. In the dataset's tracks, a lost player is found again after so long on average."""
+MEAN_RUN = 0.34  # seconds; in the dataset's tracks, a player stays lost for so long on average
 
 UNHIDDEN = ["train.augment.hide=0", "train.augment.ball={hide: 0, one_flight: 0, gap: 0}"]
 NO_PHASE_1 = "train.classifier.epochs=44"  # it gets the four epochs of phase 1 as well
 
+# Each method's config, followed by its overrides.
 METHODS = {
     "InterLatent": [BASE],
     "attention": [f"{BASE}+attention", NO_PHASE_1],
@@ -49,7 +47,6 @@ METHODS = {
     "unhidden-InterLatent": [BASE, *UNHIDDEN],
     "unhidden-attention": [f"{BASE}+attention", NO_PHASE_1, *UNHIDDEN],
 }
-"""Each method's config, followed by its overrides."""
 
 
 def hidden_in_runs(like: Tensor, share: float, step_seconds: float, noise: Noise) -> Tensor:
@@ -102,12 +99,12 @@ def measure(method: str, seed: int, video: int, data: Path, out: Path) -> np.nda
     return np.array(json.loads(scores.read_text()))
 
 
-def paired_interval(gains: np.ndarray) -> tuple[float, float]:
+def paired_interval(gains: np.ndarray, draws: int = 10_000) -> tuple[float, float]:
     """Return a 95% interval for the mean of ``gains [seeds, clips]``, by resampling both."""
     random = np.random.default_rng(0)
     seeds, clips = gains.shape
-    seed_weights = random.multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES) / seeds
-    clip_weights = random.multinomial(clips, np.full(clips, 1 / clips), RESAMPLES) / clips
+    seed_weights = random.multinomial(seeds, np.full(seeds, 1 / seeds), draws) / seeds
+    clip_weights = random.multinomial(clips, np.full(clips, 1 / clips), draws) / clips
     means = ((seed_weights @ gains) * clip_weights).sum(1)
     low, high = np.percentile(means, [2.5, 97.5])
     return float(low), float(high)
@@ -128,9 +125,8 @@ def table(results: dict[str, np.ndarray]) -> str:
             gains = reference[:, column] - scores[:, column]
             low, high = paired_interval(gains)
             row.append(f"{by_seed.mean():.1f} ± {by_seed.std(ddof=1):.1f}")
-            row.append(
-                "" if scores is reference else f"{gains.mean():.1f} ({low:.1f} to {high:.1f})"
-            )
+            lead = f"{gains.mean():.1f} ({low:.1f} to {high:.1f})"
+            row.append("" if scores is reference else lead)
         rows.append(row)
     return markdown_table(header, rows)
 

@@ -65,7 +65,11 @@ def write_actors(volleyball: Path, path: Path, with_scene: bool) -> Path:
     visible = batch["visible"]
 
     if with_scene:
-        scenes = _scenes(volleyball, clips.names)[:, None, None]
+        stored = np.load(volleyball / "frame_features.npz")
+        names = map("{}/{}".format, stored["video"], stored["clip"])
+        by_name = dict(zip(names, stored["features"], strict=True))
+        means = [by_name[name].astype(np.float32).mean(0) for name in clips.names]  # over frames
+        scenes = torch.from_numpy(np.stack(means))[:, None, None]
         players = pad(features, (0, scenes.shape[-1]))
         features = torch.cat([players, pad(scenes, (GEOMETRY_SIZE, 0))], dim=2)
         visible = pad(visible, (0, 1), value=True)
@@ -77,17 +81,7 @@ def write_actors(volleyball: Path, path: Path, with_scene: bool) -> Path:
     return path
 
 
-def _scenes(volleyball: Path, names: Sequence[str]) -> torch.Tensor:
-    """Return each clip's whole-frame features ``[clips, D]``, averaged over its frames."""
-    stored = np.load(volleyball / "frame_features.npz")
-    by_name = {}
-    for video, key, steps in zip(stored["video"], stored["clip"], stored["features"], strict=True):
-        by_name[f"{video}/{key}"] = steps.astype(np.float32).mean(0)
-    return torch.from_numpy(np.stack([by_name[name] for name in names]))
-
-
 def val_mcas(config: str, data: Path, out: Path, changes: Sequence[str], seeds: int) -> np.ndarray:
-    """Train each seed, and return their MCAs."""
     mcas = []
     for seed in range(seeds):
         overrides = [*COMMON, *changes, f"train.seed={seed}"]

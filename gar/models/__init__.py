@@ -1,1 +1,1 @@
-"""From actors to the scores of activities."""
+"""From actors to the scores of activities. Start with ``recogniser``, which joins the parts."""

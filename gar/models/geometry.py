@@ -1,9 +1,11 @@
-"""Features of where actors stand and how their boxes are shaped.
+"""Features of the actors' boxes: where they stand, how they are shaped and how they move.
 
-A box is ``(x1, y1, x2, y2)`` in fractions of the image. A stance is the same box as ``(x, y,
-width, height)``, where ``(x, y)`` is the point between the feet.
+A box is ``(x1, y1, x2, y2)`` in fractions of the image, and a missing actor's may hold anything. A
+stance is the same box as ``(x, y, width, height)``, where ``(x, y)`` is the point between the feet.
+``aspect [B]`` is each clip's image width over its height.
 
-This module is exported to ONNX with the model, so no control flow may depend on a tensor's values.
+Saved models depend on every number here, and on the order of the features. This module is exported
+to ONNX with the model, so no control flow may depend on a tensor's values.
 """
 
 from typing import NamedTuple
@@ -14,14 +16,7 @@ from torch import Tensor
 MIN_SIZE = 1e-3  # image heights; keeps the logarithm of an empty box's size finite
 ARM_REACH = 0.3  # body heights; the radius of the small neighbourhood
 BODY_REACH = 1.0  # body heights; the radius of the large neighbourhood
-MIN_LOG_CLOSENESS = -30  # keeps the weights of distant neighbours from underflowing
 RANK_SHARPNESS = 4  # per body height; how quickly "beside" turns into "to the right of"
-
-# Added to denominators, so that a feature fades to zero where there is little to measure it by.
-ACROSS_VARIANCE_FLOOR = 0.05
-DOWN_VARIANCE_FLOOR = 0.01
-PERSPECTIVE_VARIANCE_FLOOR = 0.02
-CROWDING_FLOOR = 0.2
 
 
 class Scaling(NamedTuple):
@@ -32,7 +27,6 @@ class Scaling(NamedTuple):
     shift: float = 0
 
 
-# Saved models depend on the order of these features and on every number here.
 FEATURE_SCALING = {
     # Relative to the frame's visible actors, in units of their mean height.
     "across": Scaling(scale=0.5),
@@ -71,126 +65,63 @@ FEATURE_SCALING = {
     "cos_6_top": Scaling(),
 }
 GEOMETRY_SIZE = len(FEATURE_SCALING)
+MOTION_SIZE = 6
 
 
-def _per_sample(values: Tensor, like: Tensor) -> Tensor:
-    """Reshape ``values [B]`` to broadcast against ``like [B, ...]``."""
-    trailing = [1] * (like.ndim - 1)
-    return values.reshape(-1, *trailing)
-
-
-def to_stance(boxes: Tensor, aspect: Tensor) -> Tensor:
-    """Convert ``boxes [B, ..., 4]`` to stances of the same shape.
-
-    The unit is the image's height and the origin is its centre, so shapes are true whatever the
-    ``aspect [B]``, which is the image's width over its height.
-    """
-    x1, y1, x2, y2 = boxes.unbind(-1)
-    aspect = _per_sample(aspect, x1)
-    x = (x1 + x2 - 1) / 2 * aspect
-    y = y2 - 0.5
-    width = (x2 - x1) * aspect
-    height = y2 - y1
-    return torch.stack([x, y, width, height], dim=-1)
-
-
-def from_stance(stance: Tensor, aspect: Tensor) -> Tensor:
-    """Convert ``stance [B, ..., 4]`` back to boxes. This is the inverse of ``to_stance``."""
-    x, y, width, height = stance.unbind(-1)
-    aspect = _per_sample(aspect, x)
-    x1 = (x - width / 2) / aspect + 0.5
-    x2 = (x + width / 2) / aspect + 0.5
-    y2 = y + 0.5
-    y1 = y2 - height
-    return torch.stack([x1, y1, x2, y2], dim=-1)
-
-
-def mirror_boxes(boxes: Tensor) -> Tensor:
-    """Return ``boxes [..., 4]`` as they are in the image flipped left to right."""
-    x1, y1, x2, y2 = boxes.unbind(-1)
-    return torch.stack([1 - x2, y1, 1 - x1, y2], dim=-1)
-
-
-class FrameMean:
-    """A weighted mean over the people of each frame, from ``[..., N]`` to ``[..., 1]``.
-
-    Arguments:
-        weight: Each person's weight, ``[..., N]``.
-        min_total: The least that a sum is divided by, so that an empty frame's mean is zero.
-    """
-
-    def __init__(self, weight: Tensor, min_total: float = 1) -> None:
-        self.weight = weight
-        self.total = weight.sum(-1, keepdim=True).clamp(min=min_total)
-
-    def __call__(self, values: Tensor) -> Tensor:
-        return (values * self.weight).sum(-1, keepdim=True) / self.total
-
-
-class Layout(NamedTuple):
-    """Where each person is among the others of the frame, in body heights.
-
-    Attributes:
-        across: How far the person stands to the right of the mean, ``[..., N]``.
-        down: How far the feet are below the mean, ``[..., N]``.
-        top: How far the head is below that of a typical person at the mean, ``[..., N]``.
-        log_height: The logarithm of the person's height, ``[..., N]``.
-    """
-
-    across: Tensor
-    down: Tensor
-    top: Tensor
-    log_height: Tensor
-
-    @classmethod
-    def of(
-        cls, x: Tensor, y: Tensor, height: Tensor, mean: FrameMean, body_height: Tensor
-    ) -> "Layout":
-        """Centre stances ``[..., N]`` on their ``mean`` and divide by ``body_height [..., 1]``."""
-        across = (x - mean(x)) / body_height
-        down = (y - mean(y)) / body_height
-        relative_height = height / body_height
-        top = down - relative_height + 1
-        return cls(across, down, top, relative_height.log())
-
-
-def _differences(values: Tensor) -> Tensor:
-    """From ``[..., N]`` to ``[..., N, N]``, where entry (i, j) is value i minus value j."""
-    return values[..., :, None] - values[..., None, :]
-
-
-def _group_features(layout: Layout, log_width: Tensor, mean: FrameMean) -> dict[str, Tensor]:
-    """Compare each actor with all the visible actors of its frame."""
-    across, down, top, log_height = layout
-    across_variance = mean(across.square())
-    down_variance = mean(down.square())
+def describe_geometry(boxes: Tensor, visible: Tensor, aspect: Tensor) -> Tensor:
+    """Map ``boxes [B, ..., N, 4]`` to the features above, which are zero for a missing actor."""
+    layout = Layout(boxes, visible, aspect)
+    mean = layout.mean
+    across = layout.across
+    down = layout.down
+    log_height = layout.log_height
+    log_width = (layout.width / layout.body_height).log()
 
     # Perspective makes people look taller the lower their feet are. What a regression on the feet
-    # leaves unexplained is a jump or a reach.
-    perspective = mean(down * log_height) / (down_variance + PERSPECTIVE_VARIANCE_FLOOR)
-    excess_height = log_height - down * perspective
+    # leaves unexplained is a jump or a reach. Here and below, what is added to a denominator lets
+    # a feature fade to zero where there is little to measure it by.
+    down_variance = mean(down.square())
+    perspective = mean(down * log_height) / (down_variance + 0.02)
 
     # A smooth rank, from about -1 for the leftmost actor to about 1 for the rightmost.
     is_right_of = torch.tanh(RANK_SHARPNESS * _differences(across))
     rank = (is_right_of * mean.weight[..., None, :]).sum(-1) / mean.total
 
-    return {
+    features = {
         "across": across,
         "down": down,
-        "top": top,
+        "top": layout.top,
         "log_height": log_height,
         "log_width": log_width,
         "log_aspect": log_width - log_height,
-        "across_standardised": across / (across_variance + ACROSS_VARIANCE_FLOOR).sqrt(),
-        "down_standardised": down / (down_variance + DOWN_VARIANCE_FLOOR).sqrt(),
-        "excess_height": excess_height,
+        "across_standardised": across / layout.spread,
+        "down_standardised": down / (down_variance + 0.01).sqrt(),
+        "excess_height": log_height - down * perspective,
         "excess_width": log_width - mean(log_width),
         "rank_across": rank,
+        "image_x": layout.x,
+        "image_y": layout.y,
+        "image_log_height": layout.height.log(),
+        **_neighbour_features(layout),
     }
+    phases = {
+        "across": across,
+        "2_across": 2 * across,
+        "4_across": 4 * across,
+        "6_top": 6 * layout.top,
+    }
+    for name, phase in phases.items():
+        features[f"sin_{name}"] = phase.sin()
+        features[f"cos_{name}"] = phase.cos()
+
+    stacked = torch.stack([features[name] for name in FEATURE_SCALING], dim=-1)
+    offset, scale, shift = stacked.new_tensor(list(FEATURE_SCALING.values())).T.contiguous()
+    return ((stacked + offset) * scale + shift) * mean.weight[..., None]
 
 
-def _neighbour_features(layout: Layout, weight: Tensor) -> dict[str, Tensor]:
+def _neighbour_features(layout: "Layout") -> dict[str, Tensor]:
     """Measure how crowded it is round each actor, and how the actor differs from those there."""
+    weight = layout.mean.weight
     itself = torch.eye(weight.shape[-1], dtype=weight.dtype, device=weight.device)
     is_neighbour = weight[..., None, :] * (1 - itself)
     differences = {
@@ -203,117 +134,97 @@ def _neighbour_features(layout: Layout, weight: Tensor) -> dict[str, Tensor]:
     features = {}
     for neighbourhood, reach in {"arm": ARM_REACH, "body": BODY_REACH}.items():
         log_closeness = -squared_distance / (2 * reach**2)
-        closeness = log_closeness.clamp(min=MIN_LOG_CLOSENESS).exp() * is_neighbour
+        closeness = log_closeness.clamp(min=-30).exp() * is_neighbour  # so that none underflows
         crowding = closeness.sum(-1)
         features[f"{neighbourhood}_crowding"] = crowding
         for name, difference in differences.items():
             total = (closeness * difference).sum(-1)
-            features[f"{neighbourhood}_{name}"] = total / (crowding + CROWDING_FLOOR)
+            features[f"{neighbourhood}_{name}"] = total / (crowding + 0.2)
     return features
 
 
-def _fourier_features(layout: Layout) -> dict[str, Tensor]:
-    phases = {
-        "across": layout.across,
-        "2_across": 2 * layout.across,
-        "4_across": 4 * layout.across,
-        "6_top": 6 * layout.top,
-    }
-    features = {}
-    for name, phase in phases.items():
-        features[f"sin_{name}"] = phase.sin()
-        features[f"cos_{name}"] = phase.cos()
-    return features
-
-
-def _stack_and_scale(features: dict[str, Tensor]) -> Tensor:
-    stacked = torch.stack([features[name] for name in FEATURE_SCALING], dim=-1)
-    table = stacked.new_tensor(list(FEATURE_SCALING.values()))
-    offset, scale, shift = table.T.contiguous()
-    return (stacked + offset) * scale + shift
-
-
-def describe_geometry(boxes: Tensor, visible: Tensor, aspect: Tensor) -> Tensor:
-    """Compute the features that ``FEATURE_SCALING`` lists, for every actor.
-
-    Arguments:
-        boxes: The actors' boxes, ``[B, ..., N, 4]``. A missing actor's box may hold anything.
-        visible: Which actors are there, ``[B, ..., N]``.
-        aspect: Each clip's image width over its height, ``[B]``.
-
-    Returns:
-        The features ``[B, ..., N, 30]``, which are zero for a missing actor.
-    """
-    weight = visible.to(boxes.dtype)
-    mean = FrameMean(weight)
-
-    boxes = torch.where(visible[..., None], boxes, 0)
-    x, y, width, height = to_stance(boxes, aspect).unbind(-1)
-    width = width.clamp(min=MIN_SIZE)
-    height = height.clamp(min=MIN_SIZE)
-
-    body_height = mean(height).clamp(min=MIN_SIZE)
-    layout = Layout.of(x, y, height, mean, body_height)
-    log_width = (width / body_height).log()
-
-    features = {"image_x": x, "image_y": y, "image_log_height": height.log()}
-    features |= _group_features(layout, log_width, mean)
-    features |= _neighbour_features(layout, weight)
-    features |= _fourier_features(layout)
-    return _stack_and_scale(features) * weight[..., None]
-
-
-# Features of how each actor's box moves, which one frame cannot show: a jump, a run or a dive.
-#
-# This module is exported to ONNX with the model, so no control flow may depend on a tensor's
-# values.
-
-
-# Saved models depend on every number here, and on the order of the features.
-REACH = 0.15  # seconds; the standard deviation of the window in which a velocity is fitted
-TIME_VARIANCE_FLOOR = 1e-3  # square seconds; an actor who is seen once has no velocity
-MIN_WEIGHT = 1e-6  # keeps the mean of an empty window at zero
-TYPICAL_SPEED = 0.5  # body heights a second; faster speeds count by their logarithm
-
-MOTION_SIZE = 6
-
-
-def _velocities(values: Tensor, visible: Tensor, times: Tensor) -> Tensor:
-    """Fit a line to the visible ``values [B, T, N, K]`` near each step, and return its slope."""
-    lags = times - times[:, None]  # [T, S], from each step to each of the same S steps
-    kernel = torch.exp(-(lags / REACH).square() / 2)
-    weight = kernel[..., None] * visible[:, None]  # [B, T, S, N]
-    weight = weight / weight.sum(2, keepdim=True).clamp(min=MIN_WEIGHT)
-
-    mean_lag = (weight * lags[..., None]).sum(2, keepdim=True)
-    centred_lags = lags[..., None] - mean_lag
-    variance = (weight * centred_lags.square()).sum(2, keepdim=True)
-    slope_weight = weight * centred_lags / (variance + TIME_VARIANCE_FLOOR)
-    return torch.einsum("btsn,bsnk->btnk", slope_weight, values)
+def _differences(values: Tensor) -> Tensor:
+    """From ``[..., N]`` to ``[..., N, N]``, where entry (i, j) is value i minus value j."""
+    return values[..., :, None] - values[..., None, :]
 
 
 def describe_motion(boxes: Tensor, visible: Tensor, aspect: Tensor, times: Tensor) -> Tensor:
-    """Return the velocities of each actor's box, ``[B, T, N, MOTION_SIZE]``.
+    """Map ``boxes [B, T, N, 4]`` at ``times [T]``, in seconds, to velocities ``[B, T, N, 6]``.
 
-    They are measured against the mean of all the actors, which takes out the camera's pan. The
-    features are the velocities across, of the feet, of the head and of the width, and then the
-    speeds across and of the head. They are zero for a missing actor.
-
-    Arguments:
-        boxes: The actors' boxes, ``[B, T, N, 4]``. A missing actor's box may hold anything.
-        visible: Which actors are there, ``[B, T, N]``.
-        aspect: Each clip's image width over its height, ``[B]``.
-        times: The seconds from the key frame to each step, ``[T]``.
+    They show what one frame cannot: a jump, a run or a dive. They are measured against the mean of
+    all the actors, which takes out the camera's pan, and are zero for a missing actor.
     """
-    weight = visible.to(boxes.dtype)
-    mean = FrameMean(weight)
+    window = 0.15  # seconds; the standard deviation of the kernel in which a velocity is fitted
+    typical_speed = 0.5  # body heights a second; faster speeds count by their logarithm
+
+    mean = FrameMean(visible.to(boxes.dtype))
     boxes = torch.where(visible[..., None], boxes, 0)
     x, feet, width, height = to_stance(boxes, aspect).unbind(-1)
     body_height = mean(height).clamp(min=MIN_SIZE)
-
     edges = torch.stack([x, feet, feet - height, width], dim=-1)
-    velocities = _velocities(edges, weight, times).unbind(-1)
-    across, of_feet, of_head, of_width = ((each - mean(each)) / body_height for each in velocities)
 
+    # The slope of a weighted regression on time. An actor who is seen once has none.
+    lags = (times - times[:, None])[..., None]  # [T, S, 1], from each step to each of the same
+    weight = torch.exp(-(lags / window).square() / 2) * mean.weight[:, None]  # [B, T, S, N]
+    weight = weight / weight.sum(2, keepdim=True).clamp(min=1e-6)
+    centred_lags = lags - (weight * lags).sum(2, keepdim=True)
+    variance = (weight * centred_lags.square()).sum(2, keepdim=True)
+    slope_weight = weight * centred_lags / (variance + 1e-3)
+    velocities = torch.einsum("btsn,bsnk->btnk", slope_weight, edges).unbind(-1)
+
+    across, of_feet, of_head, of_width = ((each - mean(each)) / body_height for each in velocities)
     features = torch.stack([across, of_feet, of_head, of_width, across.abs(), of_head.abs()], -1)
-    return torch.asinh(features / TYPICAL_SPEED) * weight[..., None]
+    return torch.asinh(features / typical_speed) * mean.weight[..., None]
+
+
+class Layout:
+    """Where each person is among the others of the frame: ``[..., N]``, or ``[..., 1]`` for all."""
+
+    def __init__(self, boxes: Tensor, visible: Tensor, aspect: Tensor) -> None:
+        self.mean = FrameMean(visible.to(boxes.dtype))
+        boxes = torch.where(visible[..., None], boxes, 0)
+        self.x, self.y, width, height = to_stance(boxes, aspect).unbind(-1)
+        self.width = width.clamp(min=MIN_SIZE)
+        self.height = height.clamp(min=MIN_SIZE)
+        self.body_height = self.mean(self.height).clamp(min=MIN_SIZE)  # the unit of what follows
+
+        relative_height = self.height / self.body_height
+        self.log_height = relative_height.log()
+        self.across = (self.x - self.mean(self.x)) / self.body_height  # to the right of the mean
+        self.down = (self.y - self.mean(self.y)) / self.body_height  # the feet, below the mean
+        self.top = self.down - relative_height + 1  # the head, below a typical one at the mean
+        self.spread = (self.mean(self.across.square()) + 0.05).sqrt()
+
+
+class FrameMean:
+    """A mean over the people of each frame by ``weight [..., N]``. An empty frame's is zero."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.weight = weight
+        self.total = weight.sum(-1, keepdim=True).clamp(min=1)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return (values * self.weight).sum(-1, keepdim=True) / self.total
+
+
+def to_stance(boxes: Tensor, aspect: Tensor) -> Tensor:
+    """Convert ``boxes [B, ..., 4]`` to stances, in image heights from the image's centre."""
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    aspect = aspect.reshape(-1, *[1] * (x1.ndim - 1))
+    x = (x1 + x2 - 1) / 2 * aspect
+    return torch.stack([x, y2 - 0.5, (x2 - x1) * aspect, y2 - y1], dim=-1)
+
+
+def from_stance(stance: Tensor, aspect: Tensor) -> Tensor:
+    x, y, width, height = stance.unbind(-1)
+    aspect = aspect.reshape(-1, *[1] * (x.ndim - 1))
+    x1 = (x - width / 2) / aspect + 0.5
+    x2 = (x + width / 2) / aspect + 0.5
+    y2 = y + 0.5
+    return torch.stack([x1, y2 - height, x2, y2], dim=-1)
+
+
+def mirror_boxes(boxes: Tensor) -> Tensor:
+    """Return ``boxes [..., 4]`` as they are in the image flipped left to right."""
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    return torch.stack([1 - x2, y1, 1 - x1, y2], dim=-1)

@@ -7,8 +7,7 @@ steps and actors. An ONNX input has one type: ``visible`` is bool, and the other
 import json
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,118 +24,13 @@ from gar.models.recogniser import ClipClassifier, Recogniser
 
 FORMAT = "gar-onnx"
 VERSION = 1
-OUTPUT = "probabilities"
-OPSET = 18
-
-OLDEST_TORCH = "2.9"
-"""The rest of gar runs on an older torch, whose exporter lacks options that are needed here."""
-
-TOLERANCE = 1e-4
-"""The most that a probability from ONNX Runtime may differ from torch's."""
-
-EXAMPLE_CLIPS = 2
-"""The exporter takes a dimension of size one to be fixed, so the example is larger."""
-
-HIDDEN_SHARE = 0.2
-"""The share of the example's actors who are missing."""
-
-
-def _example_inputs(classifier: ClipClassifier, steps: int, actors: int) -> dict[str, Tensor]:
-    generator = torch.Generator().manual_seed(0)
-    shape = (EXAMPLE_CLIPS, steps, actors)
-    appearance_size = classifier.model.describer.appearance_size
-    corners = torch.rand(*shape, 2, 2, generator=generator).sort(dim=-2).values
-    inputs = {
-        "visible": torch.rand(shape, generator=generator) > HIDDEN_SHARE,
-        "boxes": corners.flatten(-2),
-        "aspect": torch.full((EXAMPLE_CLIPS,), 16 / 9),
-        "appearance": torch.rand(*shape, appearance_size, generator=generator),
-    }
-    inputs["scene"] = inputs["appearance"].mean(2)
-    ball = classifier.model.info.actors.ball
-    if ball is not None:
-        path = torch.rand(EXAMPLE_CLIPS, ball.frames, 2, generator=generator)
-        is_hidden = torch.rand(EXAMPLE_CLIPS, ball.frames, 1, generator=generator) < HIDDEN_SHARE
-        inputs["ball"] = path.masked_fill(is_hidden, torch.nan)
-    return {name: inputs[name] for name in classifier.input_names}
-
-
-def _dynamic_shapes(names: list[str]) -> dict[str, dict[int, str]]:
-    per_clip = {0: "clips"}
-    per_actor = {0: "clips", 1: "steps", 2: "actors"}
-    others = {"aspect": per_clip, "ball": per_clip, "scene": {0: "clips", 1: "steps"}}
-    return {name: others.get(name, per_actor) for name in names}
-
-
-@contextmanager
-def _quiet_exporter() -> Iterator[None]:
-    """Hide the exporter's remarks about its own workings, on which a user cannot act."""
-    disabled_before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(disabled_before)
-
-
-def _trace(classifier: ClipClassifier) -> Any:
-    """Return the ONNX model, whose numbers of clips, steps and actors are free."""
-    settings = classifier.model.info.actors
-    example = _example_inputs(classifier, settings.frames + 2, settings.count + 3)
-    with _quiet_exporter():
-        program = torch.onnx.export(
-            classifier,
-            kwargs=example,
-            input_names=list(example),
-            output_names=[OUTPUT],
-            dynamic_shapes=_dynamic_shapes(list(example)),
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    exported = program.model_proto
-
-    # Each node comes with its Python stack trace, which would give away the user's folders.
-    for node in exported.graph.node:
-        node.ClearField("metadata_props")
-    return exported
-
-
-@torch.no_grad()
-def _largest_difference(graph: bytes, classifier: ClipClassifier) -> float:
-    """Compare ONNX Runtime with torch, on clips of another size than the traced one."""
-    import onnxruntime
-
-    settings = classifier.model.info.actors
-    inputs = _example_inputs(classifier, settings.frames, settings.count)
-    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
-    (exported,) = session.run([OUTPUT], arrays)
-    expected = classifier(**inputs).numpy()
-    return float(np.abs(exported - expected).max())
-
-
-def missing_for_export() -> str | None:
-    """Name the first thing that exporting needs and that this Python lacks."""
-    if torch.__version__ < OLDEST_TORCH:  # torch's own class compares as versions do
-        return f"torch {OLDEST_TORCH} or later, and this is {torch.__version__}"
-    for package in ("onnx", "onnxscript", "onnxruntime"):
-        if find_spec(package) is None:
-            return f"{package}, which is not installed"
-    return None
+TOLERANCE = 1e-4  # the most that a probability from ONNX Runtime may differ from torch's
 
 
 def export_onnx(
     model: Recogniser, out: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
 ) -> dict[str, Any]:
-    """Write the graph to ``out``, once ONNX Runtime has been seen to agree with torch.
-
-    Returns:
-        The graph's ``inputs``, its ``labels``, its ``step_seconds``, and the ``largest_difference``
-        from torch. A graph with a ``ball`` input also has that input's times, as ``ball_seconds``.
-    """
+    """Write the graph once ONNX Runtime agrees with torch. Return what ``--json`` prints."""
     if out.suffix.lower() != ".onnx":
         raise bad_input(out, "this is not the name of an ONNX file", "End the name with .onnx.")
     outputs = OutputFolder(out.parent, Origin(command="export"), [out.name], inputs)
@@ -165,10 +59,83 @@ def export_onnx(
         graph.metadata_props.add(key=key, value=json.dumps(value))
     serialised = graph.SerializeToString()
 
-    difference = _largest_difference(serialised, classifier)
+    import onnxruntime
+
+    example = _example(classifier, actors.frames, actors.count)  # not the size that was traced
+    session = onnxruntime.InferenceSession(serialised, providers=["CPUExecutionProvider"])
+    (exported,) = session.run(None, {name: tensor.numpy() for name, tensor in example.items()})
+    with torch.no_grad():
+        difference = float(np.abs(exported - classifier(**example).numpy()).max())
     if not difference <= TOLERANCE:
         cause = f"ONNX Runtime's probabilities differ from torch's by {difference:.2g}"
         raise bad_input(head, cause, "Check that nothing in it is random in evaluation mode.")
+
     with outputs.replacing(whole=False) as staging, atomic_write(staging / out.name) as partial:
         partial.write_bytes(serialised)
     return {"inputs": classifier.input_names, **facts, "largest_difference": difference}
+
+
+def missing_for_export() -> str | None:
+    """Name the first thing that exporting needs and that this Python lacks."""
+    # An older exporter lacks options that are used here. Torch's string compares as versions do.
+    if torch.__version__ < "2.9":
+        return f"torch 2.9 or later, and this is {torch.__version__}"
+    for package in ("onnx", "onnxscript", "onnxruntime"):
+        if find_spec(package) is None:
+            return f"{package}, which is not installed"
+    return None
+
+
+def _trace(classifier: ClipClassifier) -> Any:
+    """Return the ONNX model, whose numbers of clips, steps and actors are free."""
+    settings = classifier.model.info.actors
+    example = _example(classifier, settings.frames + 2, settings.count + 3)
+    per_actor = {0: "clips", 1: "steps", 2: "actors"}
+    others = {"aspect": {0: "clips"}, "ball": {0: "clips"}, "scene": {0: "clips", 1: "steps"}}
+
+    # A user cannot act on the exporter's remarks about its own workings.
+    disabled_before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                classifier,
+                kwargs=example,
+                input_names=list(example),
+                output_names=["probabilities"],
+                dynamic_shapes={name: others.get(name, per_actor) for name in example},
+                opset_version=18,
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        logging.disable(disabled_before)
+    assert program is not None
+    graph = program.model_proto
+
+    # Each node comes with its Python stack trace, which would give away the user's folders.
+    for node in graph.graph.node:
+        node.ClearField("metadata_props")
+    return graph
+
+
+def _example(classifier: ClipClassifier, steps: int, actors: int) -> dict[str, Tensor]:
+    """Return random inputs, in which a fifth of the actors are missing."""
+    clips = 2  # the exporter takes a dimension of size one to be fixed
+    generator = torch.Generator().manual_seed(0)
+    shape = (clips, steps, actors)
+    appearance_size = classifier.model.describer.appearance_size
+    corners = torch.rand(*shape, 2, 2, generator=generator).sort(dim=-2).values
+    inputs = {
+        "visible": torch.rand(shape, generator=generator) > 0.2,
+        "boxes": corners.flatten(-2),
+        "aspect": torch.full((clips,), 16 / 9),
+        "appearance": torch.rand(*shape, appearance_size, generator=generator),
+    }
+    inputs["scene"] = inputs["appearance"].mean(2)
+    ball = classifier.model.info.actors.ball
+    if ball is not None:
+        path = torch.rand(clips, ball.frames, 2, generator=generator)
+        is_hidden = torch.rand(clips, ball.frames, 1, generator=generator) < 0.2
+        inputs["ball"] = path.masked_fill(is_hidden, torch.nan)
+    return {name: inputs[name] for name in classifier.input_names}

@@ -1,4 +1,4 @@
-"""Classifying clips of any size. The ``Predictor`` and the ONNX graph both run this module."""
+"""The whole model: from a batch to actors, to their latents, and to an activity."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,10 +16,136 @@ from gar.latent.observed import zero_missing
 from gar.models.features import Actors, Batch, FeatureExtractor, mirrored
 from gar.models.heads import HeadSpec, build_head, check_output, differentiable_kernels
 from gar.models.order import LabelOrder
-from gar.models.settings import ActorSettings, LatentSettings, ModelSettings
+from gar.models.settings import ActorSettings, ModelSettings
 from gar.perception.detector import CORNERS, has_swapped_corners, is_far_outside
 
-# What a saved model says about itself.
+
+class Classified(NamedTuple):
+    """What the M members of a head say."""
+
+    logits: Tensor  # [M, B, C]
+    tokens: Tensor | None  # [M, B, N, W], if the head makes any
+
+
+class Recogniser(nn.Module):
+    """InterLatent for group activities (section 5.2), in which each actor is a block of latents.
+
+    ``describer`` makes a batch into actors, ``latent`` encodes them, and the logits of ``heads``
+    are averaged. A baseline with no ``latent`` classifies the actors' features themselves.
+    """
+
+    def __init__(self, info: "ModelInfo") -> None:
+        super().__init__()
+        self.info = info
+        self.describer = FeatureExtractor(info.actors)
+
+        self.latent: InterLatent | None = None
+        latent_dim = self.describer.size
+        settings = info.model.latent
+        if settings is not None:
+            self.latent = InterLatent(
+                self.describer.size,
+                settings.size,
+                hidden_dim=settings.width,
+                encoder_depth=settings.depth,
+                decoder_depth=settings.depth,
+                prior_dim=settings.prior_width,
+                bends=settings.bends,
+                past=settings.past,
+                kinds=self.describer.kinds,
+                isotropic=settings.isotropic,
+                leaky_outputs=settings.leaky_outputs,
+                weights=settings.weights,
+            )
+            latent_dim = self.latent.latent_dim
+        self.carries_latents = settings is not None and settings.carry
+
+        head = info.model.head
+        classes = len(info.labels)
+        self.head_spec = HeadSpec(latent_dim, info.actors.frames, info.actors.slots, classes, head)
+        self.heads = nn.ModuleList(build_head(self.head_spec) for _ in range(head.members))
+        self.token_dim: int | None = getattr(self.heads[0], "token_dim", None)
+
+    @property
+    def device(self) -> torch.device:
+        return self.describer.centre.device
+
+    def probabilities(self, batch: Batch) -> Tensor:
+        """Return the calibrated probabilities ``[B, C]``."""
+        return (self.logits(batch) / self.info.temperature).softmax(-1)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """Return ``[B, C]``. With no backbone it is cheap to average in the mirror image."""
+        logits = self(self.describer(batch))
+        if self.info.mirror is None or self.describer.backbone is not None:
+            return logits
+        mirrored_logits = self(self.describer({**batch, **mirrored(batch)}))
+        return (logits + mirrored_logits[:, self.info.mirror]) / 2
+
+    def forward(self, actors: Actors) -> Tensor:
+        """Return the logits ``[B, C]``."""
+        z = self.encode(actors)
+        logits = self.classify(z, actors).logits.mean(0)
+
+        # Torch's attention gives NaN when everyone is masked, which would spoil a whole val loss.
+        is_empty = ~actors.visible.flatten(1).any(1, keepdim=True)
+        return logits.masked_fill(is_empty & logits.isnan(), 0)
+
+    def observe(self, actors: Actors) -> tuple[Tensor, Tensor]:
+        """Return the features and the mask that the networks are shown."""
+        return zero_missing(actors.features, actors.visible), self._mask(actors)
+
+    def _mask(self, actors: Actors) -> Tensor:
+        return actors.visible if self.info.model.masked else torch.ones_like(actors.visible)
+
+    def encode(self, actors: Actors) -> Tensor:
+        """Return the latents z(1:T), ``[B, T, N, L]``."""
+        x, visible = self.observe(actors)
+        if self.latent is None:
+            return x
+        return self.latent.encode(x, visible, actors.kind)
+
+    def classify(self, z: Tensor, actors: Actors) -> Classified:
+        """Run every member of the head on the latents ``z`` of ``actors``."""
+        visible = self._mask(actors)
+        z = zero_missing(z, visible)
+        if self.latent is not None and self.carries_latents:
+            z, visible = self.latent.carry_forward(z, visible, actors.kind)
+
+        order = None
+        if getattr(self.heads[0], "ordered", False) and actors.position is not None:
+            order = stable_argsort(actors.position)
+            z = take_actors(z, order)
+            visible = take_actors(visible, order)
+
+        outputs = [head(z, visible) for head in self.heads]
+        name = self.info.model.head.kind
+        check_output(name, outputs[0], z, len(self.info.labels), self.token_dim)
+        if self.token_dim is None:
+            return Classified(torch.stack(outputs), None)
+
+        logits = torch.stack([output[0] for output in outputs])
+        tokens = torch.stack([output[1] for output in outputs])
+        if order is not None:
+            tokens = take_actors(tokens.transpose(0, 1), order.argsort()).transpose(0, 1)
+        return Classified(logits, tokens)
+
+    def influence(self, batch: Batch, labels: Tensor) -> Tensor:
+        """Return each player's share ``[B, N]`` of ‖∂ log-odds / ∂z‖ for the ``labels [B]``."""
+        actors = self.describer(batch)
+        z = self.encode(actors)
+        with torch.inference_mode(False), torch.enable_grad(), differentiable_kernels():
+            # Autograd takes no tensor that was made under inference_mode, but it takes a clone.
+            z = z.detach().clone().requires_grad_()
+            actors = replace(actors, visible=actors.visible.clone())
+            logits = self.classify(z, actors).logits.mean(0)
+            log_odds = logits.gather(1, labels.clone()[:, None]) - logits.mean(1, keepdim=True)
+            (gradient,) = torch.autograd.grad(log_odds.sum(), z)
+
+        players = batch["visible"].shape[2]
+        gradient = zero_missing(gradient, actors.visible)[:, :, :players]
+        norms = gradient.square().sum((1, 3)).sqrt()
+        return norms / norms.sum(1, keepdim=True).clamp(min=1e-12)
 
 
 class KnownVideo(Settings):
@@ -80,40 +206,130 @@ class ModelInfo(Settings):
         return self
 
 
-# The whole model: from actors to latents to an activity.
+class ClipClassifier(nn.Module):
+    """A ``Recogniser`` for any number of steps T and of actors N, as ``Predictor`` and ONNX run it.
 
-
-MIN_INFLUENCE = 1e-12
-"""Keeps the shares of a clip with nobody in it at zero."""
-
-
-class Classified(NamedTuple):
-    """What the M members of a recogniser's head say.
-
-    Attributes:
-        logits: ``[M, B, C]``.
-        tokens: ``[M, B, N, W]``, one for each actor, if the head makes any.
+    The steps are as far apart as the model's own, and the key frame is step T // 2. Steps beyond
+    the model's window are left out, and those that a short clip lacks are missing. With more actors
+    than slots, those in the key frame come first, and then those who are seen longest.
     """
 
-    logits: Tensor
-    tokens: Tensor | None
+    def __init__(self, model: Recogniser) -> None:
+        super().__init__()
+        self.model = model
+        settings = model.info.actors
+        is_read = {
+            "visible": True,
+            "boxes": not settings.precomputed,
+            "aspect": not settings.precomputed,
+            "appearance": model.describer.appearance_size > 0,
+            "ball": settings.ball is not None,  # the only one that a caller may leave out
+            "scene": settings.has_scene,
+        }
+        self.input_names = [name for name in is_read if is_read[name]]
+
+    def forward(
+        self,
+        visible: Tensor,
+        boxes: Tensor | None = None,
+        aspect: Tensor | None = None,
+        appearance: Tensor | None = None,
+        ball: Tensor | None = None,
+        scene: Tensor | None = None,
+    ) -> Tensor:
+        """Fit the tensors of a batch to the model's steps and slots, and ``classify`` them."""
+        settings = self.model.info.actors
+        key_frame = settings.frames // 2
+        steps = torch.arange(settings.frames, device=visible.device)
+        steps = steps + (visible.shape[1] // 2 - key_frame)
+        batch = {"visible": _select(visible.bool().float(), 1, steps)}
+        if boxes is not None:
+            batch["boxes"] = _select(boxes, 1, steps)
+        if appearance is not None:
+            batch["appearance"] = _select(appearance, 1, steps)
+
+        # Ready-made features keep their slots. Others are ranked as Tracks.ranking does it.
+        if not settings.precomputed:
+            seen = batch["visible"]
+            claim = seen[:, key_frame] * (settings.frames + 1) + seen.sum(1)
+            ranking = stable_argsort(-claim)
+            batch = {name: take_actors(values, ranking) for name, values in batch.items()}
+        slots = torch.arange(settings.count, device=visible.device)
+        batch = {name: _select(values, 2, slots) for name, values in batch.items()}
+
+        batch["visible"] = batch["visible"].bool()
+        if aspect is not None:
+            batch["aspect"] = aspect
+        if ball is not None:
+            batch["ball"] = ball
+        if scene is not None:
+            batch["scene"] = _select(scene, 1, steps)
+        return self.classify(batch)
+
+    def classify(self, batch: Batch) -> Tensor:
+        """Return the probabilities ``[B, C]``, which are uniform for a clip with nobody in it."""
+        anyone = batch["visible"].flatten(1).any(1, keepdim=True)
+        uniform = 1 / len(self.model.info.labels)
+        return torch.where(anyone, self.model.probabilities(batch), uniform)
+
+    def as_inputs(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Check a caller's arrays for one clip or for a batch, and return those of ``forward``."""
+        inputs = {}
+        for name in self.input_names:
+            values = given.get(name)
+            if values is None and name == "ball":
+                continue
+            if values is None:
+                raise ValueError(f"This model needs {name}.")
+            if not isinstance(values, Tensor):
+                values = np.array(values, np.float32)
+            inputs[name] = torch.as_tensor(values, dtype=torch.float32, device=self.model.device)
+
+        shape = list(inputs["visible"].shape)
+        if len(shape) not in (2, 3) or shape[-2] == 0:
+            raise ValueError(f"visible must be [T, N] or [B, T, N], but its shape is {shape}.")
+        size = self.model.describer.appearance_size
+        shapes = {"boxes": [*shape, 4], "appearance": [*shape, size], "scene": [*shape[:-1], size]}
+        if self.model.info.actors.ball is not None:
+            shapes["ball"] = [*shape[:-2], self.model.info.actors.ball.frames, 2]
+        for name, values in inputs.items():
+            found = list(values.shape)
+            if name in shapes and found != shapes[name]:
+                raise ValueError(f"{name} must have the shape {shapes[name]}, not {found}.")
+        _check_values(inputs)
+
+        if len(shape) == 2:
+            inputs = {name: values[None] for name, values in inputs.items()}
+        if "aspect" in inputs:
+            clips = len(inputs["visible"])
+            count = inputs["aspect"].numel()
+            if count not in (1, clips):
+                raise ValueError(f"aspect must be one number or one for each clip, not {count}.")
+            inputs["aspect"] = inputs["aspect"].flatten().expand(clips)
+        return inputs
 
 
-def _build_latent_model(input_dim: int, kinds: int, settings: LatentSettings) -> InterLatent:
-    return InterLatent(
-        input_dim,
-        settings.size,
-        hidden_dim=settings.width,
-        encoder_depth=settings.depth,
-        decoder_depth=settings.depth,
-        prior_dim=settings.prior_width,
-        bends=settings.bends,
-        past=settings.past,
-        kinds=kinds,
-        isotropic=settings.isotropic,
-        leaky_outputs=settings.leaky_outputs,
-        weights=settings.weights,
-    )
+def _check_values(inputs: Mapping[str, Tensor]) -> None:
+    """Refuse numbers that would silently give NaN or nonsense. A missing actor's do not count."""
+    visible = inputs["visible"].bool()
+    seen = dict(inputs)
+    for name in ("boxes", "appearance"):
+        if name in inputs:
+            seen[name] = inputs[name][visible]
+            if not seen[name].isfinite().all():
+                raise ValueError(f"{name} must be finite wherever visible is not zero.")
+    if "scene" in seen and not seen["scene"][visible.any(-1)].isfinite().all():
+        raise ValueError("scene must be finite at every step at which anyone is visible.")
+    for name in ("boxes", "ball"):
+        if name in seen and is_far_outside(seen[name]):
+            raise ValueError(
+                f"{name} must be in fractions of the image, but some values are far outside 0..1 "
+                "and seem to be in pixels. Divide x by the image's width, and y by its height."
+            )
+    if "boxes" in seen and has_swapped_corners(seen["boxes"]):
+        raise ValueError(f"One of the boxes ends before it begins. {CORNERS}")
+    if "aspect" in seen and not (seen["aspect"].isfinite() & (seen["aspect"] > 0)).all():
+        raise ValueError("aspect must be the image's width over its height, which is above 0.")
 
 
 def stable_argsort(keys: Tensor) -> Tensor:
@@ -136,135 +352,6 @@ def take_actors(values: Tensor, order: Tensor) -> Tensor:
     return by_actor[clips, order].transpose(1, 2)
 
 
-class Recogniser(nn.Module):
-    """InterLatent for group activities (section 5.2), in which each actor is a block of latents.
-
-    Attributes:
-        info: The model's settings and labels.
-        describer: The ``FeatureExtractor``. Saved weights call it by this name.
-        latent: The ``InterLatent``, or None if the head reads the features themselves.
-        heads: The members of the classifier, whose logits are averaged.
-        head_spec: What each member was built from.
-        token_dim: The size of the token that the head gives each actor, if it gives one.
-    """
-
-    def __init__(self, info: ModelInfo) -> None:
-        super().__init__()
-        self.info = info
-        self.describer = FeatureExtractor(info.actors)
-
-        self.latent: InterLatent | None = None
-        latent_dim = self.describer.size
-        if info.model.latent is not None:
-            self.latent = _build_latent_model(latent_dim, self.describer.kinds, info.model.latent)
-            latent_dim = self.latent.latent_dim
-
-        head = info.model.head
-        classes = len(info.labels)
-        self.head_spec = HeadSpec(latent_dim, info.actors.frames, info.actors.slots, classes, head)
-        self.heads = nn.ModuleList(build_head(self.head_spec) for _ in range(head.members))
-        self.token_dim: int | None = getattr(self.heads[0], "token_dim", None)
-
-    @property
-    def device(self) -> torch.device:
-        return self.describer.centre.device
-
-    @property
-    def carries_latents(self) -> bool:
-        """Whether the prior stands in for an actor who has gone missing."""
-        settings = self.info.model.latent
-        return settings is not None and settings.carry
-
-    def observe(self, actors: Actors) -> tuple[Tensor, Tensor]:
-        """Return the features and the mask that the networks are shown."""
-        x = zero_missing(actors.features, actors.visible)
-        return x, self._known_visibility(actors)
-
-    def encode(self, actors: Actors) -> Tensor:
-        """Return the latents z(1:T), ``[B, T, N, L]``. The ball and the scene come last."""
-        x, visible = self.observe(actors)
-        if self.latent is None:
-            return x
-        return self.latent.encode(x, visible, actors.kind)
-
-    def classify(self, z: Tensor, actors: Actors) -> Classified:
-        """Run every member of the head on the latents ``z`` of ``actors``."""
-        visible = self._known_visibility(actors)
-        z = zero_missing(z, visible)
-        if self.latent is not None and self.carries_latents:
-            z, visible = self.latent.carry_forward(z, visible, actors.kind)
-        wants_order = getattr(self.heads[0], "ordered", False)
-        if not wants_order or actors.position is None:
-            return self._run_heads(z, visible)
-
-        order = stable_argsort(actors.position)
-        logits, tokens = self._run_heads(take_actors(z, order), take_actors(visible, order))
-        if tokens is not None:
-            by_clip = tokens.transpose(0, 1)
-            tokens = take_actors(by_clip, order.argsort()).transpose(0, 1)
-        return Classified(logits, tokens)
-
-    def forward(self, actors: Actors) -> Tensor:
-        """Return the logits ``[B, C]``."""
-        z = self.encode(actors)
-        logits = self.classify(z, actors).logits.mean(0)
-
-        # Torch's attention gives NaN when everyone is masked, which would spoil a whole val loss.
-        is_empty = ~actors.visible.flatten(1).any(1, keepdim=True)
-        return logits.masked_fill(is_empty & logits.isnan(), 0)
-
-    def logits(self, batch: Batch) -> Tensor:
-        """Return the uncalibrated logits ``[B, C]`` of a batch.
-
-        A model that sees only boxes averages each clip with its mirror image, at next to no cost.
-        """
-        logits = self(self.describer(batch))
-        if self.info.mirror is None or self.describer.backbone is not None:
-            return logits
-        mirrored_batch = {**batch, **mirrored(batch)}
-        mirrored_logits = self(self.describer(mirrored_batch))
-        return (logits + mirrored_logits[:, self.info.mirror]) / 2
-
-    def probabilities(self, batch: Batch) -> Tensor:
-        """Return the calibrated probabilities ``[B, C]`` of a batch."""
-        return (self.logits(batch) / self.info.temperature).softmax(-1)
-
-    def influence(self, batch: Batch, labels: Tensor) -> Tensor:
-        """Return each player's share ``[B, N]`` of ‖∂ log-odds / ∂z‖ for the ``labels [B]``."""
-        actors = self.describer(batch)
-        gradient = self._log_odds_gradient(self.encode(actors), actors, labels)
-        players = batch["visible"].shape[2]
-        gradient = zero_missing(gradient, actors.visible)[:, :, :players]
-        norms = gradient.square().sum((1, 3)).sqrt()
-        return norms / norms.sum(1, keepdim=True).clamp(min=MIN_INFLUENCE)
-
-    def _log_odds_gradient(self, z: Tensor, actors: Actors, labels: Tensor) -> Tensor:
-        with torch.inference_mode(False), torch.enable_grad(), differentiable_kernels():
-            # Autograd takes no tensor that was made under inference_mode, but it takes a clone.
-            z = z.detach().clone().requires_grad_()
-            actors = replace(actors, visible=actors.visible.clone())
-            labels = labels.clone()
-
-            logits = self.classify(z, actors).logits.mean(0)
-            log_odds = logits.gather(1, labels[:, None]) - logits.mean(1, keepdim=True)
-            (gradient,) = torch.autograd.grad(log_odds.sum(), z)
-        return gradient
-
-    def _known_visibility(self, actors: Actors) -> Tensor:
-        if self.info.model.masked:
-            return actors.visible
-        return torch.ones_like(actors.visible)
-
-    def _run_heads(self, z: Tensor, visible: Tensor) -> Classified:
-        outputs = [head(z, visible) for head in self.heads]
-        name = self.info.model.head.kind
-        check_output(name, outputs[0], z, len(self.info.labels), self.token_dim)
-        if self.token_dim is None:
-            return Classified(torch.stack(outputs), None)
-        logits, tokens = zip(*outputs, strict=True)
-        return Classified(torch.stack(logits), torch.stack(tokens))
-
-
 def _select(values: Tensor, dim: int, indices: Tensor) -> Tensor:
     """Pick ``indices`` along ``dim``. An index beyond either end gives zeros."""
     size = values.shape[dim]
@@ -273,168 +360,3 @@ def _select(values: Tensor, dim: int, indices: Tensor) -> Tensor:
     with_blank = torch.cat([values, values.new_zeros(blank_shape)], dim)
     exists = (indices >= 0) & (indices < size)
     return with_blank.index_select(dim, torch.where(exists, indices, size))
-
-
-def _around_key_frame(values: Tensor, steps: int) -> Tensor:
-    """Crop or pad ``values [B, T, ...]`` to ``steps``, around its key frame."""
-    first = values.shape[1] // 2 - steps // 2
-    return _select(values, 1, torch.arange(steps, device=values.device) + first)
-
-
-def _ranking(seen: Tensor) -> Tensor:
-    """Rank the actors ``[B, N]`` as ``Tracks.ranking`` does, from ``seen [B, T, N]`` of 0 and 1."""
-    steps = seen.shape[1]
-    in_key_frame = seen[:, steps // 2]
-    claim = in_key_frame * (steps + 1) + seen.sum(1)
-    return stable_argsort(-claim)
-
-
-def _check_values(inputs: Mapping[str, Tensor]) -> None:
-    """Refuse numbers that would silently give NaN or nonsense. A missing actor's do not count."""
-    visible = inputs["visible"].bool()
-    for name in ("boxes", "appearance"):
-        if name in inputs and not inputs[name][visible].isfinite().all():
-            raise ValueError(f"{name} must be finite wherever visible is not zero.")
-    if "scene" in inputs and not inputs["scene"][visible.any(-1)].isfinite().all():
-        raise ValueError("scene must be finite at every step at which anyone is visible.")
-    if "boxes" in inputs:
-        boxes = inputs["boxes"][visible]
-        _check_fractions("boxes", boxes)
-        if has_swapped_corners(boxes):
-            raise ValueError(f"One of the boxes ends before it begins. {CORNERS}")
-    if "ball" in inputs:
-        _check_fractions("ball", inputs["ball"])
-
-
-def _check_fractions(name: str, coordinates: Tensor) -> None:
-    if is_far_outside(coordinates):
-        raise ValueError(
-            f"{name} must be in fractions of the image, but some values are far outside 0..1 and "
-            "seem to be in pixels. Divide x by the image's width, and y by its height."
-        )
-
-
-def _aspect_of_each(aspect: Tensor, clips: int) -> Tensor:
-    """Return ``[clips]`` from one aspect for all the clips, or from one for each."""
-    aspect = aspect.flatten()
-    if len(aspect) not in (1, clips):
-        raise ValueError(f"aspect must be one number or one for each clip, not {len(aspect)}.")
-    if not (aspect.isfinite() & (aspect > 0)).all():
-        raise ValueError("aspect must be the image's width over its height, which is above 0.")
-    return aspect.expand(clips)
-
-
-class ClipClassifier(nn.Module):
-    """A ``Recogniser`` that takes any number of steps T and of actors N.
-
-    The steps are as far apart as the model's own, and the key frame is step T // 2. Steps beyond
-    the model's window are left out, and those that a short clip lacks are missing. With more actors
-    than slots, those in the key frame come first, and then those who are seen longest.
-    """
-
-    def __init__(self, model: Recogniser) -> None:
-        super().__init__()
-        self.model = model
-
-    @property
-    def input_names(self) -> list[str]:
-        """The arguments of ``forward`` that this model reads. Only ``ball`` may be left out."""
-        names = ["visible"]
-        if not self.model.info.actors.precomputed:
-            names += ["boxes", "aspect"]
-        if self.model.describer.appearance_size:
-            names.append("appearance")
-        if self.model.info.actors.ball:
-            names.append("ball")
-        if self.model.info.actors.has_scene:
-            names.append("scene")
-        return names
-
-    def forward(
-        self,
-        visible: Tensor,
-        boxes: Tensor | None = None,
-        aspect: Tensor | None = None,
-        appearance: Tensor | None = None,
-        ball: Tensor | None = None,
-        scene: Tensor | None = None,
-    ) -> Tensor:
-        """Return the probabilities ``[B, C]``, which are uniform for a clip with nobody in it.
-
-        Arguments:
-            visible: ``[B, T, N]``, zero where an actor is missing.
-            boxes: ``[B, T, N, 4]``, each x1 y1 x2 y2 in fractions of the image.
-            aspect: ``[B]``, the image's width over its height.
-            appearance: ``[B, T, N, A]``, the backbone's features or ready-made ones.
-            ball: ``[B, K, 2]``, its centre at ``actors.ball.offset_seconds``, NaN out of sight.
-            scene: ``[B, T, A]``, the backbone's features of the whole frame.
-        """
-        settings = self.model.info.actors
-        given = {"visible": visible.bool().float(), "boxes": boxes, "appearance": appearance}
-        batch = {
-            name: _around_key_frame(values, settings.frames)
-            for name, values in given.items()
-            if values is not None
-        }
-
-        # Ready-made features have no boxes to order them by, so they keep their slots.
-        if not settings.precomputed:
-            ranking = _ranking(batch["visible"])
-            batch = {name: take_actors(values, ranking) for name, values in batch.items()}
-        slots = torch.arange(settings.count, device=visible.device)
-        batch = {name: _select(values, 2, slots) for name, values in batch.items()}
-
-        batch["visible"] = batch["visible"].bool()
-        if aspect is not None:
-            batch["aspect"] = aspect
-        if ball is not None:
-            batch["ball"] = ball
-        if scene is not None:
-            batch["scene"] = _around_key_frame(scene, settings.frames)
-        return self.classify(batch)
-
-    def classify(self, batch: Batch) -> Tensor:
-        """Return the same for a batch that already has the model's own steps and slots."""
-        anyone = batch["visible"].flatten(1).any(1, keepdim=True)
-        uniform = 1 / len(self.model.info.labels)
-        return torch.where(anyone, self.model.probabilities(batch), uniform)
-
-    def as_inputs(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
-        """Check a caller's arrays for one clip or for a batch, and return those of ``forward``."""
-        inputs = {}
-        for name in self.input_names:
-            values = given.get(name)
-            if values is None and name == "ball":
-                continue
-            if values is None:
-                raise ValueError(f"This model needs {name}.")
-            if not isinstance(values, Tensor):
-                values = np.array(values, np.float32)
-            inputs[name] = torch.as_tensor(values, dtype=torch.float32, device=self.model.device)
-
-        shape = list(inputs["visible"].shape)
-        if len(shape) not in (2, 3) or shape[-2] == 0:
-            raise ValueError(f"visible must be [T, N] or [B, T, N], but its shape is {shape}.")
-        for name, expected in self._expected_shapes(shape).items():
-            found = list(inputs[name].shape) if name in inputs else expected
-            if found != expected:
-                raise ValueError(f"{name} must have the shape {expected}, not {found}.")
-        _check_values(inputs)
-
-        if len(shape) == 2:
-            inputs = {name: values[None] for name, values in inputs.items()}
-        if "aspect" in inputs:
-            inputs["aspect"] = _aspect_of_each(inputs["aspect"], len(inputs["visible"]))
-        return inputs
-
-    def _expected_shapes(self, visible: list[int]) -> dict[str, list[int]]:
-        """Return the shape that each input must have, given the shape of ``visible``."""
-        shapes = {
-            "boxes": [*visible, 4],
-            "appearance": [*visible, self.model.describer.appearance_size],
-            "scene": [*visible[:-1], self.model.describer.appearance_size],
-        }
-        ball = self.model.info.actors.ball
-        if ball is not None:
-            shapes["ball"] = [*visible[:-2], ball.frames, 2]
-        return shapes

@@ -1,4 +1,8 @@
-"""How actors are found and described. These settings travel with a saved model."""
+"""What a model sees and how it is built. These settings travel with a saved model.
+
+The baselines are other settings of the same parts. Reading a config needs no torch, so nothing
+here may import it.
+"""
 
 from typing import Literal
 
@@ -51,8 +55,7 @@ class BallSettings(Settings):
     @property
     def offset_seconds(self) -> np.ndarray:
         """Each point's distance from the key frame, ``[K]``, in seconds."""
-        points = np.arange(self.frames) - self.frames // 2
-        return points / self.fps
+        return (np.arange(self.frames) - self.frames // 2) / self.fps
 
 
 class ActorSettings(Settings):
@@ -81,14 +84,10 @@ class ActorSettings(Settings):
     """How people are found where no boxes are given."""
 
     @model_validator(mode="after")
-    def _check_image_size(self) -> "ActorSettings":
+    def _check(self) -> "ActorSettings":
         if self.backbone and max(self.backbone.size) > limits.IMAGE_SIDE:
             limit = f"{limits.IMAGE_SIDE} pixels a side"
             raise ValueError(f"actors.backbone.size is over the limit of {limit}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_boxes(self) -> "ActorSettings":
         for key in ("ball", "motion"):
             if self.precomputed and getattr(self, key):
                 cause = "needs the players' boxes, which ready-made features lack"
@@ -107,21 +106,15 @@ class ActorSettings(Settings):
     @property
     def offsets(self) -> np.ndarray:
         """Each step's distance from the key frame, ``[T]``, in frames."""
-        steps = np.arange(self.frames) - self.frames // 2
-        return steps * self.stride
+        return (np.arange(self.frames) - self.frames // 2) * self.stride
 
     @property
     def offset_seconds(self) -> np.ndarray:
-        """The same in seconds."""
         return self.offsets / self.fps
 
     @property
     def step_seconds(self) -> float:
-        """The time from one step to the next."""
         return self.stride / self.fps
-
-
-# The architecture of a recogniser. The baselines are other settings of the same parts.
 
 
 class LatentSettings(Settings):

@@ -8,6 +8,7 @@ from gar.datasets.volleyball_labels import LABELS
 from gar.models.onnx import missing_for_export
 from gar.models.recogniser import ModelInfo, Recogniser
 from gar.training.config import load_train_config
+from tests.support import random_batch
 
 MIRROR = [4, 5, 6, 7, 0, 1, 2, 3]
 """What each volleyball label becomes in a flipped image."""
@@ -18,6 +19,9 @@ BOX_PRESETS = ["volleyball-boxes", *(f"volleyball-boxes+{name}" for name in VARI
 
 JUNK = [torch.nan, torch.inf, 1e9]
 """What a missing actor's numbers might be."""
+
+WITH_SCENE = {"size": (32, 64), "stage": 1, "channels": 4, "scene": True, "finetune": True}
+"""The settings of a small backbone, for ``batch_with_frames``."""
 
 needs_export = pytest.mark.skipif(
     missing_for_export() is not None, reason=f"exporting needs {missing_for_export()}"
@@ -46,3 +50,8 @@ def small_model(preset="volleyball-boxes", *overrides, **info):
 def fill_missing(values, visible, junk):
     """``values [..., D]`` with ``junk`` wherever an actor is missing."""
     return values.masked_fill(~visible[..., None], junk)
+
+
+def batch_with_frames():
+    pixels = torch.randint(256, (3, 3, 32, 64, 3), dtype=torch.uint8)
+    return random_batch() | {"pixels": pixels}

@@ -31,24 +31,25 @@ def tracked(settings, clips=2000):
 
 def test_the_velocity_is_in_body_heights_a_second():
     stretches = len(STRETCH_CENTRES)
-    velocities = describe().features[0, 1, -3 * stretches : -stretches].reshape(-1, 2)
+    features, _ = describe()
+    velocities = features[0, 1, -3 * stretches : -stretches].reshape(-1, 2)
 
     expected = torch.tensor([3 / TYPICAL_SPEED, 0]).log1p().expand(stretches, 2)
     assert_close(velocities, expected, atol=0.03, rtol=0)
 
 
 def test_a_pan_or_a_zoom_changes_no_feature():
-    moved = describe(0.5 * PATH + 0.1, 0.5 * BOXES + 0.1)
+    moved, _ = describe(0.5 * PATH + 0.1, 0.5 * BOXES + 0.1)
 
-    assert moved.features.shape == (1, 3, BALL_SIZE)
-    assert_close(moved.features, describe().features, atol=1e-4, rtol=0)
+    assert moved.shape == (1, 3, BALL_SIZE)
+    assert_close(moved, describe()[0], atol=1e-4, rtol=0)
 
 
 def test_a_missing_player_has_no_effect():
     boxes = torch.cat([BOXES, torch.full((1, 3, 1, 4), torch.nan)], dim=2)
     visible = torch.cat([VISIBLE, ~VISIBLE[:, :, :1]], dim=2)
 
-    assert_close(describe(PATH, boxes, visible).features, describe().features)
+    assert_close(describe(PATH, boxes, visible), describe())
 
 
 def test_the_key_frame_alone_gives_the_players_of_every_step():
@@ -60,12 +61,13 @@ def test_the_key_frame_alone_gives_the_players_of_every_step():
 def test_the_ball_is_missing_far_from_any_sighting_and_without_players():
     ends_early = PATH.masked_fill((TIMES > -0.1)[:, None], torch.nan)
 
-    described = describe(ends_early)
+    features, is_there = describe(ends_early)
 
-    assert described.visible.tolist() == [[True, True, False]]
-    assert described.features.isfinite().all()
-    assert not described.features[0, 2].any()
-    assert not describe(visible=~VISIBLE).visible.any()
+    assert is_there.tolist() == [[True, True, False]]
+    assert features.isfinite().all()
+    assert not features[0, 2].any()
+    _, without_players = describe(visible=~VISIBLE)
+    assert not without_players.any()
 
 
 def test_under_another_camera_the_ball_stays_with_its_player():

@@ -2,8 +2,16 @@ import subprocess
 import sys
 
 import torch
+from torch.testing import assert_close
 
-from gar.models.geometry import FEATURE_SCALING, describe_geometry, from_stance, to_stance
+from gar.models.geometry import (
+    FEATURE_SCALING,
+    describe_geometry,
+    describe_motion,
+    from_stance,
+    mirror_boxes,
+    to_stance,
+)
 from tests.support import random_batch
 
 
@@ -70,7 +78,49 @@ def test_a_stance_converts_back_to_its_box():
     torch.testing.assert_close(from_stance(stance, batch["aspect"]), batch["boxes"])
 
 
-def test_geometry_needs_no_image_library():
-    script = "import sys, gar.models.geometry; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"torchvision", "cv2"} & set(modules)
+TIMES = torch.tensor([-0.1, 0.0, 0.1])
+
+
+def motion_of(batch, **changes):
+    batch = batch | changes
+    return describe_motion(batch["boxes"], batch["visible"], batch["aspect"], TIMES)
+
+
+def test_a_camera_that_pans_moves_nobody():
+    batch = random_batch()
+    batch["visible"].fill_(True)
+    pan = TIMES[:, None, None] * torch.tensor([0.5, 0.2, 0.5, 0.2])
+    assert_close(motion_of(batch, boxes=batch["boxes"] + pan), motion_of(batch), atol=1e-4, rtol=0)
+
+
+def test_a_flip_turns_only_the_velocity_across():
+    batch = random_batch()
+    expected = motion_of(batch)
+    expected[..., 0] *= -1
+    assert expected[..., 0].abs().max() > 1
+    assert_close(motion_of(batch, boxes=mirror_boxes(batch["boxes"])), expected, atol=1e-4, rtol=0)
+
+
+def test_a_missing_actors_box_has_no_effect():
+    batch = random_batch()
+    spoilt = batch["boxes"].masked_fill(~batch["visible"][..., None], torch.nan)
+    motion = motion_of(batch, boxes=spoilt)
+    assert_close(motion, motion_of(batch))
+    assert not motion[~batch["visible"]].any()
+
+
+def test_actors_who_are_seen_once_stand_still():
+    batch = random_batch()
+    batch["visible"][:, 1:] = False
+    assert motion_of(batch).abs().max() < 1e-4
+
+
+def test_settings_need_no_torch_and_geometry_no_image_library():
+    script = """
+import sys, unittest.mock, gar.models.settings
+assert "torch" not in sys.modules
+sys.modules["torch"] = unittest.mock.Mock()  # the real one takes seconds to import
+import gar.models.geometry
+assert not {"torchvision", "cv2"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

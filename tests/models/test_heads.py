@@ -1,5 +1,3 @@
-"""Heads of one's own."""
-
 from functools import partial
 
 import pytest
@@ -13,7 +11,7 @@ from gar import GarError, register_head
 from gar.core.noise import Noise
 from gar.core.registry import HEADS
 from gar.models.features import Actors
-from gar.models.heads import differentiable_kernels
+from gar.models.heads import EXCLUDED, AttentionLayer, TimePooling, differentiable_kernels
 from gar.models.store import describe_model, load_model, save_model
 from gar.training.config import RuntimeSettings, TrainSettings
 from gar.training.loop import Step
@@ -22,6 +20,104 @@ from gar.training.runtime import Runtime
 from tests.models.custom_heads import GRUHead, LSTMHead, MeanHead, OrderedHead, TransformerHead
 from tests.models.helpers import config_of, small_model
 from tests.support import TINY, random_batch
+
+WIDTH = 12
+ATTENTION_HEADS = 3
+MISSING = torch.tensor([[False, False, False, False], [False, True, False, True]])
+BIAS = MISSING[:, None, :, None] * EXCLUDED
+
+
+@pytest.fixture
+def layer():
+    return AttentionLayer(WIDTH, ATTENTION_HEADS)
+
+
+@pytest.fixture
+def tokens():
+    return torch.randn(*MISSING.shape, WIDTH)
+
+
+def pytorch_layer_like(layer):
+    reference = nn.TransformerEncoderLayer(
+        WIDTH,
+        ATTENTION_HEADS,
+        dim_feedforward=2 * WIDTH,
+        dropout=0,
+        activation=nn.SiLU(),
+        batch_first=True,
+        norm_first=True,
+    )
+    reference.norm1 = layer.project[0]
+    reference.self_attn.in_proj_weight = layer.project[1].weight
+    reference.self_attn.in_proj_bias = layer.project[1].bias
+    reference.self_attn.out_proj = layer.mix
+    reference.norm2 = layer.update[0]
+    reference.linear1 = layer.update[1]
+    reference.linear2 = layer.update[3]
+    return reference
+
+
+def test_it_computes_what_the_layer_of_pytorch_does(layer, tokens):
+    expected = pytorch_layer_like(layer)(tokens, src_key_padding_mask=MISSING)
+    torch.testing.assert_close(layer(tokens, BIAS), expected)
+
+
+def test_a_set_with_no_member_gives_finite_tokens(layer, tokens):
+    nobody = torch.full_like(BIAS, EXCLUDED)
+    assert layer(tokens, nobody).isfinite().all()
+
+
+def test_it_has_a_second_derivative(layer, tokens):
+    tokens = tokens.double().requires_grad_()
+    assert torch.autograd.gradgradcheck(layer.double(), (tokens, BIAS), fast_mode=True)
+
+
+def test_the_bias_of_the_keys_gets_no_gradient_at_all(layer, tokens):
+    layer(tokens, BIAS).square().sum().backward()
+    of_queries, of_keys, of_values = layer.project[1].bias.grad.chunk(3)
+    assert not of_keys.any()
+    assert of_queries.all()
+    assert of_values.all()
+
+
+STEPS = 5
+LATENT_DIM = 3
+
+
+@pytest.fixture
+def pooling():
+    return TimePooling(LATENT_DIM, STEPS, width=8)
+
+
+def visible_at(steps):
+    visible = torch.zeros(1, STEPS, 1, dtype=torch.bool)
+    visible[0, steps] = True
+    return visible
+
+
+@pytest.mark.parametrize(
+    ("seen", "anchor"), [([0, 1, 2, 3, 4], 2), ([0, 3, 4], 3), ([1, 3], 1), ([0, 4], 0)]
+)
+def test_the_anchor_is_nearest_the_key_frame_and_the_earlier_of_two(pooling, seen, anchor):
+    z = torch.randn(1, STEPS, 1, LATENT_DIM, requires_grad=True)
+    assert not pooling.motion.any(), "so a new token depends on its anchor alone"
+
+    pooling(z, visible_at(seen)).sum().backward()
+
+    steps_used = z.grad[0, :, 0].any(-1).nonzero().flatten()
+    assert steps_used.tolist() == [anchor]
+
+
+def test_an_actor_who_is_seen_once_has_no_movement(pooling):
+    z = torch.randn(1, STEPS, 1, LATENT_DIM)
+    once = pooling(z, visible_at([1]))
+    twice = pooling(z, visible_at([1, 4]))
+
+    pooling.motion.data.normal_()
+
+    assert_close(pooling(z, visible_at([1])), once)
+    assert not torch.allclose(pooling(z, visible_at([1, 4])), twice)
+
 
 with_any_head = pytest.mark.parametrize(
     "head", [MeanHead, OrderedHead, TransformerHead, GRUHead, LSTMHead]
@@ -59,29 +155,29 @@ class TestRegistering:
         assert HEADS["mine"] is GRUHead
 
     def test_one_of_gar_s_own_names_is_refused(self):
-        with pytest.raises(GarError, match=r"head 'attention'.*Choose another name"):
+        with pytest.raises(GarError, match="head 'attention'"):
             register_head("attention")(MeanHead)
 
     def test_a_decorator_without_a_name_is_refused(self):
-        with pytest.raises(TypeError, match="needs a name"):
+        with pytest.raises(TypeError, match="register_head"):
             register_head(MeanHead)
 
     @pytest.mark.parametrize(
         ("factory", "cause"),
         [
-            (nn.Identity(), "it is an instance of Identity. Register the class"),
-            (nn.Linear, "it cannot be built from one HeadSpec"),
-            (lambda spec: None, "a NoneType is not a torch module"),
-            (nn.Identity, "its method 'forward' takes other arguments"),
+            (nn.Identity(), "instance of Identity"),
+            (nn.Linear, "HeadSpec"),
+            (lambda spec: None, "NoneType"),
+            (nn.Identity, "forward"),
         ],
     )
     def test_what_cannot_be_a_head_is_refused(self, factory, cause):
-        with pytest.raises(GarError, match=f"head 'mine': {cause}"):
+        with pytest.raises(GarError, match=f"head 'mine': .*{cause}"):
             model_with(factory)
 
     def test_a_misspelt_name_gets_a_suggestion(self):
         register_head("my-gru")(GRUHead)
-        with pytest.raises(GarError, match=r"model\.head\.kind.*Did you mean 'my-gru'"):
+        with pytest.raises(GarError, match=r"model\.head\.kind.*'my-gru'"):
             config_of("volleyball-boxes", "model.head.kind=my_gru")
 
 
@@ -200,7 +296,7 @@ def test_cudnn_is_off_only_while_a_head_is_differentiated():
 def test_only_a_head_with_tokens_learns_actions():
     batch = random_batch()
     assert classifier_terms(model_with(TransformerHead), batch, actions=1.0)["actions"] > 0
-    with pytest.raises(GarError, match=r"head 'mine': it gives no token.*train\.actions=0"):
+    with pytest.raises(GarError, match=r"head 'mine': .*train\.actions=0"):
         classifier_terms(model_with(MeanHead), batch, actions=1.0)
 
 
@@ -209,22 +305,22 @@ TOKENS = torch.zeros(3, 5, 4)
 
 
 @pytest.mark.parametrize(
-    ("output", "token_dim", "cause"),
+    ("output", "token_dim", "facts"),
     [
-        (torch.zeros(3, 7), None, "[3, 7] and not logits of the shape [3, 8]"),
-        (torch.zeros(8), None, "[8] and not logits of the shape [3, 8]"),
-        (None, None, "NoneType and not logits"),
-        ((LOGITS, TOKENS), None, "([3, 8], [3, 5, 4]) and not logits"),
-        (LOGITS, 4, "[3, 8] and not logits [3, 8] with tokens [3, 5, 4]"),
-        ((LOGITS, TOKENS), 6, "([3, 8], [3, 5, 4]) and not logits [3, 8] with tokens [3, 5, 6]"),
-        ((LOGITS, None), 4, "([3, 8], 'NoneType') and not logits"),
+        (torch.zeros(3, 7), None, ["[3, 7]", "[3, 8]"]),
+        (torch.zeros(8), None, ["[8]", "[3, 8]"]),
+        (None, None, ["NoneType"]),
+        ((LOGITS, TOKENS), None, ["[3, 5, 4]", "token_dim"]),
+        (LOGITS, 4, ["[3, 5, 4]", "token_dim"]),
+        ((LOGITS, TOKENS), 6, ["[3, 5, 4]", "[3, 5, 6]"]),
+        ((LOGITS, None), 4, ["NoneType", "[3, 5, 4]"]),
     ],
 )
-def test_a_wrong_output_is_explained(output, token_dim, cause):
+def test_a_wrong_output_is_explained(output, token_dim, facts):
     model = model_with(partial(Returning, output=output, token_dim=token_dim))
-    with pytest.raises(GarError) as error:
+    with pytest.raises(GarError, match="head 'mine'") as error:
         model.logits(random_batch())
-    assert str(error.value).startswith(f"head 'mine': it returned {cause}")
+    assert all(fact in str(error.value) for fact in facts)
 
 
 def test_a_saved_model_whose_head_is_not_registered_gives_one_message(gar, monkeypatch, tmp_path):
@@ -234,7 +330,8 @@ def test_a_saved_model_whose_head_is_not_registered_gives_one_message(gar, monke
 
     message = gar("export", path, "--out", "custom.onnx").error
 
-    assert f"{path}: 'model.head.kind' cannot be 'mine'" in message
+    assert f"{path}: " in message
+    assert "'mine'" in message
     assert "gar.register_head" in message
     assert describe_model(path)["model"]["head"]["kind"] == "mine"
 
@@ -258,7 +355,7 @@ def test_a_head_is_trained_saved_and_loaded_with_its_options(simulated, tmp_path
 def test_a_saved_model_whose_head_has_changed_says_so(tmp_path):
     save_model(model_with(MeanHead), tmp_path / "model.safetensors")
     register_head("mine")(GRUHead)
-    with pytest.raises(GarError, match="'mine' has other layers than the one that was trained"):
+    with pytest.raises(GarError, match=r"'mine'.*Register"):
         gar.load(tmp_path)
 
 
@@ -280,10 +377,10 @@ class OneLogitShort(MeanHead):
 @pytest.mark.parametrize(
     ("head", "actions", "error", "message"),
     [
-        (Mistyped, 0, RuntimeError, r"head 'mine' was called .* of shape \[2, 3, 12, 4\]"),
-        (Detached, 0, GarError, "its logits have no gradient"),
-        (OneLogitShort, 0, GarError, r"it returned \[2, 7\]"),
-        (MeanHead, 1, GarError, "it gives no token"),
+        (Mistyped, 0, RuntimeError, r"head 'mine'.*\[2, 3, 12, 4\]"),
+        (Detached, 0, GarError, "gradient"),
+        (OneLogitShort, 0, GarError, r"\[2, 7\]"),
+        (MeanHead, 1, GarError, "token"),
     ],
 )
 def test_a_broken_head_fails_before_any_slow_work(

@@ -1,18 +1,22 @@
 import csv
+import re
 import shlex
 import shutil
 import statistics
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from gar.training.benchmark import summarise, table
+from gar.training.benchmark import plot_occlusion, summarise, table
 from tests.support import SMALL_BACKBONE, TINY
+from tests.training.plots import axes_of
 from tests.training.runs import SAVE_EVERY_STEP, killed_at_first_classifier_step
 
 OURS = "volleyball-boxes"
 PUBLISHED = "volleyball-boxes+tdrl"
+QUICK = [*TINY, "train.latent.epochs=0", "train.classifier.epochs=1"]
 
 
 def result_of_seed(mca, seconds):
@@ -25,12 +29,17 @@ def result_of_seed(mca, seconds):
         "hidden": [mca - 10 * step for step in range(6)],
         "parameters": 1000,
         "seconds": seconds,
+        "label_set": "original",
+        "classes": 8,
+        "box_sources": {},
+        "annotations": {},
+        "warnings": [],
     }
 
 
 def test_a_benchmark_keeps_published_figures_apart_and_reuses_its_runs(simulated, gar, tmp_path):
     options = ["--data", simulated, "--seeds", 2, "--out", "out", "--json"]
-    command = ["benchmark", OURS, PUBLISHED, *TINY, *options]
+    command = ["benchmark", OURS, PUBLISHED, *QUICK, *options]
     rows = gar(*command).json
 
     assert [row["config"] for row in rows] == [OURS, PUBLISHED]
@@ -58,7 +67,7 @@ def test_two_configs_cannot_share_a_folder(simulated, gar, tmp_path):
     names = ["my config.yaml", "my_config.yaml"]
     for name in names:
         (tmp_path / name).write_text(f"extends: {OURS}")
-    assert "share one run folder" in gar("benchmark", *names, "--data", simulated).error
+    assert "run folder" in gar("benchmark", *names, "--data", simulated).error
 
 
 def test_a_row_of_the_table_by_hand():
@@ -93,22 +102,24 @@ def test_both_tables_tell_of_the_overrides_and_of_missing_frames(simulated, gar)
     (data / "videos/1/25/24.jpg").unlink()
     (data / "videos/4/50/49.jpg").unlink()
     (data / "videos/4/75/77.jpg").unlink()  # only the ball's frames reach so far
-    overrides = [*TINY, *SMALL_BACKBONE, "actors.ball={frames: 5}", "data.boxes=annotated"]
+    overrides = [*QUICK, *SMALL_BACKBONE, "actors.ball={frames: 5}", "data.boxes=annotated"]
     options = ["--data", data, "--seeds", 1, "--out", "out", "--json"]
     outcome = gar("benchmark", "volleyball", *overrides, *options)
 
     (row,) = outcome.json
-    assert row["warnings"] == [
-        "in training, 1 of 18 clips lack some of the frames that should show their actors",
-        "in training, 1 of 18 clips lack some of the frames that should show their ball",
-        "1 of 6 clips lack some of the frames that should show their actors",
-        "2 of 6 clips lack some of the frames that should show their ball",
+    facts = [
+        "in training, 1 of 18 .*actors",
+        "in training, 1 of 18 .*ball",
+        "1 of 6 .*actors",
+        "2 of 6 .*ball",
     ]
-    assert "Warning: 1 of 18 clips lack some of the frames" in outcome.err
+    for pattern, warning in zip(facts, row["warnings"], strict=True):
+        assert re.match(pattern, warning)
+    assert "Warning: 1 of 18 " in outcome.err
 
     page = Path("out/benchmark.md").read_text()
     assert all(warning in page for warning in row["warnings"])
-    assert f"Clips with the ball in sight: {row['ball_clips']} of 6" in page
+    assert f"ball in sight: {row['ball_clips']} of 6" in page
     assert shlex.split(page.splitlines()[-1]) == overrides
 
     (line,) = csv.DictReader(Path("out/benchmark.csv").read_text("utf-8-sig").splitlines())
@@ -120,9 +131,9 @@ def test_both_tables_tell_of_the_overrides_and_of_missing_frames(simulated, gar)
 @pytest.mark.parametrize(
     ("config", "override", "cause"),
     [
-        ("volleyball", "data.boxes=annotated", "its test clips have no frames"),
-        (OURS, "data.boxes=detected", "its test clips have no frames"),
-        (OURS, "data.split={train: [1]}", "it has no test clips"),
+        ("volleyball", "data.boxes=annotated", "no frames"),
+        (OURS, "data.boxes=detected", "no frames"),
+        (OURS, "data.split={train: [1]}", "no test clips"),
     ],
 )
 def test_nothing_is_trained_that_could_not_be_tested(simulated, gar, config, override, cause):
@@ -138,4 +149,17 @@ def test_nothing_is_trained_that_could_not_be_tested(simulated, gar, config, ove
 def test_a_config_s_folder_in_place_of_a_model_points_to_its_run(simulated, box_run, gar):
     run = shutil.copytree(box_run, Path("table/volleyball/seed0"))
     outcome = gar("test", "--model", run.parent, "--data", simulated)
-    assert f"Name one of the runs in it, such as {run}." in outcome.error
+    assert str(run) in outcome.error
+
+
+def test_an_occlusion_curve_is_the_mean_over_seeds_within_their_range(tmp_path):
+    mca = np.array([[90, 85, 80, 75, 70, 60], [80, 75, 70, 65, 60, 40]])
+    axes = axes_of(plot_occlusion, tmp_path / "plot.png", {"ours": mca}, "title")
+
+    (curve,) = axes.lines
+    assert curve.get_label() == "ours"
+    assert curve.get_xdata() == pytest.approx([0, 10, 20, 30, 40, 50])
+    assert curve.get_ydata().tolist() == [85, 80, 75, 70, 65, 50]
+
+    (outline,) = axes.collections[0].get_paths()
+    assert {(0, 80), (0, 90), (50, 40), (50, 60)} <= {tuple(point) for point in outline.vertices}

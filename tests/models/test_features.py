@@ -2,9 +2,17 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from gar.models.features import APPEARANCE_VARIANCE, STD_FLOOR, FeatureExtractor
+from gar.models.features import (
+    APPEARANCE_VARIANCE,
+    BALL,
+    PLAYER,
+    SCENE,
+    STD_FLOOR,
+    FeatureExtractor,
+)
 from gar.models.geometry import GEOMETRY_SIZE, describe_geometry
 from gar.models.settings import ActorSettings, BackboneSettings
+from tests.models.helpers import WITH_SCENE, batch_with_frames
 from tests.support import random_batch
 
 
@@ -70,3 +78,39 @@ def test_pixels_become_appearance_and_the_caller_s_batch_is_kept():
     assert "pixels" in batch
     assert "pixels" not in embedded
     assert_close(extractor(embedded).features, extractor(batch).features)
+
+
+def test_the_scene_has_the_last_slot_and_is_missing_with_the_players():
+    extractor = FeatureExtractor(ActorSettings(frames=3, backbone=WITH_SCENE, ball={}))
+    batch = batch_with_frames()
+    batch["visible"][0, 0] = True
+    batch["visible"][0, 1] = False
+
+    actors = extractor(batch)
+
+    assert actors.kind.tolist() == [*[PLAYER] * 5, BALL, SCENE]
+    assert actors.visible[0, :2, -1].tolist() == [True, False]
+
+
+def test_drawn_frames_are_described_as_in_the_whole_clip():
+    extractor = FeatureExtractor(ActorSettings(frames=3, backbone=WITH_SCENE))
+    batch = batch_with_frames()
+    steps = torch.tensor([[0, 2], [1, 2], [0, 1]])
+    shown = (torch.arange(3)[:, None], steps)
+
+    whole = extractor.embed_pixels(batch)
+    drawn = extractor.embed_pixels(batch | {"pixels": batch["pixels"][shown], "steps": steps})
+
+    for name in ("appearance", "scene"):
+        assert_close(drawn[name][shown], whole[name][shown])
+        assert not drawn[name][0, 1].any()
+
+
+def test_the_ball_has_the_last_slot_and_changes_no_player():
+    batch = random_batch() | {"ball": torch.rand(3, 31, 2)}
+    actors = FeatureExtractor(ActorSettings(frames=3, ball={}))(batch)
+    players = FeatureExtractor(ActorSettings(frames=3))(batch)
+
+    assert actors.kind.tolist() == [*[PLAYER] * 5, BALL]
+    assert torch.equal(actors.features[:, :, :5, :GEOMETRY_SIZE], players.features)
+    assert not actors.features[:, :, :5, GEOMETRY_SIZE:].any()

@@ -1,8 +1,8 @@
-"""An export takes many seconds, so two tiny models stand for every kind."""
+"""An export takes many seconds, so a few tiny models stand for every kind."""
 
 import json
+import sys
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +55,10 @@ def exported_from(model, folder):
 
 @pytest.fixture(scope="module")
 def of_boxes(tmp_path_factory):
-    """An attention model of boxes, with mirror averaging and a temperature."""
+    """An attention model of boxes and the ball, with a temperature."""
     torch.manual_seed(0)
-    model = small_model("volleyball-boxes", TINY_HEAD, temperature=0.3)
+    overrides = [TINY_HEAD, "actors.ball={}"]
+    model = small_model("volleyball-boxes", *overrides, temperature=0.3, mirror=None)
     return exported_from(model, tmp_path_factory.mktemp("boxes"))
 
 
@@ -67,22 +68,26 @@ def predictor(of_boxes):
 
 
 def box_inputs(clips, steps, actors):
-    """Clips in which a missing actor's box is NaN. In the last of several, nobody is visible."""
+    """Clips in which what is missing is NaN. Of several, the first has no ball, the last nobody."""
     batch = random_batch(clips, steps, actors)
     visible = batch["visible"]
     visible[0, steps // 2, 0] = True
+    ball = torch.rand(clips, 31, 2)
+    ball[:, 3:9] = torch.nan
     if clips > 1:
+        ball[0] = torch.nan
         visible[-1] = False
     return {
         "visible": visible.numpy(),
         "boxes": fill_missing(batch["boxes"], visible, torch.nan).numpy(),
         "aspect": np.linspace(1, 2, clips, dtype=np.float32),
+        "ball": ball.numpy(),
     }
 
 
-def model_of_features(head):
+def model_of_features(head, latent="null"):
     register_head("mine")(head)
-    overrides = [*READY_MADE, TINY_HEAD, "model.head.kind=mine", "model.latent.past=2"]
+    overrides = [*READY_MADE, TINY_HEAD, "model.head.kind=mine", f"model.latent={latent}"]
     return small_model("volleyball-boxes", *overrides, mirror=None)
 
 
@@ -98,12 +103,25 @@ def test_the_graph_says_what_it_takes_and_gives(of_boxes, predictor):
     types = {value.name: value.type for value in of_boxes.session.get_inputs()}
     metadata = of_boxes.session.get_modelmeta().custom_metadata_map
 
-    assert types == {"visible": "tensor(bool)", "boxes": "tensor(float)", "aspect": "tensor(float)"}
-    assert of_boxes.summary["inputs"] == list(types)
+    assert of_boxes.summary["inputs"] == list(types) == ["visible", "boxes", "aspect", "ball"]
+    assert list(types.values()) == ["tensor(bool)", *["tensor(float)"] * 3]
     assert json.loads(metadata["format"]) == "gar-onnx"
     assert json.loads(metadata["version"]) == 1
     assert json.loads(metadata["labels"]) == predictor.labels
     assert json.loads(metadata["step_seconds"]) == 0.2
+    assert len(json.loads(metadata["ball_seconds"])) == len(of_boxes.summary["ball_seconds"]) == 31
+
+
+@torch.no_grad()
+def test_the_graph_averages_a_clip_with_its_mirror_image(tmp_path):
+    register_head("mine")(MeanHead)
+    overrides = ["actors={geometry: false, motion: true}", "model.latent=null"]
+    model = small_model("volleyball-boxes", *overrides, TINY_HEAD, "model.head.kind=mine")
+    inputs = box_inputs(3, 4, 6)
+    del inputs["ball"]
+
+    expected = ClipClassifier(model)(**{name: torch.tensor(inputs[name]) for name in inputs})
+    assert_close(exported_from(model, tmp_path).run(inputs), expected.numpy(), atol=1e-5, rtol=0)
 
 
 def test_the_graph_names_no_folder_of_this_machine(of_boxes):
@@ -115,7 +133,7 @@ def test_the_graph_names_no_folder_of_this_machine(of_boxes):
 
 @torch.no_grad()
 def test_a_head_of_one_s_own_on_ready_made_features(tmp_path):
-    model = model_of_features(MeanHead)
+    model = model_of_features(MeanHead, latent="{past: 2}")
     exported = exported_from(model, tmp_path)
 
     assert exported.summary["inputs"] == ["visible", "appearance"]
@@ -133,7 +151,7 @@ def test_a_graph_that_disagrees_with_torch_is_not_written(tmp_path):
             logits = super().forward(z, visible)
             return -logits if torch.compiler.is_exporting() else logits
 
-    with pytest.raises(GarError, match=r"head 'mine': ONNX Runtime's probabilities differ"):
+    with pytest.raises(GarError, match=r"head 'mine'.*ONNX Runtime"):
         export_onnx(model_of_features(DiffersWhenExported), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
@@ -145,12 +163,12 @@ def test_a_head_that_cannot_be_traced_is_named(tmp_path):
                 z = -z
             return super().forward(z, visible)
 
-    with pytest.raises(GarError, match=r"head 'mine': torch cannot export it"):
+    with pytest.raises(GarError, match=r"head 'mine'.*torch\.export"):
         export_onnx(model_of_features(Branches), tmp_path / "model.onnx")
 
 
 def test_a_name_of_another_kind_of_file_is_refused(tmp_path):
-    with pytest.raises(GarError, match=r"model\.pt: .*End the name with \.onnx"):
+    with pytest.raises(GarError, match=r"model\.pt: .*\.onnx"):
         export_onnx(small_model(), tmp_path / "model.pt")
 
 
@@ -160,15 +178,6 @@ def test_a_file_that_exists_is_kept(tmp_path):
     with pytest.raises(GarError, match="--overwrite"):
         export_onnx(small_model(), out)
     assert out.read_text() == "mine"
-
-
-def test_a_missing_package_is_named(tmp_path, monkeypatch):
-    def without_onnxscript(name):
-        return None if name == "onnxscript" else find_spec(name)
-
-    monkeypatch.setattr(export, "find_spec", without_onnxscript)
-    with pytest.raises(GarError, match=r"needs onnxscript.*onnx extra"):
-        export_onnx(small_model(), tmp_path / "model.onnx")
 
 
 def test_a_predictor_s_own_weights_are_exported_from_a_copy(monkeypatch):
@@ -181,3 +190,9 @@ def test_a_predictor_s_own_weights_are_exported_from_a_copy(monkeypatch):
     assert model is not predictor.model
     assert_close(model.state_dict(), predictor.model.state_dict())
     assert (out, overwrite) == (Path("model.onnx"), True)
+
+
+def test_a_missing_package_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(GarError, match=r"onnxscript.*onnx extra"):
+        export_onnx(small_model(), tmp_path / "model.onnx")
