@@ -20,14 +20,8 @@ import gar
 from gar.core.noise import Noise
 from gar.core.tables import markdown_table
 
-FRAMES = 10
-STEP_SECONDS = 0.04
 WRONG_SHARE = 0.2
 HELD_OUT_VIDEO = "10"
-
-TRAINING_STEPS = 1500
-BATCH = 8
-LEARNING_RATE = 0.01
 
 
 def frozen(boxes: Tensor, wrong: Tensor) -> Tensor:
@@ -48,7 +42,7 @@ ERRORS = {"a frozen box": frozen, "another player's box": switched}
 
 def tracked_clips(data: Path) -> tuple[Tensor, Tensor, Tensor]:
     """Return the ``boxes`` and ``visible`` of the clips with tracks, and which are held out."""
-    clips = gar.VolleyballDataset(data, "train", frames=FRAMES)
+    clips = gar.VolleyballDataset(data, "train", frames=10)
     batch = default_collate([clips[index] for index in range(len(clips))])
     has_tracks = batch["visible"].any(2).all(1)
     held_out = torch.tensor([name.startswith(f"{HELD_OUT_VIDEO}/") for name in clips.names])
@@ -62,15 +56,15 @@ def describe(boxes: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
     return (features - features[known].mean(0)) / features[known].std(0), known
 
 
-def train(x: Tensor, visible: Tensor) -> gar.InterLatent:
+def train(x: Tensor, visible: Tensor, steps: int = 1500, batch: int = 8) -> gar.InterLatent:
     size = x.shape[-1]
     model = gar.InterLatent(size, size, infer_support=True, hidden_dim=32, bends=0, kinds=1)
     model.start_from(x, visible)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, TRAINING_STEPS)
-    for step in range(TRAINING_STEPS):
-        rows = torch.randint(len(x), (BATCH,))
-        loss = model.loss(x[rows], visible[rows], progress=step / TRAINING_STEPS)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=0.01, total_steps=steps)
+    for step in range(steps):
+        rows = torch.randint(len(x), (batch,))
+        loss = model.loss(x[rows], visible[rows], progress=step / steps)
         optimizer.zero_grad()
         loss.total.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), max_norm=5)
@@ -82,7 +76,7 @@ def train(x: Tensor, visible: Tensor) -> gar.InterLatent:
 def areas(boxes: Tensor, visible: Tensor, held_out: Tensor, error: str, seed: int) -> list[float]:
     """Return the area under the ROC curve of the inferred support, and that of the box's speed."""
     torch.manual_seed(seed)
-    wrong = hidden_in_runs(visible, WRONG_SHARE, STEP_SECONDS, Noise((seed,)))
+    wrong = hidden_in_runs(visible, WRONG_SHARE, 1 / 25, Noise((seed,)))  # at 25 steps a second
     wrong &= visible & visible.roll(1, dims=2)
     x, known = describe(ERRORS[error](boxes, wrong), visible)
     model = train(x[~held_out], known[~held_out])

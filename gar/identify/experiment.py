@@ -2,9 +2,10 @@
 
 import json
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,119 +16,148 @@ from gar.core.devices import announce_device, pick_device, pick_dtype
 from gar.core.errors import OTHER_OUT, bad_input
 from gar.core.files import has_format, write_json
 from gar.core.outputs import Origin, OutputFolder
-from gar.identify.fitting import Candidate, Fitted, choose, fit_once
-from gar.identify.keypoints import as_keypoints
-from gar.identify.metrics import plot_scatter, plot_segmentation, score
+from gar.identify.fitting import Fitted, fit_once
+from gar.identify.images import as_keypoints
+from gar.identify.metrics import score
+from gar.identify.plots import plot_scatter, plot_segmentation
 from gar.identify.processes import simulate
 from gar.identify.reading import read_series
 from gar.identify.repairs import repairs
 from gar.identify.series import Series
-from gar.identify.settings import MIN_STEPS, Experiment, MethodSettings
+from gar.identify.settings import MIN_STEPS, Experiment, FitSettings, MethodSettings
 from gar.latent.flow_encoder import ICA_SAMPLES, independent_directions
 
 FORMAT = "gar-identify"
-"""The name of the format, stored in ``result.json``."""
-
 VERSION = 1
-"""The version of the format, stored in ``result.json`` and with the latents."""
 
-LATENTS_FILE = "latents.npz"
-"""The file in the output folder that holds what the model inferred."""
-
-RESULT_FILE = "result.json"
-SCATTER_FILE = "scatter.png"
-SEGMENTATION_FILE = "segmentation.png"
-
-FOLDS = 10
-"""One piece in this many is held out for validation, and another for the test."""
+Attempt = tuple[Fitted, dict[str, Any]]  # a fit, and what the result says of it
 
 
-class _Split(NamedTuple):
-    train: Series
-    validation: Series
-    test: Series
+def identify(
+    experiment: Experiment,
+    data: Path | None = None,
+    out: Path | None = None,
+    search: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Fit a method, choose an attempt by its validation likelihood, and test it.
 
+    The series in ``data`` replace the simulated process, and ``search`` tries each set of changes
+    in ``experiment.search``. The latents, the result and the plots go into the folder ``out``.
 
-@dataclass
-class _Attempt:
-    """One restart of one set of changes to the settings, or a repair of one."""
-
-    changes: dict[str, Any]
-    restart: int
-    held_out: Candidate
-    fitted: Fitted
-    repair: str | None = None
-
-    def summary(self) -> dict[str, Any]:
-        repair = {"repair": self.repair} if self.repair else {}
-        return {
-            **self.changes,
-            "restart": self.restart,
-            **repair,
-            "held_out_loss": self.held_out.loss,
-            "standard_error": self.held_out.standard_error,
-        }
-
-
-def _standardised(series: Series) -> Series:
-    """Give each value zero mean and unit variance. A constant one becomes zero.
-
-    It is worked out in float64, so that any scale and offset survive.
+    The result has the metrics that the known truth allows, the ``chosen`` attempt and all those
+    ``tried``, whether the data was ``simulated``, and the ``seconds`` taken.
     """
-    if series.holds_images:
-        return series
-    samples = series.x[series.visible]
-    varies = np.ptp(samples, axis=0) > 0
-    deviation = np.where(varies, samples.std(0), np.inf)
-    centred = series.x - samples.mean(0)
-    return replace(series, x=centred / deviation)
+    outputs = None if out is None else _result_folder(out, data, overwrite)
+    start_time = time.monotonic()
+    series = read_series(data) if data else simulate(experiment.process, experiment.train.seed)
+
+    device = pick_device(experiment.train.device)
+    convolutions = None
+    if experiment.model.encoder == "cnn":
+        convolutions = torch.bfloat16 if pick_dtype(device) == torch.bfloat16 else torch.float32
+    announce_device(experiment.train.device, device, convolutions=convolutions, model=torch.float32)
+
+    series = _prepared(series, experiment)
+    train, validation, test = split(series, experiment.train)
+    change_sets = experiment.search if search and experiment.search else [{}]
+    attempts = _fit_all(experiment, change_sets, train, validation, data)
+    best, chosen = _best(attempts)
+    result = {
+        **score(test, best.infer(test), best.experiment.model.prior.lags),
+        "chosen": chosen,
+        "tried": [summary for _, summary in attempts],
+        "simulated": data is None,
+        "seconds": round(time.monotonic() - start_time, 1),
+    }
+    if outputs is not None:
+        with outputs.replacing() as staging:
+            _write(staging, result, best, series, test)
+    return result
 
 
-def _split(series: Series, experiment: Experiment) -> _Split:
-    """Cut the series into pieces, and deal them at random to training, validation and test."""
-    visible_steps = int(series.visible.sum())
-    window = min(experiment.train.window, visible_steps // FOLDS)
+def split(series: Series, settings: FitSettings) -> tuple[Series, Series, Series]:
+    """Cut the series into pieces, and deal them at random: 80% train, 10% validate and 10% test."""
+    window = min(settings.window, int(series.visible.sum()) // 10)
     pieces = series.cut(max(MIN_STEPS, window))
-
-    count = len(pieces.x)
-    order = np.random.default_rng(experiment.train.seed).permutation(count)
-    held_out = max(1, count // FOLDS)
-    test_start = count - held_out
-    validation_start = test_start - held_out
-    return _Split(
-        train=pieces.take(order[:validation_start]),
-        validation=pieces.take(order[validation_start:test_start]),
-        test=pieces.take(order[test_start:]),
-    )
+    order = np.random.default_rng(settings.seed).permutation(len(pieces.x))
+    held_out = max(1, len(order) // 10)
+    train, validation, test = np.split(order, [-2 * held_out, -held_out])
+    return pieces.take(train), pieces.take(validation), pieces.take(test)
 
 
-def _with_changes(experiment: Experiment, changes: dict[str, Any]) -> Experiment:
-    """Return the experiment with the ``key.path: value`` changes made."""
-    overrides = [f"{key}={json.dumps(value)}" for key, value in changes.items()]
-    tree = merged(experiment.model_dump(), override_tree(overrides))
-    return validate(Experiment, tree, "search")
+def choose(losses: Sequence[float], errors: Sequence[float], penalties: Sequence[float]) -> int:
+    """Return the index of the most penalised fit within a standard error of the best.
+
+    This is the one-standard-error rule. The lowest loss alone would always favour the weakest
+    penalty. Among equal penalties the lowest loss wins, and one that is not finite never does.
+    """
+    finite = [index for index, loss in enumerate(losses) if np.isfinite(loss)]
+    if not finite:
+        return 0
+    best = min(finite, key=lambda index: losses[index])
+    as_good = [index for index in finite if losses[index] <= losses[best] + errors[best]]
+    return max(as_good, key=lambda index: (penalties[index], -losses[index]))
 
 
-def _latent_count(experiment: Experiment, series: Series, simulated: bool) -> int:
-    """Return how many latents the model gets."""
-    if experiment.model.latents:
-        return experiment.model.latents
-    if simulated:
-        return experiment.process.latents
-    return series.x.shape[-1]
+def _best(attempts: list[Attempt]) -> Attempt:
+    losses = [summary["held_out_loss"] for _, summary in attempts]
+    errors = [summary["standard_error"] for _, summary in attempts]
+    penalties = [fitted.experiment.model.penalty for fitted, _ in attempts]
+    return attempts[choose(losses, errors, penalties)]
 
 
-def _check_rank(series: Series, latents: int, source: Path | str) -> None:
-    """Refuse observations that cannot be whitened to that many latents."""
-    samples = series.x[series.visible][:ICA_SAMPLES]
-    rank = independent_directions(samples)
-    if rank < latents:
-        cause = (
-            f"its {samples.shape[1]} values vary in only {rank} independent directions, "
-            f"too few for {latents} latents"
-        )
-        fix = f"Drop constant or repeated columns, or set model.latents={max(rank, 1)}."
-        raise bad_input(source, cause, fix)
+def _prepared(series: Series, experiment: Experiment) -> Series:
+    """Replace images by their keypoints if the method asks for that, and standardise the values."""
+    method = experiment.model
+    if series.holds_images:
+        if not method.keypoints or method.encoder == "cnn":
+            return series
+        size = method.latents or experiment.process.latents
+        if size > 2 * method.keypoints:
+            cause = f"{method.keypoints} keypoint(s) are too few for {size} latents"
+            raise bad_input("model.keypoints", cause, "Give at least half as many.")
+        train, _, _ = split(series, experiment.train)
+        series = as_keypoints(series, train, experiment, size)
+
+    # A user's values are still float64, so any scale and offset survive. A constant becomes zero.
+    samples = series.x[series.visible]
+    deviation = np.where(np.ptp(samples, axis=0) > 0, samples.std(0), np.inf)
+    return replace(series, x=(series.x - samples.mean(0)) / deviation)
+
+
+def _fit_all(
+    experiment: Experiment,
+    change_sets: list[dict[str, Any]],
+    train: Series,
+    validation: Series,
+    data: Path | None,
+) -> list[Attempt]:
+    """Fit every restart for each set of ``key.path: value`` changes, and repair the best fit."""
+    candidates = []
+    for changes in change_sets:
+        overrides = [f"{key}={json.dumps(value)}" for key, value in changes.items()]
+        tree = merged(experiment.model_dump(), override_tree(overrides))
+        candidates.append(validate(Experiment, tree, "search"))
+
+    def attempt(fitted: Fitted, origin: dict[str, Any]) -> Attempt:
+        loss = fitted.held_out_loss(validation)
+        error = fitted.standard_error(validation)
+        return fitted, {**origin, "held_out_loss": loss, "standard_error": error}
+
+    attempts = []
+    for changes, candidate in zip(change_sets, candidates, strict=True):
+        default_latents = train.x.shape[-1] if data else candidate.process.latents
+        latents = candidate.model.latents or default_latents
+        _check_method(candidate.model, train, latents, source=data or "the process")
+        for restart in range(candidate.train.restarts):
+            fitted = fit_once(candidate, train, latents, restart)
+            attempts.append(attempt(fitted, {**changes, "restart": restart}))
+
+    best, summary = _best(attempts)
+    for repair, fitted in repairs(best, train, validation):
+        attempts.append(attempt(fitted, {**summary, "repair": repair}))
+    return attempts
 
 
 def _check_method(method: MethodSettings, series: Series, latents: int, source: Path | str) -> None:
@@ -143,132 +173,39 @@ def _check_method(method: MethodSettings, series: Series, latents: int, source: 
         raise bad_input(source, cause, "Choose another method.")
 
     if method.encoder == "flow" or method.infer_support:
-        _check_rank(series, latents, source)
+        rank = independent_directions(series.x[series.visible][:ICA_SAMPLES])
+        if rank < latents:
+            cause = (
+                f"its {series.x.shape[-1]} values vary in only {rank} independent directions, "
+                f"too few for {latents} latents"
+            )
+            fix = f"Drop constant or repeated columns, or set model.latents={max(rank, 1)}."
+            raise bad_input(source, cause, fix)
 
 
-def _held_out(fitted: Fitted, split: _Split) -> Candidate:
-    loss = fitted.held_out_loss(split.validation)
-    standard_error = fitted.standard_error(split.validation)
-    return Candidate(loss, standard_error, fitted.experiment.model.penalty)
-
-
-def _best(attempts: list[_Attempt]) -> _Attempt:
-    return attempts[choose([attempt.held_out for attempt in attempts])]
-
-
-def _fit_all(
-    experiment: Experiment, split: _Split, data: Path | None, search: bool
-) -> list[_Attempt]:
-    """Fit every restart, with ``search`` for each listed set of changes, and repair the best."""
-    change_sets = experiment.search if search and experiment.search else [{}]
-    candidates = [_with_changes(experiment, changes) for changes in change_sets]
-
-    attempts = []
-    for changes, candidate in zip(change_sets, candidates, strict=True):
-        latents = _latent_count(candidate, split.train, simulated=data is None)
-        _check_method(candidate.model, split.train, latents, source=data or "the process")
-        for restart in range(candidate.train.restarts):
-            fitted = fit_once(candidate, split.train, latents, restart)
-            attempts.append(_Attempt(changes, restart, _held_out(fitted, split), fitted))
-
-    best = _best(attempts)
-    for repair, fitted in repairs(best.fitted, split.train, split.validation):
-        held_out = _held_out(fitted, split)
-        attempts.append(replace(best, held_out=held_out, fitted=fitted, repair=repair))
-    return attempts
-
-
-def _without_images(series: Series, experiment: Experiment) -> Series:
-    """Replace images by their keypoints, if the method asks for that."""
-    method = experiment.model
-    if not series.holds_images or not method.keypoints or method.encoder == "cnn":
-        return series
-    size = _latent_count(experiment, series, simulated=True)
-    if size > 2 * method.keypoints:
-        cause = f"{method.keypoints} keypoint(s) are too few for {size} latents"
-        raise bad_input("model.keypoints", cause, "Give at least half as many.")
-    return as_keypoints(series, _split(series, experiment).train, experiment, size)
+def _result_folder(out: Path, data: Path | None, overwrite: bool) -> OutputFolder:
+    names = ["latents.npz", "result.json", "scatter.png", "segmentation.png"]
+    unrecorded = names if has_format(out / "result.json", FORMAT) else []
+    origin = Origin(command="identify", input=str(data.resolve()) if data else "")
+    outputs = OutputFolder(out, origin, names, [data] if data else [], unrecorded)
+    outputs.check(overwrite)
+    if (out / "latents.npz").exists() and not overwrite:
+        raise bad_input(out, "it holds an earlier result", OTHER_OUT)
+    return outputs
 
 
 def _write(out: Path, result: dict[str, Any], fitted: Fitted, series: Series, test: Series) -> None:
     """Write the latents of the whole series, the result and the plots."""
     inferred = fitted.infer(series)
-    arrays = dict(inferred)
     if series.names:
-        arrays["names"] = np.array(series.names)
-        arrays["lengths"] = np.array(series.lengths)
-    write_npz(out / LATENTS_FILE, **arrays, version=VERSION)
-    write_json(out / RESULT_FILE, {"format": FORMAT, "version": VERSION, **result})
+        inferred["names"] = np.array(series.names)
+        inferred["lengths"] = np.array(series.lengths)
+    write_npz(out / "latents.npz", **inferred, version=VERSION)
+    write_json(out / "result.json", {"format": FORMAT, "version": VERSION, **result})
 
     if "mcc" in result:
         origin = "simulated data" if result["simulated"] else "data"
         title = f"Held-out {origin}: MCC {result['mcc']:.3f}"
-        plot_scatter(out / SCATTER_FILE, test, fitted.infer(test)["z"], title)
+        plot_scatter(out / "scatter.png", test, fitted.infer(test)["z"], title)
     if "regime" in inferred and not series.holds_images:
-        plot_segmentation(out / SEGMENTATION_FILE, series, inferred["regime"])
-
-
-def _result_folder(out: Path, data: Path | None, overwrite: bool) -> OutputFolder:
-    names = [LATENTS_FILE, RESULT_FILE, SCATTER_FILE, SEGMENTATION_FILE]
-    unrecorded = names if has_format(out / RESULT_FILE, FORMAT) else []
-    origin = Origin(command="identify", input=str(data.resolve()) if data else "")
-    outputs = OutputFolder(out, origin, names, [data] if data else [], unrecorded)
-    outputs.check(overwrite)
-    if (out / LATENTS_FILE).exists() and not overwrite:
-        raise bad_input(out, "it holds an earlier result", OTHER_OUT)
-    return outputs
-
-
-def identify(
-    experiment: Experiment,
-    data: Path | None = None,
-    out: Path | None = None,
-    search: bool = False,
-    overwrite: bool = False,
-) -> dict[str, Any]:
-    """Fit a method, choose an attempt by its validation likelihood, and test it.
-
-    Arguments:
-        experiment: The process, the method and its training.
-        data: A file of series to use instead of the simulated process.
-        out: A folder for the latents, the result and the plots.
-        search: Whether to try each set of changes in ``experiment.search``.
-        overwrite: Replace an earlier result in ``out``, and set the user's own files aside.
-
-    Returns:
-        The metrics that the known truth allows, the ``chosen`` attempt and all those ``tried``,
-        whether the data was ``simulated``, and the ``seconds`` taken.
-    """
-    outputs = None if out is None else _result_folder(out, data, overwrite)
-    start_time = time.monotonic()
-    series = read_series(data) if data else simulate(experiment.process, experiment.train.seed)
-    _announce(experiment)
-    series = _standardised(_without_images(series, experiment))
-    split = _split(series, experiment)
-
-    attempts = _fit_all(experiment, split, data, search)
-    best = _best(attempts)
-    lags = best.fitted.experiment.model.prior.lags
-    metrics = score(split.test, best.fitted.infer(split.test), lags)
-
-    result = {
-        **metrics,
-        "chosen": best.summary(),
-        "tried": [attempt.summary() for attempt in attempts],
-        "simulated": data is None,
-        "seconds": round(time.monotonic() - start_time, 1),
-    }
-    if outputs is not None:
-        with outputs.replacing() as staging:
-            _write(staging, result, best.fitted, series, split.test)
-    return result
-
-
-def _announce(experiment: Experiment) -> None:
-    requested = experiment.train.device
-    device = pick_device(requested)
-    convolutions = None
-    if experiment.model.encoder == "cnn":
-        has_bfloat16 = pick_dtype(device) == torch.bfloat16
-        convolutions = torch.bfloat16 if has_bfloat16 else torch.float32
-    announce_device(requested, device, convolutions=convolutions, model=torch.float32)
+        plot_segmentation(out / "segmentation.png", series, inferred["regime"])

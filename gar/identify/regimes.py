@@ -1,11 +1,8 @@
 """Priors whose dynamics switch between R hidden regimes c(t), which follow a Markov chain.
 
-Reference:
-    Song et al., "Temporally Disentangled Representation Learning under Unknown
-    Nonstationarity" (NCTRL), NeurIPS 2023.
+See NCTRL: Song et al., "Temporally Disentangled Representation Learning under Unknown
+Nonstationarity", NeurIPS 2023.
 """
-
-from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +14,7 @@ from gar.latent.hmm import MarkovChain, log_likelihood
 from gar.latent.observed import Observed, history, zero_missing
 from gar.latent.priors import Prior, TransitionPrior
 
-INITIAL_STAY = 0.9
-"""The probability, before training, that a regime lasts for another step."""
+INITIAL_STAY = 0.9  # the probability, before training, that a regime lasts for another step
 
 
 class RegimePrior(Prior):
@@ -26,15 +22,7 @@ class RegimePrior(Prior):
 
     Each regime has its own flow per component, and the regimes are summed out exactly. A step
     without ``lags`` visible steps before it has one Gaussian density for all regimes, so it says
-    nothing about them.
-
-    Arguments:
-        size: The latent components in a block, L.
-        width: The hidden units of each component's flow.
-        bends: The terms of each component's ``MonotonicTransform``.
-        lags: The steps of the past that a component depends on.
-        regimes: The number of regimes, R.
-        shared: Whether the components of one regime read the same hidden layer.
+    nothing about them. If ``shared``, the components of one regime read the same hidden layer.
     """
 
     def __init__(
@@ -53,12 +41,6 @@ class RegimePrior(Prior):
         self.start = nn.Parameter(torch.zeros(2, size))  # the mean and log scale with no past
         self.chain = MarkovChain(regimes, INITIAL_STAY)
 
-    def _start_log_prob(self, z: Tensor) -> Tensor:
-        """Return the log density of a step that has no past, ``[B, T, N, 1]``."""
-        mean, log_scale = self.start
-        gaussian = Normal(mean, log_scale.exp(), validate_args=False)
-        return gaussian.log_prob(z).sum(-1, keepdim=True)
-
     def given_past(self, z: Tensor, visible: Tensor) -> tuple[ComponentFlow, Tensor]:
         """Return every regime's flows, ``[B, T, N, R * L]``, and ``has_past [B, T, N, 1]``."""
         past_visible = history(visible[..., None], self.lags)
@@ -72,12 +54,12 @@ class RegimePrior(Prior):
         per_component = flows.log_prob(z.tile(self.regimes))  # [B, T, N, R * L]
         per_regime = per_component.unflatten(-1, (self.regimes, -1)).sum(-1)
 
-        emissions = torch.where(has_past, per_regime, self._start_log_prob(z))
-        emissions = zero_missing(emissions, observed.visible)
-        return emissions.transpose(1, 2)
+        mean, log_scale = self.start
+        without_past = Normal(mean, log_scale.exp(), validate_args=False).log_prob(z)
+        emissions = torch.where(has_past, per_regime, without_past.sum(-1, keepdim=True))
+        return zero_missing(emissions, observed.visible).transpose(1, 2)
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
-        """Return log p(z) of the visible blocks, ``[B]``. Each block has its own regimes."""
         per_block = self.chain.log_likelihood(self.emissions(z, observed))
         return per_block.sum(1)
 
@@ -90,17 +72,9 @@ class RegimePrior(Prior):
 class LabelledRegimePrior(Prior):
     """NCTRL as published: a separate HMM labels the regimes, and a transition prior reads them.
 
-    The HMM is autoregressive and is trained by its own likelihood. Its Viterbi labels reach the
-    transition prior through an embedding.
-
-    Arguments:
-        size: The latent components in a block, L.
-        width: Half the hidden units of each component's flow, in the HMM and in the prior.
-        bends: The terms of each ``MonotonicTransform`` in the prior. The HMM is Gaussian.
-        lags: The steps of the past that a component depends on.
-        regimes: The number of regimes, R.
-        observed_size: The observed numbers in a block, D, which the HMM models. With None, as for
-            images, it models the latents instead and sends no gradients to them.
+    The HMM is Gaussian and autoregressive, and is trained by its own likelihood. Its Viterbi labels
+    reach the transition prior through an embedding. It models the observations, or without an
+    ``observed_size`` the latents, to which it then sends no gradients.
     """
 
     def __init__(
@@ -117,120 +91,84 @@ class LabelledRegimePrior(Prior):
         return observed.x if self.hmm_reads_x else z.detach()
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
-        """Return log p(z | c) of the visible blocks for the HMM's labels c, ``[B]``."""
         labels = self.states(z, observed)["regime"]
         flows = self.transition(z, observed, self.embedding(labels))
         return observed.total(flows.log_prob(z))
 
     def own_loss(self, z: Tensor, observed: Observed) -> Tensor:
-        """Return the HMM's negative log-likelihood of a visible block, as a scalar."""
-        log_likelihood = self.hmm.log_prob(self._hmm_input(z, observed), observed)
-        return -observed.mean(log_likelihood)
+        return -observed.mean(self.hmm.log_prob(self._hmm_input(z, observed), observed))
 
     @torch.no_grad()
     def states(self, z: Tensor, observed: Observed) -> dict[str, Tensor]:
-        """Return the HMM's ``regime [B, T, N]`` and ``transitions [R, R]``."""
         return self.hmm.states(self._hmm_input(z, observed), observed)
 
 
-# A linear autoregressive HMM fitted by EM, as a start for a model of regimes.
-#
-# Gradient descent finds regimes poorly where they differ by much less than the latents vary, as in
-# a
-# smooth motion. Least squares does not mind that.
-#
-# Shapes: B sequences of T steps, L latents, R regimes and C = lags * L numbers in the past.
+def start_from_linear_regimes(encoder: FlowEncoder, prior: RegimePrior, observed: Observed) -> None:
+    """Fit a linear autoregressive HMM to an untrained encoder's latents, and start both from it.
 
-
-TRIALS = 6
-"""EM stops at a local optimum, so it runs from this many random starts."""
-
-ITERATIONS = 40
-"""The rounds of EM from each start."""
-
-MAX_SEQUENCES = 2000
-"""A start gains nothing from more."""
-
-AXES_ITERATIONS = 200
-"""The most steps of L-BFGS in the search for the axes."""
-
-RIDGE = 1e-6
-"""Added to each matrix that is inverted, so that an empty regime does no harm."""
-
-
-@dataclass
-class LinearRegimes:
-    """In regime c, z(t) = [past, 1] @ weights[c] + noise of the covariance covariances[c].
-
-    Attributes:
-        weights: ``[R, C + 1, L]``.
-        covariances: ``[R, L, L]``.
-        transitions: The probabilities of moving from a row's regime to a column's, ``[R, R]``.
-        log_likelihood: That of the sequences to which it was fitted.
+    Gradient descent finds regimes poorly where they differ by much less than the latents vary, as
+    in a smooth motion. Least squares does not mind that.
     """
+    with torch.no_grad():
+        z = encoder.encode(observed)
+    visible = observed.visible
+    has_past = history(visible, prior.lags).all(-1, keepdim=True)
 
-    weights: Tensor
-    covariances: Tensor
-    transitions: Tensor
-    log_likelihood: float
+    # EM stops at a local optimum, so it has several starts. It gains nothing from more sequences.
+    targets = z[:2000, :, 0].double()
+    is_whole = (visible & has_past)[:2000]
+    fits = [_fit_linear_regimes(targets, is_whole, prior.regimes, prior.lags) for _ in range(6)]
+    _, weights, covariances, transitions = max(fits, key=lambda fit: fit[0])
 
-    def along(self, axes: Tensor) -> "LinearRegimes":
-        """Return the same model for the latents ``z @ axes``."""
-        lags = self.weights.shape[1] // len(axes)
-        undo = torch.block_diag(*[axes.inverse()] * lags, axes.new_ones(1, 1))
-        weights = undo @ self.weights @ axes
-        return replace(self, weights=weights, covariances=axes.T @ self.covariances @ axes)
+    # The new axes make the noise independent in every regime, and also the steps with no past.
+    first_steps = z[visible & ~has_past].double()
+    first_covariance = first_steps.T.cov().reshape_as(covariances[:1])
+    regime_count = int((visible & has_past).sum()) / prior.regimes
+    counts = torch.tensor([regime_count] * prior.regimes + [len(first_steps)])
+    axes = independent_axes(torch.cat([covariances, first_covariance]), counts)
 
-
-class _Steps:
-    """The steps ``targets [B, T, L]``, their ``inputs [B, T, C + 1]``, and which are ``whole``."""
-
-    def __init__(self, latents: Observed, lags: int) -> None:
-        z = latents.x[:MAX_SEQUENCES, :, 0].double()
-        visible = latents.visible[:MAX_SEQUENCES]  # [B, T, 1]
-        self.targets = z
-        self.inputs = torch.cat([history(z, lags), torch.ones_like(z[..., :1])], dim=-1)
-        self.whole = visible & history(visible, lags).all(-1, keepdim=True)
-
-    def residuals(self, weights: Tensor) -> Tensor:
-        """Return each regime's errors, ``[B, T, R, L]``."""
-        return self.targets[:, :, None] - torch.einsum("btc,rcl->btrl", self.inputs, weights)
-
-    def regress(self, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the weights and covariances that fit best, for ``shares [B, T, R]``."""
-        shares = shares * self.whole
-        weighted = shares[..., None] * self.inputs[:, :, None]
-        gram = torch.einsum("btrc,btd->rcd", weighted, self.inputs)
-        moments = torch.einsum("btrc,btl->rcl", weighted, self.targets)
-        weights = torch.linalg.solve(_with_ridge(gram), moments)
-
-        residuals = self.residuals(weights)
-        scatter = torch.einsum("btrk,btrl->rkl", shares[..., None] * residuals, residuals)
-        counts = shares.sum((0, 1)).clamp(min=1)
-        return weights, _with_ridge(scatter / counts[:, None, None])
-
-    def emissions(self, weights: Tensor, covariances: Tensor) -> Tensor:
-        """Return each step's log density in each regime, ``[B, T, R]``."""
-        mean = torch.zeros_like(covariances[:, 0])
-        noise = MultivariateNormal(mean, covariances, validate_args=False)
-        return noise.log_prob(self.residuals(weights)) * self.whole
+    # The prior becomes the linear model of ``z @ axes``, without the correlations of its noise.
+    undo = torch.block_diag(*[axes.inverse()] * prior.lags, axes.new_ones(1, 1))
+    by_component = (undo @ weights @ axes).mT.flatten(0, 1)  # [R * L, lags * L + 1]
+    log_scales = variances_along(axes, covariances).flatten().log() / 2
+    with torch.no_grad():
+        encoder.whitening.matrix.copy_(encoder.whitening.matrix.double() @ axes)
+        prior.flow.output.zero_()
+        prior.flow.skip.copy_(by_component[:, :-1])
+        prior.flow.bias.copy_(torch.stack([by_component[:, -1], log_scales]))
+        prior.chain.transitions.copy_(transitions.log())
 
 
-def _with_ridge(matrices: Tensor) -> Tensor:
-    return matrices + RIDGE * torch.eye(matrices.shape[-1], dtype=matrices.dtype)
+def _fit_linear_regimes(
+    z: Tensor, is_whole: Tensor, regimes: int, lags: int
+) -> tuple[float, Tensor, Tensor, Tensor]:
+    """Fit z(t) = [past, 1] @ weights[c] + noise of the covariance covariances[c], by EM.
 
-
-def _run_em(steps: _Steps, regimes: int) -> LinearRegimes:
-    """Start with each sequence wholly in a random regime."""
-    sequences, length, _ = steps.targets.shape
+    A step of ``z [B, T, L]`` counts where it ``is_whole [B, T, 1]``: visible, with all its past.
+    Returns the log-likelihood, the weights, the covariances and the transition matrix.
+    """
+    inputs = torch.cat([history(z, lags), torch.ones_like(z[..., :1])], dim=-1)
     eye = torch.eye(regimes, dtype=torch.float64)
-    shares = eye[torch.randint(regimes, (sequences, 1)).expand(-1, length)]
     transitions = INITIAL_STAY * eye + (1 - INITIAL_STAY) / regimes
     initial = torch.full_like(eye[0], 1 / regimes).log()
 
-    for _ in range(ITERATIONS):
-        weights, covariances = steps.regress(shares)
-        emissions = steps.emissions(weights, covariances).requires_grad_()
+    # Each step's shares of the regimes are [B, T, R]. A sequence starts wholly in a random one.
+    shares = eye[torch.randint(regimes, (len(z), 1)).expand(-1, z.shape[1])]
+    for _ in range(40):
+        shares = shares * is_whole
+        weighted = shares[..., None] * inputs[:, :, None]
+        gram = torch.einsum("btrc,btd->rcd", weighted, inputs)
+        moments = torch.einsum("btrc,btl->rcl", weighted, z)
+        weights = torch.linalg.solve(_with_ridge(gram), moments)
+
+        residuals = z[:, :, None] - torch.einsum("btc,rcl->btrl", inputs, weights)
+        scatter = torch.einsum("btrk,btrl->rkl", shares[..., None] * residuals, residuals)
+        counts = shares.sum((0, 1)).clamp(min=1)
+        covariances = _with_ridge(scatter / counts[:, None, None])
+
+        mean = torch.zeros_like(covariances[:, 0])
+        noise = MultivariateNormal(mean, covariances, validate_args=False)
+        emissions = (noise.log_prob(residuals) * is_whole).requires_grad_()
         log_transitions = transitions.log().requires_grad_()
         evidence = log_likelihood(initial, log_transitions, emissions).sum()
 
@@ -238,70 +176,36 @@ def _run_em(steps: _Steps, regimes: int) -> LinearRegimes:
         shares, moves = torch.autograd.grad(evidence, [emissions, log_transitions])
         moves = moves + 1  # so that no move becomes impossible
         transitions = moves / moves.sum(1, keepdim=True)
-    return LinearRegimes(weights, covariances, transitions, evidence.item())
+    return evidence.item(), weights, covariances, transitions
 
 
-def fit_linear_regimes(latents: Observed, regimes: int, lags: int) -> LinearRegimes:
-    """Return the likeliest of several fits to ``latents [B, T, 1, L]``."""
-    steps = _Steps(latents, lags)
-    fits = [_run_em(steps, regimes) for _ in range(TRIALS)]
-    return max(fits, key=lambda fit: fit.log_likelihood)
+def _with_ridge(matrices: Tensor) -> Tensor:
+    """Keep the matrices invertible, so that an empty regime does no harm."""
+    return matrices + 1e-6 * torch.eye(matrices.shape[-1], dtype=matrices.dtype)
 
 
 def independent_axes(covariances: Tensor, counts: Tensor) -> Tensor:
     """Return the map ``[L, L]`` after which ``covariances [G, L, L]`` are nearest to diagonal.
 
-    It maximises the likelihood of independent Gaussians, for ``counts [G]`` samples of each.
-
-    Reference:
-        Pham and Cardoso, "Blind Separation of Instantaneous Mixtures of Nonstationary Sources",
-        IEEE Transactions on Signal Processing, 2001.
+    It maximises the likelihood of independent Gaussians, for ``counts [G]`` samples of each. Its
+    columns have unit length, which keeps whitened latents' variance at one. See Pham and Cardoso,
+    "Blind Separation of Instantaneous Mixtures of Nonstationary Sources", IEEE Transactions on
+    Signal Processing, 2001.
     """
     axes = torch.eye(covariances.shape[-1], dtype=covariances.dtype, requires_grad=True)
-    optimizer = torch.optim.LBFGS([axes], max_iter=AXES_ITERATIONS, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS([axes], max_iter=200, line_search_fn="strong_wolfe")
 
     def dependence() -> Tensor:
-        variances = (axes.T @ covariances @ axes).diagonal(dim1=1, dim2=2)
-        per_group = variances.log().sum(1) - 2 * axes.slogdet().logabsdet
+        per_group = variances_along(axes, covariances).log().sum(1) - 2 * axes.slogdet().logabsdet
         loss = (counts * per_group).sum() / counts.sum()
         optimizer.zero_grad()
         loss.backward()
         return loss
 
     optimizer.step(dependence)
-    return axes.detach()
+    return (axes / axes.norm(dim=0)).detach()
 
 
-def start_from_linear_regimes(encoder: FlowEncoder, prior: RegimePrior, observed: Observed) -> None:
-    """Fit linear regimes to an untrained encoder's latents, and start both parts from them.
-
-    The encoder is turned to the axes along which the noise is independent in every regime, as are
-    the steps that have no past.
-    """
-    with torch.no_grad():
-        latents = Observed(encoder.encode(observed), observed.visible)
-    linear = fit_linear_regimes(latents, prior.regimes, prior.lags)
-
-    has_past = history(latents.visible, prior.lags).all(-1, keepdim=True)
-    first_steps = latents.x[latents.visible & ~has_past].double()
-    first_covariance = first_steps.T.cov().reshape_as(linear.covariances[:1])
-    regime_count = int((latents.visible & has_past).sum()) / prior.regimes
-    counts = torch.tensor([regime_count] * prior.regimes + [len(first_steps)])
-    axes = independent_axes(torch.cat([linear.covariances, first_covariance]), counts)
-
-    unit_axes = axes / axes.norm(dim=0)  # these keep the whitened latents' variance at one
-    matrix = encoder.whitening.matrix
-    matrix.copy_(matrix.double() @ unit_axes)
-    _start_prior(prior, linear.along(unit_axes))
-
-
-@torch.no_grad()
-def _start_prior(prior: RegimePrior, linear: LinearRegimes) -> None:
-    """Make the prior the linear model, without the correlations of its noise."""
-    flow = prior.flow
-    by_component = linear.weights.mT.flatten(0, 1)  # [R * L, C + 1]
-    variances = linear.covariances.diagonal(dim1=1, dim2=2).flatten()
-    flow.output.zero_()
-    flow.skip.copy_(by_component[:, :-1])
-    flow.bias.copy_(torch.stack([by_component[:, -1], variances.log() / 2]))
-    prior.chain.transitions.copy_(linear.transitions.log())
+def variances_along(axes: Tensor, covariances: Tensor) -> Tensor:
+    """Return the variances ``[G, L]`` of ``z @ axes``, where z has ``covariances [G, L, L]``."""
+    return (axes.T @ covariances @ axes).diagonal(dim1=1, dim2=2)

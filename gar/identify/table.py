@@ -18,8 +18,8 @@ from gar.core.outputs import Origin, OutputFolder
 from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
 from gar.identify.experiment import FORMAT, VERSION, identify
-from gar.identify.metrics import plot_bars
-from gar.identify.settings import Experiment, load_experiment
+from gar.identify.plots import plot_bars
+from gar.identify.settings import load_experiment
 
 METRICS = ("mcc", "mcc_spearman", "support_f1", "regime_accuracy", "transition_mse", "seconds")
 """The numbers that a result may hold, in the order in which they are shown."""
@@ -28,23 +28,6 @@ WORST_OF = {"mcc": "worst_mcc", "support_f1": "worst_f1", "regime_accuracy": "wo
 """The metrics whose lowest value over the seeds is shown too, and the names of those columns."""
 
 COLUMNS = ("scenario", "method", *METRICS, *WORST_OF.values(), "lead", "lead_low", "lead_high")
-
-ALL_SCENARIOS = "all"
-"""The title of the rows that hold the leads over all scenarios together."""
-
-CONFIDENCE = 0.95
-
-ADDED_KEYS = (
-    ("model", "keypoints"),
-    ("model", "linear_start"),
-    ("model", "infer_support"),
-    ("train", "keypoint_epochs"),
-    ("train", "repair"),
-)
-
-CSV_FILE = "table.csv"
-MARKDOWN_FILE = "table.md"
-PLOT_FILE = "bars.png"
 
 
 class Scenario(Settings):
@@ -71,33 +54,57 @@ class Table(Settings):
     """A method whose lead in MCC over each other one is reported, with a paired 95% interval."""
 
 
-def _key(experiment: Experiment) -> str:
-    """Hash the config, so that a run of release 0.1 is found although keys have been added."""
-    config = experiment.model_dump(exclude={"search"})
-    defaults = Experiment().model_dump()
-    for section, key in ADDED_KEYS:
-        if config[section][key] == defaults[section][key]:
-            del config[section][key]
-    if not config["model"]["weights"]["mean_error"]:
-        del config["model"]["weights"]["mean_error"]
-    return hash_of(config)
+def build_table(
+    name: str, overrides: Sequence[str], out: Path, overwrite: bool = False
+) -> list[dict[str, Any]]:
+    """Run a table's preset or YAML file, and return a row of medians for each scenario and method.
 
+    The overrides apply to every run, after its scenario's own. The folder ``out`` gets each run's
+    result, and the table as Markdown, CSV and bars.
+    """
+    table = load_config(Table, "tables", name)
+    if not table.scenarios:
+        raise bad_input(name, "it has no scenarios", "List at least one.")
+    methods = {method for scenario in table.scenarios.values() for method in scenario.methods}
+    for named in [*table.settings, table.lead_of]:
+        if named is not None and named not in methods:
+            raise bad_input(name, f"no scenario runs '{named}'", "Correct it, or add it to one.")
 
-def _cached_run(method: str, overrides: Sequence[str], out: Path) -> dict[str, Any]:
-    """Return one result. It is kept under a hash of its config, so a stopped table carries on."""
-    experiment = load_experiment(method, overrides)
-    path = out / "runs" / f"{_key(experiment)}.json"
-    if not path.exists():
-        result = identify(experiment)
-        write_json(path, {"format": FORMAT, "version": VERSION, **result})
-    return read_json(path, FORMAT, VERSION)
+    files = ["table.csv", "table.md", "bars.png"]
+    has_runs = any(has_format(path, FORMAT) for path in out.glob("runs/*.json"))
+    origin = Origin(command="identify --table", input=name)
+    outputs = OutputFolder(out, origin, files, [Path(name)], unrecorded=files if has_runs else [])
+    outputs.check(overwrite)
+
+    rows = []
+    for title, scenario in table.scenarios.items():
+        seeds = scenario.seeds or table.seeds
+        for method in scenario.methods:
+            notice(f"{title}: {method}")
+            all_overrides = [*table.settings.get(method, []), *scenario.overrides, *overrides]
+            medians = _medians_over_seeds(method, all_overrides, seeds, out)
+            rows.append({"scenario": title, "method": method, **medians})
+    if table.lead_of:
+        rows = _with_leads(rows, table.lead_of)
+    with outputs.replacing(keep_earlier=True) as staging:
+        _write(staging, rows, table)
+    return rows
 
 
 def _medians_over_seeds(
     method: str, overrides: Sequence[str], seeds: Sequence[int], out: Path
 ) -> dict[str, Any]:
     """Return the median of each metric, the worst of some, and every seed's MCC."""
-    runs = [_cached_run(method, [*overrides, f"train.seed={seed}"], out) for seed in seeds]
+    runs = []
+    for seed in seeds:
+        # A result is kept under a hash of its config, so a stopped table carries on.
+        experiment = load_experiment(method, [*overrides, f"train.seed={seed}"])
+        key = hash_of(experiment.model_dump(exclude={"search"}))
+        path = out / "runs" / f"{key}.json"
+        if not path.exists():
+            write_json(path, {"format": FORMAT, "version": VERSION, **identify(experiment)})
+        runs.append(read_json(path, FORMAT, VERSION))
+
     summary: dict[str, Any] = {}
     for metric in METRICS:
         if metric in runs[0]:
@@ -110,12 +117,12 @@ def _medians_over_seeds(
 
 
 def paired_lead(ours: np.ndarray, theirs: np.ndarray) -> dict[str, float]:
-    """Return the mean lead over the seeds, and with two or more its interval by Student's t."""
+    """Return the mean lead over the seeds, and with two or more its 95% Student's t interval."""
     leads = ours - theirs
     mean = float(leads.mean())
     if len(leads) < 2:
         return {"lead": mean}
-    quantile = stats.t.ppf((1 + CONFIDENCE) / 2, df=len(leads) - 1)
+    quantile = stats.t.ppf(0.975, df=len(leads) - 1)
     margin = float(quantile * stats.sem(leads))
     return {"lead": mean, "lead_low": mean - margin, "lead_high": mean + margin}
 
@@ -138,8 +145,17 @@ def _with_leads(rows: Sequence[dict[str, Any]], leader: str) -> list[dict[str, A
         seed_counts = {pair.shape[1] for pair in of_scenarios}
         if len(of_scenarios) > 1 and len(seed_counts) == 1:
             lead = paired_lead(*np.mean(of_scenarios, axis=0))
-            result.append({"scenario": ALL_SCENARIOS, "method": method, **lead})
+            result.append({"scenario": "all", "method": method, **lead})
     return result
+
+
+def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+    """Return the header and the body of a table, without the columns that no row has."""
+    header = [name for name in COLUMNS if any(name in row for row in rows)]
+    body = []
+    for row in rows:
+        body.append([_rounded(row.get(name)) for name in header])
+    return header, body
 
 
 def _rounded(value: Any) -> Any:
@@ -147,75 +163,20 @@ def _rounded(value: Any) -> Any:
     return Decimal(f"{value:.3g}") if isinstance(value, float) else value
 
 
-def cells(rows: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
-    """Return the header and the body of a table, without the columns that no row has."""
-    present = {name for row in rows for name in row}
-    header = [name for name in COLUMNS if name in present]
-    body = []
-    for row in rows:
-        body.append([_rounded(row.get(name)) for name in header])
-    return header, body
-
-
 def _write(out: Path, rows: Sequence[dict[str, Any]], table: Table) -> None:
     header, body = cells(rows)
-    write_csv(out / CSV_FILE, header, body)
+    write_csv(out / "table.csv", header, body)
     caption = f"Simulated data; medians of seeds {table.seeds}."
     for title, scenario in table.scenarios.items():
         if scenario.seeds:
             caption += f" '{title}' has seeds {scenario.seeds}."
     if table.lead_of:
         caption += f" A lead is that of {table.lead_of}."
-    write_text(out / MARKDOWN_FILE, f"{caption}\n\n{markdown_table(header, body)}")
+    write_text(out / "table.md", f"{caption}\n\n{markdown_table(header, body)}")
 
     scores: dict[str, dict[str, float]] = {}
     for row in rows:
         if "mcc" in row:
             by_method = scores.setdefault(row["scenario"], {})
             by_method[row["method"]] = row["mcc"]
-    plot_bars(out / PLOT_FILE, scores)
-
-
-def _table_folder(out: Path, name: str) -> OutputFolder:
-    names = [CSV_FILE, MARKDOWN_FILE, PLOT_FILE]
-    has_runs = any(has_format(path, FORMAT) for path in out.glob("runs/*.json"))
-    origin = Origin(command="identify --table", input=name)
-    return OutputFolder(out, origin, names, [Path(name)], unrecorded=names if has_runs else [])
-
-
-def build_table(
-    name: str, overrides: Sequence[str], out: Path, overwrite: bool = False
-) -> list[dict[str, Any]]:
-    """Run a table of experiments.
-
-    Arguments:
-        name: A table's preset name or YAML file.
-        overrides: The ``key.path=value`` changes made to every run, after its scenario's own.
-        out: The folder for each run's result, and for the table as Markdown, CSV and bars.
-        overwrite: Write the table even if the user's own files are in the way. They are set aside.
-
-    Returns:
-        A row of medians over the seeds for each scenario and method.
-    """
-    table = load_config(Table, "tables", name)
-    if not table.scenarios:
-        raise bad_input(name, "it has no scenarios", "List at least one.")
-    methods = {method for scenario in table.scenarios.values() for method in scenario.methods}
-    for named in [*table.settings, table.lead_of]:
-        if named is not None and named not in methods:
-            raise bad_input(name, f"no scenario runs '{named}'", "Correct it, or add it to one.")
-    outputs = _table_folder(out, name)
-    outputs.check(overwrite)
-    rows = []
-    for title, scenario in table.scenarios.items():
-        seeds = scenario.seeds or table.seeds
-        for method in scenario.methods:
-            notice(f"{title}: {method}")
-            all_overrides = [*table.settings.get(method, []), *scenario.overrides, *overrides]
-            medians = _medians_over_seeds(method, all_overrides, seeds, out)
-            rows.append({"scenario": title, "method": method, **medians})
-    if table.lead_of:
-        rows = _with_leads(rows, table.lead_of)
-    with outputs.replacing(keep_earlier=True) as staging:
-        _write(staging, rows, table)
-    return rows
+    plot_bars(out / "bars.png", scores)

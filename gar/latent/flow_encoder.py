@@ -1,4 +1,7 @@
-"""An encoder whose posterior is a normalising flow, and the model that it makes by itself."""
+"""An encoder whose posterior is a normalising flow, and the model that it makes by itself.
+
+x [..., D] ─ Whitening ─► [..., L] ─ InvertibleMLP ─► z [..., L]
+"""
 
 import math
 import warnings
@@ -9,95 +12,94 @@ from torch import Tensor, nn
 
 from gar.core.noise import Noise
 from gar.latent.flows import LOG_ROOT_TWO_PI
-from gar.latent.networks import Draw
 from gar.latent.observed import Observed, zero_missing
 from gar.latent.priors import Prior
 
-# An invertible MLP, and the whitening that comes before it.
-#
-# x [..., D] ─ Whitening ─► [..., L] ─ InvertibleMLP ─► z [..., L]
+MIN_ROUNDING = 0.03  # the least width δ of a kink, in whitened units; encoding always uses it
+ICA_SAMPLES = 40_000  # FastICA gains nothing from more
 
 
-MIN_ROUNDING = 0.03
-"""The smallest width δ of a rounded kink, in whitened units. Encoding always uses this one."""
+class FlowEncoder(nn.Module):
+    """q(z(t) | x(t)), as z = F(Wx + σε) with a whitening W, an invertible MLP F and normal ε.
 
-MAX_KINK = 0.95
-"""The bound on a kink's size |a|. Below 1, the slopes 1 - a and 1 + a stay positive."""
-
-ICA_ITERATIONS = 400
-"""The most iterations of FastICA. It need not converge, as it is only a starting point."""
-
-ICA_SAMPLES = 40_000
-"""FastICA gains nothing from more samples than these."""
-
-RANK_TOLERANCE = 1e-5
-"""A direction counts towards the rank if its singular value exceeds this share of the largest."""
-
-
-def independent_directions(samples: np.ndarray) -> int:
-    """Return the number of independent directions in which ``samples [S, D]`` vary."""
-    if not len(samples):
-        return 0
-    singular_values = np.linalg.svd(samples - samples.mean(0), compute_uv=False)
-    return int(np.count_nonzero(singular_values > RANK_TOLERANCE * singular_values[0]))
-
-
-class Whitening(nn.Module):
-    """A linear map from D numbers to L independent components of unit variance.
-
-    It is not trained. ``fit`` finds it by FastICA, within the L principal components.
-
-    Arguments:
-        inputs: The size of an observation, D.
-        size: The number of components, L.
+    F starts as the identity, so the latents start as those of linear ICA. The posterior bends
+    with F, which a Gaussian one cannot do. Its width σ is not learned. It keeps the density finite
+    where missing latents confine the data to a thin set, and narrowing it smooths the way there.
+    ``widths`` are σ at the start and at the end of training, in whitened units.
     """
 
-    mean: Tensor
-    matrix: Tensor
-    is_fitted: Tensor
-
-    def __init__(self, inputs: int, size: int) -> None:
+    def __init__(
+        self,
+        input_dim: int,
+        latent_dim: int,
+        layers: int,
+        widths: tuple[float, float] = (0.2, 0.01),
+    ) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(inputs))
-        self.register_buffer("matrix", torch.eye(inputs, size))
-        self.register_buffer("is_fitted", torch.tensor(False))
+        if latent_dim > input_dim:
+            raise ValueError(f"infer_support needs a latent_dim of at most input_dim, {input_dim}.")
+        self.whitening = Whitening(input_dim, latent_dim)
+        self.network = InvertibleMLP(latent_dim, layers)
+        self.widths = widths
 
-    def fit(self, samples: np.ndarray, seed: int) -> None:
-        """Fit to ``samples [S, D]``. The seed is that of FastICA's starting point."""
-        from sklearn.decomposition import FastICA
-        from sklearn.exceptions import ConvergenceWarning
+    def start_from(self, observed: Observed, seed: int = 0) -> None:
+        """Fit the whitening to the visible blocks."""
+        samples = observed.x[observed.visible].detach()
+        self.whitening.fit(samples.cpu().double().numpy(), seed)
 
-        samples = samples[:ICA_SAMPLES].astype(np.float64)
-        size = self.matrix.shape[1]
-        rank = independent_directions(samples)
-        if rank < size:
-            raise ValueError(
-                f"the {len(samples)} visible samples vary in only {rank} independent directions, "
-                f"too few for {size} latents. Give more data, or lower latent_dim."
-            )
+    def width(self, progress: float) -> float:
+        """Return σ when that share of training is done. It falls geometrically for 80% of it."""
+        first, last = self.widths
+        annealed = min(1.0, progress / 0.8)
+        return first * math.pow(last / first, annealed)
 
-        ica = FastICA(size, max_iter=ICA_ITERATIONS, random_state=seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            ica.fit(samples)
-        self.mean.copy_(torch.tensor(ica.mean_))
-        self.matrix.copy_(torch.tensor(ica.components_.T))
-        self.is_fitted.fill_(True)
+    def encode(self, observed: Observed) -> Tensor:
+        """Return F(Wx), ``[B, T, N, L]``, which is zero for a missing block."""
+        z, _ = self.network(self._whiten(observed))
+        return zero_missing(z, observed.visible)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map ``x [..., D]`` to ``[..., L]``."""
-        return (x - self.mean) @ self.matrix
+    def forward(
+        self, observed: Observed, noise: Noise, progress: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Draw z, and return it with its ε, both ``[B, T, N, L]``, and log |det J_F| ``[B]``."""
+        width = self.width(progress)
+        whitened = self._whiten(observed)
+        epsilon = noise.normal(observed.x, *whitened.shape[1:]).to(observed.x.dtype)
+        z, log_det = self.network(whitened + width * epsilon, rounding=max(width, MIN_ROUNDING))
+        return z, epsilon, observed.total(log_det)
+
+    def sample(self, observed: Observed, noise: Noise, progress: float) -> tuple[Tensor, Tensor]:
+        """Draw ``z [B, T, N, L]``, with log q(z) ``[B]``."""
+        z, epsilon, log_det = self(observed, noise, progress)
+        log_blur = -0.5 * epsilon.square() - LOG_ROOT_TWO_PI - math.log(self.width(progress))
+        return z, observed.total(log_blur) - log_det
+
+    def _whiten(self, observed: Observed) -> Tensor:
+        if not self.whitening.is_fitted:
+            self.start_from(observed)
+        return self.whitening(observed.x)
+
+
+class FlowModel(nn.Module):
+    """A normalising flow, log p(x) = log p(z) + log |det ∂z/∂x|, with no decoder and no bound."""
+
+    def __init__(self, encoder: FlowEncoder, prior: Prior) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.prior = prior
+
+    def loss(self, observed: Observed, noise: Noise, progress: float = 1.0) -> Tensor:
+        """Return the negative log-likelihood of a visible block, after whitening and blurring."""
+        z, _, log_det = self.encoder(observed, noise, progress)
+        return -observed.mean(self.prior.log_prob(z, observed) + log_det)
 
 
 class InvertibleMLP(nn.Module):
-    """An invertible MLP: square linear maps with an increasing activation between them.
+    """Square linear maps with ``layers`` increasing activations between them.
 
     The activation is h + a·√(h² + δ²) + b·tanh(h). Its kink a makes a rounded LeakyReLU and its
     bend b a smooth S shape, and every unit learns its own pair. The network starts as the
     identity, written through random orthogonal bases so that each layer bends other directions.
-
-    Arguments:
-        size: The number of inputs and of latents, L.
-        layers: The number of activations. There is one more linear map.
     """
 
     def __init__(self, size: int, layers: int) -> None:
@@ -112,24 +114,12 @@ class InvertibleMLP(nn.Module):
         self.kinks = nn.Parameter(torch.zeros(layers, size))
         self.bends = nn.Parameter(torch.zeros(layers, size))
 
-    def _kinks_and_bends(self) -> tuple[Tensor, Tensor]:
-        """Return a and b, each ``[layers, L, 1]``, bounded so that every slope is positive."""
-        kinks = MAX_KINK * torch.tanh(self.kinks)[..., None]
+    def forward(self, x: Tensor, rounding: float = MIN_ROUNDING) -> tuple[Tensor, Tensor]:
+        """Return z ``[..., L]`` and log |det ∂z/∂x| ``[...]``, with δ = ``rounding``."""
+        # a and b are [layers, L, 1], and bounded so that every slope is positive.
+        kinks = 0.95 * torch.tanh(self.kinks)[..., None]
         least_slope = 1 - kinks.abs()
         bends = least_slope * self.bends.expm1()[..., None]
-        return kinks, bends
-
-    def forward(self, x: Tensor, rounding: float = MIN_ROUNDING) -> tuple[Tensor, Tensor]:
-        """Encode whitened observations.
-
-        Arguments:
-            x: ``[..., L]``.
-            rounding: The width δ over which a kink is rounded.
-
-        Returns:
-            The latents z ``[..., L]``, and log |det ∂z/∂x| ``[...]``.
-        """
-        kinks, bends = self._kinks_and_bends()
         *weights, last_weight = self.weights.mT.unbind()
         *biases, last_bias = self.biases[..., None].unbind()
 
@@ -159,105 +149,52 @@ class InvertibleMLP(nn.Module):
         return z.reshape(x.shape), log_det.reshape(x.shape[:-1])
 
 
-ANNEALED_SHARE = 0.8
-"""The share of training over which the posterior narrows to its final width."""
+class Whitening(nn.Module):
+    """A linear map from D numbers to L independent components of unit variance.
 
-DEFAULT_WIDTHS = (0.2, 0.01)
-"""The posterior's width σ at the start and at the end of training, in whitened units."""
-
-
-class FlowEncoder(nn.Module):
-    """q(z(t) | x(t)), as z = F(Wx + σε) with a whitening W, an invertible MLP F and normal ε.
-
-    F starts as the identity, so the latents start as those of linear ICA. The posterior bends
-    with F, which a Gaussian one cannot do. Its width σ is not learned. It keeps the density finite
-    where missing latents confine the data to a thin set, and narrowing it smooths the way there.
-
-    Arguments:
-        input_dim: The features of a block, D.
-        latent_dim: The latent components of a block, L. It is at most D.
-        layers: The layers of F.
-        widths: σ at the start and at the end of training.
+    It is not trained. ``fit`` finds it by FastICA, within the L principal components.
     """
 
-    def __init__(
-        self,
-        input_dim: int,
-        latent_dim: int,
-        layers: int,
-        widths: tuple[float, float] = DEFAULT_WIDTHS,
-    ) -> None:
+    mean: Tensor
+    matrix: Tensor
+    is_fitted: Tensor
+
+    def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.whitening = Whitening(input_dim, latent_dim)
-        self.network = InvertibleMLP(latent_dim, layers)
-        self.widths = widths
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("matrix", torch.eye(inputs, size))
+        self.register_buffer("is_fitted", torch.tensor(False))
 
-    def start_from(self, observed: Observed, seed: int = 0) -> None:
-        """Fit the whitening to the visible blocks."""
-        samples = observed.x[observed.visible].detach()
-        self.whitening.fit(samples.cpu().double().numpy(), seed)
+    def fit(self, samples: np.ndarray, seed: int) -> None:
+        """Fit to ``samples [S, D]``. The seed is that of FastICA's starting point."""
+        from sklearn.decomposition import FastICA
+        from sklearn.exceptions import ConvergenceWarning
 
-    def width(self, progress: float) -> float:
-        """Return σ when that share of training is done. It falls geometrically."""
-        first, last = self.widths
-        annealed = min(1.0, progress / ANNEALED_SHARE)
-        return first * math.pow(last / first, annealed)
+        samples = samples[:ICA_SAMPLES].astype(np.float64)
+        size = self.matrix.shape[1]
+        rank = independent_directions(samples)
+        if rank < size:
+            raise ValueError(
+                f"the {len(samples)} visible samples vary in only {rank} independent directions, "
+                f"too few for {size} latents. Give more data, or lower latent_dim."
+            )
 
-    def encode(self, observed: Observed) -> Tensor:
-        """Return F(Wx), ``[B, T, N, L]``, which is zero for a missing block."""
-        z, _ = self.network(self._whiten(observed))
-        return zero_missing(z, observed.visible)
+        # It need not converge, as it is only a starting point.
+        ica = FastICA(size, max_iter=400, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            ica.fit(samples)
+        self.mean.copy_(torch.tensor(ica.mean_))
+        self.matrix.copy_(torch.tensor(ica.components_.T))
+        self.is_fitted.fill_(True)
 
-    def transform(self, observed: Observed, offset: Tensor, width: float) -> tuple[Tensor, Tensor]:
-        """Return F(Wx + width * offset) ``[B, T, N, L]``, and its log |det J_F| ``[B, T, N]``."""
-        blurred = self._whiten(observed) + width * offset
-        return self.network(blurred, rounding=max(width, MIN_ROUNDING))
-
-    def offsets(self, observed: Observed, noise: Noise) -> Tensor:
-        """Draw ε, ``[B, T, N, L]``."""
-        size = self.whitening.matrix.shape[1]
-        return noise.normal(observed.x, *observed.visible.shape[1:], size).to(observed.x.dtype)
-
-    def sample(self, observed: Observed, noise: Noise, progress: float) -> Draw:
-        """Draw latents from the posterior."""
-        width = self.width(progress)
-        epsilon = self.offsets(observed, noise)
-        z, log_det = self.transform(observed, epsilon, width)
-
-        log_blur = -0.5 * epsilon.square() - LOG_ROOT_TWO_PI - math.log(width)
-        return Draw(z, observed.total(log_blur) - observed.total(log_det))
-
-    def _whiten(self, observed: Observed) -> Tensor:
-        if not self.whitening.is_fitted:
-            self.start_from(observed)
-        return self.whitening(observed.x)
+    def forward(self, x: Tensor) -> Tensor:
+        """Map ``x [..., D]`` to ``[..., L]``."""
+        return (x - self.mean) @ self.matrix
 
 
-class FlowModel(nn.Module):
-    """A normalising flow, log p(x) = log p(z) + log |det ∂z/∂x|, with no decoder and no bound.
-
-    Arguments:
-        encoder: The invertible map from observations to latents.
-        prior: The density p(z) of latent sequences.
-    """
-
-    def __init__(self, encoder: FlowEncoder, prior: Prior) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.prior = prior
-
-    def log_likelihood(self, observed: Observed, noise: Noise, progress: float = 1.0) -> Tensor:
-        """Return that of each sequence after whitening and blurring, ``[B]``.
-
-        Arguments:
-            observed: The batch.
-            noise: The source of random numbers.
-            progress: The share of training that is done, from 0 to 1.
-        """
-        epsilon = self.encoder.offsets(observed, noise)
-        z, log_det = self.encoder.transform(observed, epsilon, self.encoder.width(progress))
-        return self.prior.log_prob(z, observed) + observed.total(log_det)
-
-    def loss(self, observed: Observed, noise: Noise, progress: float = 1.0) -> Tensor:
-        """Return the negative log-likelihood of a visible block, as a scalar."""
-        return -observed.mean(self.log_likelihood(observed, noise, progress))
+def independent_directions(samples: np.ndarray) -> int:
+    """Return the number of independent directions in which ``samples [S, D]`` vary."""
+    if not len(samples):
+        return 0
+    singular_values = np.linalg.svd(samples - samples.mean(0), compute_uv=False)
+    return int(np.count_nonzero(singular_values > 1e-5 * singular_values[0]))

@@ -15,16 +15,6 @@ import torch
 from torch import Tensor, nn
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-"""The logarithm of the standard normal density's normalising constant."""
-
-MAX_SLOPE_LOSS = 0.95
-"""The most that all bends together take from the slope of 1. Below 1, the slope stays positive."""
-
-SHIFT_RANGE = 1.5
-"""The bends start evenly spaced within this many standard deviations of zero."""
-
-OUTPUT_GAIN = 0.1
-"""Scales the first output weights down, so that a new flow is close to the standard normal."""
 
 
 class MonotonicTransform(nn.Module):
@@ -32,26 +22,21 @@ class MonotonicTransform(nn.Module):
 
     The slopes s sum to more than -1, so the map is a bijection of the real line and the density
     that it gives integrates to one. It starts as the identity, and with no bends it stays so.
-
-    Arguments:
-        components: The number of components, L.
-        bends: The number of terms in the sum, K.
     """
 
     def __init__(self, components: int, bends: int) -> None:
         super().__init__()
         self.bends = bends
         if bends:
-            shifts = torch.linspace(-SHIFT_RANGE, SHIFT_RANGE, bends)
+            shifts = torch.linspace(-1.5, 1.5, bends)  # in standard deviations
             self.raw_slope = nn.Parameter(torch.zeros(bends, components))
             self.log_rate = nn.Parameter(torch.zeros(bends, components))
             self.shift = nn.Parameter(shifts[:, None].repeat(1, components))
 
     def slopes_and_rates(self) -> tuple[Tensor, Tensor]:
         """Return the slopes s and the rates b, each ``[K, L]``."""
-        slope = self.raw_slope.expm1() * MAX_SLOPE_LOSS / self.bends
-        rate = self.log_rate.exp()
-        return slope, rate
+        slope = self.raw_slope.expm1() * 0.95 / self.bends  # their sum stays above -0.95
+        return slope, self.log_rate.exp()
 
     def forward(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """Return ε and log dε/du, both shaped like ``u [..., L]``."""
@@ -69,18 +54,10 @@ class MonotonicTransform(nn.Module):
 
 @dataclass
 class ComponentFlow:
-    """The distribution of Eq. 8, in which ε = warp((z - loc) / scale) is standard normal.
+    """The distribution of Eq. 8, in which ε = warp((z - loc) / scale) is standard normal."""
 
-    The components are independent.
-
-    Attributes:
-        loc: Each component's location, ``[..., L]``.
-        log_scale: The logarithm of each component's scale, ``[..., L]``.
-        warp: The map from the standardised component to its noise.
-    """
-
-    loc: Tensor
-    log_scale: Tensor
+    loc: Tensor  # [..., L]
+    log_scale: Tensor  # [..., L]
     warp: MonotonicTransform
 
     def inverse(self, z: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,25 +79,12 @@ class ComponentFlow:
 class ConditionalFlow(nn.Module):
     """A flow per component, whose location and scale come from a small MLP of a shared context.
 
-    All the MLPs run as one matrix product. Each has one hidden layer with tanh, and a linear skip
-    connection to the location.
+    All the MLPs run as one matrix product. Each has one hidden layer of ``width`` tanh units, and a
+    linear skip connection to the location.
 
-    Arguments:
-        context: The size of the context, C.
-        components: The number of components, L.
-        width: The hidden units that a component reads, H.
-        bends: The terms of each component's ``MonotonicTransform``, K.
-        share: How many neighbouring components read one hidden layer, S. They stay independent
-            given the context, and a rotation among them does not need the layer to be learned
-            again. There are G = L / S hidden layers.
-
-    Attributes:
-        hidden: The G hidden layers side by side, from C to G * H numbers.
-        output: The weights from hidden units to the location and the log scale, ``[L, H, 2]``.
-        skip: The weights from the context straight to the location, ``[L, C]``.
-        bias: The biases of the location and the log scale, ``[2, L]``.
-        unconditional: The location and the log scale where there is no context, ``[2, L]``.
-        warp: The components' ``MonotonicTransform``.
+    Groups of S = ``share`` neighbouring components read one hidden layer, so there are G = L / S.
+    They stay independent given the context, and a rotation among them does not need the layer to be
+    learned again.
     """
 
     def __init__(
@@ -129,27 +93,20 @@ class ConditionalFlow(nn.Module):
         super().__init__()
         self.width = width
         self.share = share
-        groups = components // share
-        self.hidden = nn.Linear(context, groups * width)
-        output = torch.randn(components, width, 2)
-        self.output = nn.Parameter(output * OUTPUT_GAIN / width**0.5)
+        self.hidden = nn.Linear(context, components // share * width)
+
+        # An axis of size 2 holds the location and the log scale. The output weights start small,
+        # so that a new flow is close to the standard normal.
+        self.output = nn.Parameter(torch.randn(components, width, 2) * 0.1 / width**0.5)
         self.skip = nn.Parameter(torch.zeros(components, context))
         self.bias = nn.Parameter(torch.zeros(2, components))
         self.unconditional = nn.Parameter(torch.zeros(2, components))
         self.warp = MonotonicTransform(components, bends)
 
-    def _hidden_units(self, context: Tensor) -> Tensor:
-        """Return the hidden layers' activations, ``[..., G, H]``."""
-        units = torch.tanh(self.hidden(context))
-        return units.unflatten(-1, (-1, self.width))
-
     def forward(self, context: Tensor, conditioned: Tensor) -> ComponentFlow:
-        """Return the components' distribution given the context.
+        """Return the components' distribution given ``context [..., C]``.
 
-        Arguments:
-            context: ``[..., C]``.
-            conditioned: False for a component that ignores the context. It broadcasts to
-                ``[..., L]``.
+        ``conditioned`` broadcasts to ``[..., L]``. Where it is false, the context is ignored.
         """
         output_weights = self.output.unflatten(0, (-1, self.share))  # [G, S, H, 2]
         units = self._hidden_units(context)
@@ -167,12 +124,7 @@ class ConditionalFlow(nn.Module):
         """Return ∂z/∂context with the noise held fixed, ``[..., L, C]``, in closed form.
 
         As z = loc + scale · warp⁻¹(ε), this is ∂loc + (z - loc) ∂log scale. The lines below take
-        that back through the MLP, one layer at a time.
-
-        Arguments:
-            z: The components' values, ``[..., L]``.
-            context: ``[..., C]``.
-            conditioned: As in ``forward``. Where it is false, the row is zero.
+        that back through the MLP, one layer at a time. A row that is not ``conditioned`` is zero.
         """
         loc = self(context, conditioned).loc
         residual = (z - loc)[..., None]
@@ -188,3 +140,8 @@ class ConditionalFlow(nn.Module):
         through_mlp = torch.einsum("...gsh,ghc->...gsc", dz_dhidden, hidden_weights)
         dz_dcontext = through_mlp.flatten(-3, -2) + self.skip
         return dz_dcontext * conditioned[..., None]
+
+    def _hidden_units(self, context: Tensor) -> Tensor:
+        """Return the hidden layers' activations, ``[..., G, H]``."""
+        units = torch.tanh(self.hidden(context))
+        return units.unflatten(-1, (-1, self.width))

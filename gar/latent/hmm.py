@@ -21,41 +21,6 @@ import torch
 from torch import Tensor, nn
 
 
-def _later_steps(transitions: Tensor, emissions: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Return the transition ``[..., S, S]`` and emission ``[..., S]`` of steps 2 to T."""
-    batch_shape = transitions.shape[:-3]
-    matrix_shape = transitions.shape[-2:]
-    moves = emissions.shape[-2] - 1
-    transitions = transitions.expand(*batch_shape, moves, *matrix_shape)
-
-    step_transitions = transitions.unbind(-3)
-    step_emissions = emissions.unbind(-2)[1:]
-    return list(zip(step_transitions, step_emissions, strict=True))
-
-
-def _forward(initial: Tensor, transitions: Tensor, emissions: Tensor) -> list[Tensor]:
-    """Return α(t) = log p(observations up to t, state at t) for each step, each ``[..., S]``."""
-    alpha = initial + emissions[..., 0, :]
-    alphas = [alpha]
-    for transition, emission in _later_steps(transitions, emissions):
-        arrivals = alpha[..., :, None] + transition
-        alpha = arrivals.logsumexp(-2) + emission
-        alphas.append(alpha)
-    return alphas
-
-
-def _backward(last: Tensor, transitions: Tensor, emissions: Tensor) -> list[Tensor]:
-    """Return β(t) = log p(observations after t | state at t) for each step, given β(T)."""
-    beta = last
-    betas = [beta]
-    for transition, emission in reversed(_later_steps(transitions, emissions)):
-        future = emission + beta
-        departures = transition + future[..., None, :]
-        beta = departures.logsumexp(-1)
-        betas.append(beta)
-    return betas[::-1]
-
-
 def log_likelihood(initial: Tensor, transitions: Tensor, emissions: Tensor) -> Tensor:
     """Return log p(observations) with the states summed out, ``[...]``: the forward algorithm."""
     alphas = _forward(initial, transitions, emissions)
@@ -68,8 +33,12 @@ def posteriors(initial: Tensor, transitions: Tensor, emissions: Tensor) -> Tenso
     These are probabilities, not logarithms.
     """
     alphas = _forward(initial, transitions, emissions)
-    betas = _backward(torch.zeros_like(alphas[-1]), transitions, emissions)
-    log_joint = torch.stack(alphas, -2) + torch.stack(betas, -2)
+    betas = [torch.zeros_like(alphas[-1])]  # β(t) = log p(observations after t | state at t)
+    for transition, emission in reversed(_later_steps(transitions, emissions)):
+        future = emission + betas[-1]
+        departures = transition + future[..., None, :]
+        betas.append(departures.logsumexp(-1))
+    log_joint = torch.stack(alphas, -2) + torch.stack(betas[::-1], -2)
     return log_joint.softmax(-1)
 
 
@@ -104,20 +73,27 @@ def viterbi(
     return path
 
 
+def _forward(initial: Tensor, transitions: Tensor, emissions: Tensor) -> list[Tensor]:
+    """Return α(t) = log p(observations up to t, state at t) for each step, each ``[..., S]``."""
+    alphas = [initial + emissions[..., 0, :]]
+    for transition, emission in _later_steps(transitions, emissions):
+        arrivals = alphas[-1][..., :, None] + transition
+        alphas.append(arrivals.logsumexp(-2) + emission)
+    return alphas
+
+
+def _later_steps(transitions: Tensor, emissions: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return the transition ``[..., S, S]`` and emission ``[..., S]`` of steps 2 to T."""
+    moves = emissions.shape[-2] - 1
+    transitions = transitions.expand(*transitions.shape[:-3], moves, *transitions.shape[-2:])
+    return list(zip(transitions.unbind(-3), emissions.unbind(-2)[1:], strict=True))
+
+
 class MarkovChain(nn.Module):
-    """A Markov chain with learnable probabilities, or a batch of independent ones.
+    """A Markov chain with learnable logits, or a ``batch_shape`` of independent ones.
 
-    Its methods take log ``emissions [..., *batch_shape, T, S]``.
-
-    Arguments:
-        states: The number of states, S. At first they are equally likely.
-        stay: The probability, before training, of keeping the state for a step.
-        batch_shape: The shape of the batch of chains. The default is a single chain.
-
-    Attributes:
-        initial: The logits of the first state, ``[*batch_shape, S]``.
-        transitions: The logits of the moves, ``[*batch_shape, 1, S, S]``. The axis of size 1
-            broadcasts over the steps.
+    Before training, its states are equally likely and each lasts with the probability ``stay``.
+    Its methods are the functions above, for log ``emissions [..., *batch_shape, T, S]``.
     """
 
     def __init__(self, states: int, stay: float, batch_shape: tuple[int, ...] = ()) -> None:
@@ -128,25 +104,18 @@ class MarkovChain(nn.Module):
         self.initial = nn.Parameter(torch.zeros(*batch_shape, states))
         self.transitions = nn.Parameter(matrix.log().repeat(*batch_shape, 1, 1, 1))
 
-    def _log_probabilities(self) -> tuple[Tensor, Tensor]:
-        return self.initial.log_softmax(-1), self.transitions.log_softmax(-1)
-
     def transition_matrix(self) -> Tensor:
         """Return the probabilities of moving from row to column, ``[*batch_shape, S, S]``."""
-        _, transitions = self._log_probabilities()
-        return transitions.squeeze(-3).exp()
+        return self.transitions.log_softmax(-1).squeeze(-3).exp()
 
     def log_likelihood(self, emissions: Tensor) -> Tensor:
-        """Return log p(observations) with the states summed out, ``[..., *batch_shape]``."""
-        initial, transitions = self._log_probabilities()
-        return log_likelihood(initial, transitions, emissions)
+        return log_likelihood(*self._log_probabilities(), emissions)
 
     def posteriors(self, emissions: Tensor) -> Tensor:
-        """Return each step's state probabilities, shaped like ``emissions``."""
-        initial, transitions = self._log_probabilities()
-        return posteriors(initial, transitions, emissions)
+        return posteriors(*self._log_probabilities(), emissions)
 
     def viterbi(self, emissions: Tensor) -> Tensor:
-        """Return the most probable sequence of states, ``[..., *batch_shape, T]``."""
-        initial, transitions = self._log_probabilities()
-        return viterbi(initial, transitions, emissions)
+        return viterbi(*self._log_probabilities(), emissions)
+
+    def _log_probabilities(self) -> tuple[Tensor, Tensor]:
+        return self.initial.log_softmax(-1), self.transitions.log_softmax(-1)

@@ -1,6 +1,5 @@
 """InterLatent: a sequential variational autoencoder whose latents may go missing."""
 
-import math
 import warnings
 from typing import NamedTuple
 
@@ -13,12 +12,6 @@ from gar.latent.networks import GaussianEncoder, mlp, outputs_and_column_norms
 from gar.latent.observed import Observed, zero_missing
 from gar.latent.priors import Prior, SupportPrior, TransitionPrior
 from gar.latent.settings import LossWeights
-
-# The terms of InterLatent's objective, Eq. 10, and their weights.
-
-
-MIN_SQUARED_ERROR = 1e-12
-"""Keeps the likelihood of a perfect reconstruction finite."""
 
 
 class Loss(NamedTuple):
@@ -48,57 +41,6 @@ class Loss(NamedTuple):
     decoder: Tensor
     transition_rows: Tensor
     transition_columns: Tensor
-
-
-def logged_terms(loss: Loss, weights: LossWeights) -> dict[str, Tensor]:
-    """Return the terms that were computed, under the names that a run's log gives them."""
-    terms = {"loss": loss.total, "reconstruction": loss.reconstruction}
-    if weights.decoder:
-        terms["decoder"] = loss.decoder
-    if weights.transition_rows or weights.transition_columns:
-        terms["transition_rows"] = loss.transition_rows
-        terms["transition_columns"] = loss.transition_columns
-    terms["kl"] = loss.kl
-    return terms
-
-
-def negative_elbo(reconstruction: float, kl: float, input_dim: int) -> float:
-    """Return a bound on the negative log-likelihood of a block, from two terms of a ``Loss``.
-
-    It takes β = 1 and the Gaussian noise that fits best, so it can compare models that were
-    trained with different weights.
-    """
-    squared_error = max(reconstruction, MIN_SQUARED_ERROR)
-    log_normaliser = math.log(2 * math.pi * squared_error / input_dim)
-    return input_dim / 2 * (1 + log_normaliser) + kl
-
-
-FLOW_LAYERS = 8
-"""The default depth of the invertible encoder, whose layers are only L units wide."""
-
-LARGEST_FEATURE_SIZE = 5
-"""With features of a larger root mean square, their squared error drowns the support's prior."""
-
-
-def _check_at_least(least: int, **sizes: int) -> None:
-    for name, size in sizes.items():
-        if size < least:
-            raise ValueError(f"{name} must be at least {least}, not {size}.")
-
-
-def _check_invertible(input_dim: int, latent_dim: int, changes_encoder: bool) -> None:
-    if latent_dim > input_dim:
-        raise ValueError(f"infer_support needs a latent_dim of at most input_dim, {input_dim}.")
-    if changes_encoder:
-        raise ValueError("infer_support has its own encoder. Drop encoder, past and isotropic.")
-
-
-def _standard_deviations(z: Tensor, visible: Tensor) -> Tensor | None:
-    """Return each component's over the visible actors, ``[L]``. It takes two actors to have any."""
-    samples = z[visible]
-    if len(samples) < 2:
-        return None
-    return samples.std(0)
 
 
 class InterLatent(nn.Module):
@@ -170,32 +112,28 @@ class InterLatent(nn.Module):
         super().__init__()
         _check_at_least(1, input_dim=input_dim, latent_dim=latent_dim, kinds=kinds)
         _check_at_least(0, bends=bends, past=past)
-        if weights is None:
-            weights = LossWeights()
-        if not isinstance(weights, LossWeights):
+        if not isinstance(weights, LossWeights | None):
             raise TypeError("weights must be a gar.LossWeights, such as LossWeights(beta=0.1).")
-        if prior is not None and not isinstance(prior, Prior):
+        if not isinstance(prior, Prior | None):
             raise TypeError("prior must be an instance of a subclass of gar.Prior.")
-        if infer_support:
-            changes_encoder = past > 0 or isotropic or encoder is not None
-            _check_invertible(input_dim, latent_dim, changes_encoder)
-            if "beta" not in weights.model_fields_set:  # The encoder loses nothing.
-                weights = weights.model_copy(update={"beta": 1.0})
+        if infer_support and (past or isotropic or encoder is not None):
+            raise ValueError("infer_support has its own encoder. Drop encoder, past and isotropic.")
 
         self.input_dim = input_dim
         self.latent_dim = latent_dim
         self.kinds = kinds
-        self.weights = weights
+        self.weights = weights or LossWeights()
+        if infer_support and "beta" not in self.weights.model_fields_set:
+            self.weights = self.weights.model_copy(update={"beta": 1.0})  # a flow loses nothing
 
-        kind_dim = kinds - 1
+        if encoder_depth is None:
+            encoder_depth = 8 if infer_support else 1  # a flow's layers are only L units wide
         self.encoder: GaussianEncoder | FlowEncoder
         if infer_support:
-            depth = FLOW_LAYERS if encoder_depth is None else encoder_depth
-            self.encoder = FlowEncoder(input_dim, latent_dim, depth)
+            self.encoder = FlowEncoder(input_dim, latent_dim, encoder_depth)
         elif encoder is None:
-            depth = 1 if encoder_depth is None else encoder_depth
-            encoder_inputs = input_dim * (past + 1) + kind_dim
-            network = mlp(encoder_inputs, 2 * latent_dim, hidden_dim, depth, leaky_outputs)
+            inputs = input_dim * (past + 1) + kinds - 1
+            network = mlp(inputs, 2 * latent_dim, hidden_dim, encoder_depth, leaky_outputs)
             self.encoder = GaussianEncoder(network, past, kinds, isotropic)
         else:
             self.encoder = GaussianEncoder(encoder, past, isotropic=isotropic)
@@ -207,112 +145,9 @@ class InterLatent(nn.Module):
 
         self._decoder_kinds = kinds if decoder is None else 1
         if decoder is None:
-            decoder_inputs = latent_dim + kind_dim
-            decoder = mlp(decoder_inputs, input_dim, hidden_dim, decoder_depth, leaky_outputs)
+            inputs = latent_dim + kinds - 1
+            decoder = mlp(inputs, input_dim, hidden_dim, decoder_depth, leaky_outputs)
         self.decoder = decoder
-
-    def forward(
-        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
-    ) -> Tensor:
-        """The same as ``encode``."""
-        return self.encode(x, visible, kind)
-
-    def encode(
-        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
-    ) -> Tensor:
-        """Return the posterior mean of z, ``[B, T, N, L]``, which is zero for a missing actor.
-
-        Arguments:
-            x: The actors' features, ``[B, T, N, D]``. A missing actor's may be anything, even NaN.
-                They are converted to the model's dtype.
-            visible: ``[B, T, N]`` of any dtype, zero where an actor is missing. By default, an
-                actor is missing where its features are not finite.
-            kind: Each actor's kind, ``[N]``, counted from 0. By default, all are of kind 0.
-        """
-        observed = self._observe(x, visible, kind)
-        return self.encoder.encode(observed)
-
-    def start_from(self, x: Tensor, visible: Tensor | None = None, *, seed: int = 0) -> None:
-        """Start a model with ``infer_support`` from the independent components of ``x``.
-
-        Call it once before training, with a few thousand steps or more. Otherwise the model starts
-        from the first batch that it sees.
-
-        Arguments:
-            x: As in ``encode``. Each feature should have a mean near 0 and a spread near 1.
-            visible: As in ``encode``.
-            seed: The seed of FastICA.
-        """
-        if not isinstance(self.encoder, FlowEncoder):
-            raise TypeError("Only a model with infer_support=True starts from ICA.")
-        observed = self._observe(x, visible, kind=None)
-        self.encoder.start_from(observed, seed)
-
-        size = observed.x[observed.visible].square().mean().sqrt()
-        if size > LARGEST_FEATURE_SIZE:
-            cause = f"x has a typical size of {size:.3g}, at which the support is found poorly."
-            warnings.warn(f"{cause} Standardise each feature first.", stacklevel=2)
-
-    def support(
-        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
-    ) -> Tensor:
-        """Return the probability that each latent is active, ``[B, T, N, L]``.
-
-        It is zero for a missing actor. The arguments are those of ``encode``.
-
-        Example:
-            >>> model = InterLatent(input_dim=5, latent_dim=3, infer_support=True)
-            >>> x = torch.rand(40, 9, 1, 5)
-            >>> model.start_from(x)
-            >>> model.loss(x, progress=0.0).total.backward()
-            >>> model.support(x).shape
-            torch.Size([40, 9, 1, 3])
-        """
-        if not isinstance(self.prior, SupportPrior):
-            raise TypeError("A support needs infer_support=True, and no prior of your own.")
-        observed = self._observe(x, visible, kind)
-        return self.prior.activity(self.encoder.encode(observed), observed)
-
-    def decode(
-        self, z: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
-    ) -> Tensor:
-        """Return the rebuilt features g(z), ``[B, T, N, D]``, which are zero for a missing actor.
-
-        Arguments:
-            z: The latents, ``[B, T, N, L]``.
-            visible: As in ``encode``. Pass it, since the zeros that ``encode`` gives a missing
-                actor are otherwise decoded like any latents.
-            kind: As in ``encode``.
-        """
-        observed = Observed.of(z, visible, kind, name="z")
-        if z.shape[-1] != self.latent_dim:
-            raise ValueError(f"z has {z.shape[-1]} latents, but latent_dim is {self.latent_dim}.")
-        self._check_kind(kind)
-
-        observed.x = self._in_own_dtype(observed.x)
-        inputs = observed.with_kind(observed.x, self._decoder_kinds)
-        return zero_missing(self.decoder(inputs), observed.visible)
-
-    def carry_forward(
-        self, z: Tensor, visible: Tensor, kind: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Give each actor who has gone missing the latents that the prior predicts for them.
-
-        This is not in the paper, where a missing actor has no latents.
-
-        Arguments:
-            z: The result of ``encode``, ``[B, T, N, L]``.
-            visible: As in ``encode``.
-            kind: As in ``encode``.
-
-        Returns:
-            The latents, and ``[B, T, N]``, which is true from an actor's first visible step on.
-        """
-        transition = self._transition_prior()
-        if transition is None:
-            raise TypeError("Only the default prior can carry latents forward.")
-        self._check_kind(kind)
-        return transition.carry_forward(Observed.of(z, visible, kind, name="z"))
 
     def loss(
         self,
@@ -342,7 +177,7 @@ class InterLatent(nn.Module):
         z, log_q = self.encoder.sample(observed, noise, progress)
         scale = _standard_deviations(z, observed.visible) if weights.normalise else None
 
-        decoded, decoder_columns = self._decode(z, observed, noise, scale)
+        decoded, decoder_columns = self._decode_with_norms(z, observed, noise, scale)
         squared_error = (decoded - observed.x).square()
         if weights.mean_error:
             squared_error = squared_error / self.input_dim
@@ -351,7 +186,9 @@ class InterLatent(nn.Module):
         reconstruction = observed.mean(observed.total(squared_error))
         kl = observed.mean(log_q - log_p)
         decoder_21 = observed.mean(observed.total(decoder_columns))
-        transition_11, transition_21 = self._transition_norms(z, observed, scale)
+        transition_11 = transition_21 = z.new_zeros(())
+        if weights.transition_rows or weights.transition_columns:
+            transition_11, transition_21 = self.prior.jacobian_norms(z, observed, scale)
 
         total = (
             reconstruction
@@ -359,42 +196,100 @@ class InterLatent(nn.Module):
             + weights.decoder * decoder_21
             + weights.transition_rows * transition_11
             + weights.transition_columns * transition_21
+            + self.prior.own_loss(z, observed)
         )
-        prior_loss = self.prior.own_loss(z, observed)
-        if prior_loss is not None:
-            total = total + prior_loss
         return Loss(total, reconstruction, kl, decoder_21, transition_11, transition_21)
 
-    def _observe(
-        self, x: Tensor, visible: Tensor | None, kind: Tensor | None, support: Tensor | None = None
-    ) -> Observed:
-        observed = Observed.of(x, visible, kind, support)
-        if x.shape[-1] != self.input_dim:
-            raise ValueError(f"x has {x.shape[-1]} features, but input_dim is {self.input_dim}.")
-        self._check_kind(kind)
-        latent_shape = [*x.shape[:3], self.latent_dim]
-        if observed.support is not None and list(observed.support.shape) != latent_shape:
-            found = list(observed.support.shape)
-            raise ValueError(f"support must have the shape of z, {latent_shape}, not {found}.")
+    def forward(
+        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
+    ) -> Tensor:
+        """The same as ``encode``."""
+        return self.encode(x, visible, kind)
 
-        observed.x = self._in_own_dtype(observed.x)
-        return observed
+    def encode(
+        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
+    ) -> Tensor:
+        """Return the posterior mean of z, ``[B, T, N, L]``, which is zero for a missing actor.
 
-    def _in_own_dtype(self, values: Tensor) -> Tensor:
-        return values.to(next(self.parameters(), values).dtype)
+        Arguments:
+            x: The actors' features, ``[B, T, N, D]``. A missing actor's may be anything, even NaN.
+                They are converted to the model's dtype.
+            visible: ``[B, T, N]`` of any dtype, zero where an actor is missing. By default, an
+                actor is missing where its features are not finite.
+            kind: Each actor's kind, ``[N]``, counted from 0. By default, all are of kind 0.
+        """
+        return self.encoder.encode(self._observe(x, visible, kind))
 
-    def _check_kind(self, kind: Tensor | None) -> None:
-        if kind is None or torch.compiler.is_compiling():  # a graph cannot branch on values
-            return
-        kind = torch.as_tensor(kind)
-        unknown = kind[(kind < 0) | (kind >= self.kinds)]
-        if len(unknown):
-            raise ValueError(
-                f"kind must be from 0 to {self.kinds - 1}, not {int(unknown[0])}. "
-                "For more kinds, build the model with a larger kinds=."
-            )
+    def decode(
+        self, z: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
+    ) -> Tensor:
+        """Return the rebuilt features g(z), ``[B, T, N, D]``, which are zero for a missing actor.
 
-    def _decode(
+        Arguments:
+            z: The latents, ``[B, T, N, L]``.
+            visible: As in ``encode``. Pass it, since the zeros that ``encode`` gives a missing
+                actor are otherwise decoded like any latents.
+            kind: As in ``encode``.
+        """
+        latents = self._observe(z, visible, kind, name="z")
+        inputs = latents.with_kind(latents.x, self._decoder_kinds)
+        return zero_missing(self.decoder(inputs), latents.visible)
+
+    def carry_forward(
+        self, z: Tensor, visible: Tensor, kind: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Give each actor who has gone missing the latents that the prior predicts for them.
+
+        This is not in the paper, where a missing actor has no latents.
+
+        Arguments:
+            z: The result of ``encode``, ``[B, T, N, L]``.
+            visible: As in ``encode``.
+            kind: As in ``encode``.
+
+        Returns:
+            The latents, and ``[B, T, N]``, which is true from an actor's first visible step on.
+        """
+        return self.prior.carry_forward(self._observe(z, visible, kind, name="z"))
+
+    def start_from(self, x: Tensor, visible: Tensor | None = None, *, seed: int = 0) -> None:
+        """Start a model with ``infer_support`` from the independent components of ``x``.
+
+        Call it once before training, with a few thousand steps or more. Otherwise the model starts
+        from the first batch that it sees.
+
+        Arguments:
+            x: As in ``encode``. Each feature should have a mean near 0 and a spread near 1.
+            visible: As in ``encode``.
+            seed: The seed of FastICA.
+        """
+        observed = self._observe(x, visible, kind=None)
+        self.encoder.start_from(observed, seed)
+
+        size = observed.x[observed.visible].square().mean().sqrt()
+        if size > 5:  # the squared error then drowns the support's prior
+            cause = f"x has a typical size of {size:.3g}, at which the support is found poorly."
+            warnings.warn(f"{cause} Standardise each feature first.", stacklevel=2)
+
+    def support(
+        self, x: Tensor, visible: Tensor | None = None, kind: Tensor | None = None
+    ) -> Tensor:
+        """Return the probability that each latent is active, ``[B, T, N, L]``.
+
+        It is zero for a missing actor. The arguments are those of ``encode``.
+
+        Example:
+            >>> model = InterLatent(input_dim=5, latent_dim=3, infer_support=True)
+            >>> x = torch.rand(40, 9, 1, 5)
+            >>> model.start_from(x)
+            >>> model.loss(x, progress=0.0).total.backward()
+            >>> model.support(x).shape
+            torch.Size([40, 9, 1, 3])
+        """
+        observed = self._observe(x, visible, kind)
+        return self.prior.activity(self.encoder.encode(observed), observed)
+
+    def _decode_with_norms(
         self, z: Tensor, observed: Observed, noise: Noise, scale: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Return g(z) ``[B, T, N, D]``, and the norms ``[B, T, N, L]`` of the columns of J_g."""
@@ -410,19 +305,61 @@ class InterLatent(nn.Module):
             norms = norms * scale
         return decoded, norms
 
-    def _transition_prior(self) -> TransitionPrior | None:
-        """Return the part of the prior that models f, if it has one."""
-        if isinstance(self.prior, SupportPrior):
-            return self.prior.on
-        return self.prior if isinstance(self.prior, TransitionPrior) else None
+    def _observe(
+        self,
+        x: Tensor,
+        visible: Tensor | None,
+        kind: Tensor | None,
+        support: Tensor | None = None,
+        name: str = "x",
+    ) -> Observed:
+        """Check a caller's features ``x``, or latents if ``name`` is "z", against this model."""
+        observed = Observed.of(x, visible, kind, support, name)
+        if name == "x" and x.shape[-1] != self.input_dim:
+            raise ValueError(f"x has {x.shape[-1]} features, but input_dim is {self.input_dim}.")
+        if name == "z" and x.shape[-1] != self.latent_dim:
+            raise ValueError(f"z has {x.shape[-1]} latents, but latent_dim is {self.latent_dim}.")
 
-    def _transition_norms(
-        self, z: Tensor, observed: Observed, scale: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """Return |J_f|₁,₁ and |J_f|₂,₁. Only a ``TransitionPrior`` has such a Jacobian."""
-        is_penalised = self.weights.transition_rows or self.weights.transition_columns
-        transition = self._transition_prior()
-        if not is_penalised or transition is None:
-            return z.new_zeros(()), z.new_zeros(())
-        norm_11, norm_21 = transition.jacobian_norms(z, observed, scale)
-        return observed.mean(norm_11), observed.mean(norm_21)
+        # A compiled graph cannot branch on values.
+        if kind is not None and not torch.compiler.is_compiling():
+            kind = torch.as_tensor(kind)
+            unknown = kind[(kind < 0) | (kind >= self.kinds)]
+            if len(unknown):
+                raise ValueError(
+                    f"kind must be from 0 to {self.kinds - 1}, not {int(unknown[0])}. "
+                    "For more kinds, build the model with a larger kinds=."
+                )
+
+        latent_shape = [*x.shape[:3], self.latent_dim]
+        if observed.support is not None and list(observed.support.shape) != latent_shape:
+            found = list(observed.support.shape)
+            raise ValueError(f"support must have the shape of z, {latent_shape}, not {found}.")
+
+        observed.x = observed.x.to(next(self.parameters(), x).dtype)
+        return observed
+
+
+def logged_terms(loss: Loss, weights: LossWeights) -> dict[str, Tensor]:
+    """Return the terms that were computed, under the names that a run's log gives them."""
+    terms = {"loss": loss.total, "reconstruction": loss.reconstruction}
+    if weights.decoder:
+        terms["decoder"] = loss.decoder
+    if weights.transition_rows or weights.transition_columns:
+        terms["transition_rows"] = loss.transition_rows
+        terms["transition_columns"] = loss.transition_columns
+    terms["kl"] = loss.kl
+    return terms
+
+
+def _standard_deviations(z: Tensor, visible: Tensor) -> Tensor | None:
+    """Return each component's over the visible actors, ``[L]``. It takes two actors to have any."""
+    samples = z[visible]
+    if len(samples) < 2:
+        return None
+    return samples.std(0)
+
+
+def _check_at_least(least: int, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < least:
+            raise ValueError(f"{name} must be at least {least}, not {size}.")

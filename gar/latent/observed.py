@@ -9,43 +9,14 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 
-def zero_missing(values: Tensor, visible: Tensor) -> Tensor:
-    """Zero ``values [..., D]`` where not ``visible [...]``. Unlike a product, this stops NaN."""
-    return torch.where(visible[..., None], values, 0)
-
-
-def delayed(values: Tensor, lag: int) -> Tensor:
-    """Return ``values [B, T, ...]`` as they were ``lag`` steps earlier, and zero before that."""
-    before_start = torch.zeros_like(values[:, :lag])
-    return torch.cat([before_start, values[:, :-lag]], dim=1)
-
-
-def history(values: Tensor, lags: int) -> Tensor:
-    """Put the ``lags`` steps before each step side by side, nearest first: ``[..., lags * D]``."""
-    earlier_steps = [delayed(values, lag) for lag in range(1, lags + 1)]
-    return torch.cat(earlier_steps, dim=-1)
-
-
-def sum_per_sequence(values: Tensor) -> Tensor:
-    """Sum ``values [B, T, N, K]`` to ``[B]``, in float32 or wider, as float16 would overflow."""
-    return values.sum((1, 2, 3), dtype=torch.promote_types(values.dtype, torch.float32))
-
-
 @dataclass
 class Observed:
-    """Observations with their missing parts zeroed.
+    """Observations with their missing parts zeroed."""
 
-    Attributes:
-        x: The observations, ``[B, T, N, D]``.
-        visible: False where a block is missing, ``[B, T, N]``.
-        support: The active components s(t), ``[B, T, N, L]``, if they are known one by one.
-        kind: Each block's kind as an integer, ``[N]``. With None, all are of kind 0.
-    """
-
-    x: Tensor
-    visible: Tensor
-    support: Tensor | None = None
-    kind: Tensor | None = None
+    x: Tensor  # [B, T, N, D]
+    visible: Tensor  # [B, T, N], false where a block is missing
+    support: Tensor | None = None  # [B, T, N, L], the active components s(t) if they are known
+    kind: Tensor | None = None  # [N] integers; with None, all blocks are of kind 0
 
     def __post_init__(self) -> None:
         self.x = zero_missing(self.x, self.visible)
@@ -114,6 +85,28 @@ class Observed:
         """
         visible_blocks = self.visible.sum((1, 2)).clamp(min=1)
         return (totals / visible_blocks).mean()
+
+
+def zero_missing(values: Tensor, visible: Tensor) -> Tensor:
+    """Zero ``values [..., D]`` where not ``visible [...]``. Unlike a product, this stops NaN."""
+    return torch.where(visible[..., None], values, 0)
+
+
+def delayed(values: Tensor, lag: int) -> Tensor:
+    """Return ``values [B, T, ...]`` as they were ``lag`` steps earlier, and zero before that."""
+    before_start = torch.zeros_like(values[:, :lag])
+    return torch.cat([before_start, values[:, :-lag]], dim=1)
+
+
+def history(values: Tensor, lags: int) -> Tensor:
+    """Put the ``lags`` steps before each step side by side, nearest first: ``[..., lags * D]``."""
+    earlier_steps = [delayed(values, lag) for lag in range(1, lags + 1)]
+    return torch.cat(earlier_steps, dim=-1)
+
+
+def sum_per_sequence(values: Tensor) -> Tensor:
+    """Sum ``values [B, T, N, K]`` to ``[B]``, in float32 or wider, as float16 would overflow."""
+    return values.sum((1, 2, 3), dtype=torch.promote_types(values.dtype, torch.float32))
 
 
 def _as_tensor(values: Any, device: torch.device) -> Tensor:

@@ -2,7 +2,8 @@ import torch
 from torch.distributions import Laplace, Normal
 from torch.testing import assert_close
 
-from gar.identify.baselines import AdversarialPrior, AuxiliaryPrior, SlowPrior
+from gar.identify.baselines import AdversarialPrior, AuxiliaryPrior, SlowPrior, build_model
+from gar.identify.settings import MethodSettings
 from gar.latent.observed import Observed
 
 
@@ -58,3 +59,10 @@ def test_the_discriminator_learns_to_spot_dependent_noise():
 
     alike, opposed = prior.discriminator(torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
     assert alike > 0 > opposed
+
+
+def test_a_model_that_infers_its_support_has_the_settings_that_its_config_shows():
+    method = MethodSettings(encoder="mlp", infer_support=True, noise=(0.3, 0.1))
+    model = build_model(method, input_dim=3, latent_dim=3)
+    assert model.weights.beta == method.weights.beta != 1
+    assert model.encoder.width(progress=0) == 0.3

@@ -13,25 +13,25 @@ def test_mcc_ignores_order_sign_scale_and_missing_entries():
     active_part = np.where(ACTIVE, TRUTH, 0)
     rescaled = active_part * [-2, 1, 5] + 7
 
-    matching = mean_correlation(TRUTH, rescaled[:, [2, 0, 1]], ACTIVE)
+    mcc, _, estimated = mean_correlation(TRUTH, rescaled[:, [2, 0, 1]], ACTIVE)
 
-    assert matching.mcc == pytest.approx(1)
-    assert matching.estimated.tolist() == [1, 2, 0]
+    assert mcc == pytest.approx(1)
+    assert estimated.tolist() == [1, 2, 0]
 
 
 def test_only_spearman_s_mcc_ignores_a_monotonic_bend():
     bent = TRUTH**5
-    assert mean_correlation(TRUTH, bent, ACTIVE).mcc < 0.7
-    assert mean_correlation(TRUTH, bent, ACTIVE, ranks=True).mcc > 0.999
+    assert mean_correlation(TRUTH, bent, ACTIVE)[0] < 0.7
+    assert mean_correlation(TRUTH, bent, ACTIVE, ranks=True)[0] > 0.999
 
 
 def test_noise_has_an_mcc_near_zero():
     noise = np.random.default_rng(2).normal(size=SHAPE)
-    assert mean_correlation(TRUTH, noise, ACTIVE).mcc < 0.06
+    assert mean_correlation(TRUTH, noise, ACTIVE)[0] < 0.06
 
 
 def test_a_latent_without_an_estimate_counts_as_zero():
-    assert mean_correlation(TRUTH, TRUTH[:, :2], ACTIVE).mcc == pytest.approx(2 / 3)
+    assert mean_correlation(TRUTH, TRUTH[:, :2], ACTIVE)[0] == pytest.approx(2 / 3)
 
 
 def test_regime_accuracy_takes_the_best_renaming():

@@ -1,8 +1,11 @@
+import pytest
 import torch
 from torch.distributions import Normal
 from torch.testing import assert_close
 
-from gar.identify.regimes import LabelledRegimePrior, RegimePrior
+from gar.identify.experiment import identify
+from gar.identify.regimes import LabelledRegimePrior, RegimePrior, independent_axes
+from gar.identify.settings import load_experiment
 from gar.latent.observed import Observed
 
 
@@ -32,3 +35,24 @@ def test_an_hmm_on_the_latents_sends_them_no_gradient():
     prior.own_loss(z, observed).backward()
     assert z.grad is None
     assert prior.hmm.flow.skip.grad.any()
+
+
+def test_the_true_states_hold_the_regimes_and_the_linear_start_finds_them():
+    untrained = ["process.sequences=400", "train={steps: 0, seed: 11}"]
+
+    result = identify(load_experiment("cartpole-states", untrained))
+    control = identify(load_experiment("cartpole-states", [*untrained, "model.linear_start=false"]))
+
+    assert result["regime_accuracy"] > 0.7
+    assert result["mcc"] > 0.97
+    assert control["regime_accuracy"] < 0.5
+
+
+def test_independent_axes_undo_a_mixing():
+    mixing = torch.tensor([[1.0, 0.6], [-0.8, 1.0]], dtype=torch.float64)
+    variances = torch.tensor([[1.0, 4.0], [3.0, 1.0], [1.0, 1.0]], dtype=torch.float64)
+    covariances = mixing.T @ variances.diag_embed() @ mixing
+
+    unmixed = (mixing @ independent_axes(covariances, counts=torch.ones(3))).abs()
+
+    assert (unmixed.amin(0) / unmixed.amax(0)).tolist() == pytest.approx([0, 0], abs=1e-3)

@@ -54,13 +54,7 @@ def test_a_table_without_seeds_is_refused(gar):
 
 
 def test_data_beside_a_table_gets_a_warning(gar):
-    assert "--data has no effect" in gar("identify", "none.yaml", "--table", "--data", "x.csv").err
-
-
-def test_a_run_that_release_0_1_stored_is_found(config, monkeypatch):
-    monkeypatch.setattr("gar.identify.table.identify", lambda _: {"mcc": 0.5})
-    build_table(config, [], Path("out"))
-    assert Path("out/runs/54f46ac1c0b6c250a191d9de37268837.json").exists()
+    assert "--data" in gar("identify", "none.yaml", "--table", "--data", "x.csv").err
 
 
 def test_leads_are_paired_by_seed_and_pooled_over_scenarios(monkeypatch):

@@ -1,4 +1,4 @@
-"""``gar.InterLatent`` as a researcher uses it. Its formula is checked in test_equation_10.py."""
+"""``gar.InterLatent`` as a researcher uses it."""
 
 import copy
 import pickle
@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from gar import InterLatent, LossWeights
+from gar import InterLatent, LossWeights, Prior
 from gar.identify.baselines import IndependentPrior
 
 INPUT_DIM = 6
@@ -187,23 +187,6 @@ class TestKinds:
     def test_they_may_have_any_type(self, model, x, kind):
         assert_equal(model.encode(x, kind=kind), model.encode(x, kind=KIND))
 
-    @pytest.mark.parametrize(
-        ("kind", "message"),
-        [
-            ([0, 0, 0, 3], "from 0 to 2, not 3"),
-            ([0, -1, 0, 0], "from 0 to 2, not -1"),
-            ([0, 0.5, 0, 0], "whole numbers"),
-            ([0, np.nan, 0, 0], "whole numbers"),
-            (["player", "player", "ball", "scene"], "whole numbers"),
-            ([0, 1], r"kind must have the shape \[4\] to match x, not \[2\]"),
-        ],
-    )
-    def test_bad_ones_are_refused(self, model, x, kind, message):
-        with pytest.raises(ValueError, match=message):
-            model.encode(x, kind=kind)
-        with pytest.raises(ValueError, match=message):
-            model.loss(x, kind=kind)
-
 
 class TestRandomNumbers:
     def test_torch_s_seed_governs_the_loss(self, model, x):
@@ -346,44 +329,6 @@ def test_every_network_can_be_replaced(x):
     assert loss.transition_rows == 0
 
 
-class TestMistakes:
-    @pytest.mark.parametrize(
-        ("shape", "message"),
-        [
-            ((5, 4, 6), r"x must be \[B, T, N, D\], but its shape is \[5, 4, 6\]"),
-            ((2, 5, 4, 7), "x has 7 features, but input_dim is 6"),
-            ((2, 0, 4, 6), "x is empty"),
-            ((2, 5, 0, 6), "x is empty"),
-        ],
-    )
-    def test_features_of_the_wrong_shape(self, model, shape, message):
-        with pytest.raises(ValueError, match=message):
-            model.loss(torch.randn(shape))
-
-    def test_features_that_are_no_tensor(self, model, x):
-        with pytest.raises(TypeError, match="x must be a torch tensor, but its type is ndarray"):
-            model.encode(x.numpy())
-
-    @pytest.mark.parametrize("shape", [(2, 5), (2, 4, 5), (2, 5, 4, 1), (1, 5, 4)], ids=str)
-    def test_a_mask_of_the_wrong_shape(self, model, x, shape):
-        with pytest.raises(ValueError, match=r"visible must have the shape \[2, 5, 4\]"):
-            model.encode(x, torch.ones(shape))
-
-    def test_a_support_of_the_wrong_shape(self, model, x, visible):
-        with pytest.raises(ValueError, match=r"support must have the shape of z, \[2, 5, 4, 3\]"):
-            model.loss(x, support=visible)
-
-    @pytest.mark.parametrize(("name", "size"), [("latent_dim", 0), ("kinds", 0), ("past", -1)])
-    def test_a_size_that_is_too_small(self, name, size):
-        sizes = {"input_dim": 6, "latent_dim": 3, name: size}
-        with pytest.raises(ValueError, match=f"{name} must be at least {size + 1}, not {size}"):
-            InterLatent(**sizes)
-
-    def test_weights_in_a_dictionary(self):
-        with pytest.raises(TypeError, match=r"gar\.LossWeights"):
-            new_model(weights={"beta": 0.1})
-
-
 def test_decode_gives_the_features_that_the_loss_compares(monkeypatch):
     monkeypatch.setattr("gar.core.noise.Noise.normal", lambda _, like: torch.zeros_like(like))
     model = InterLatent(INPUT_DIM, LATENT_DIM, weights=LossWeights())
@@ -399,20 +344,88 @@ def test_decode_gives_the_features_that_the_loss_compares(monkeypatch):
     assert_close(model.decode(z.masked_fill(~visible[..., None], torch.nan), kind=KIND), decoded)
 
 
+def test_a_prior_of_your_own_adds_its_loss_and_its_penalties(x):
+    class Penalised(Prior):
+        def log_prob(self, z, observed):
+            return observed.total(-z.abs())
+
+        def own_loss(self, z, observed):
+            return torch.tensor(100.0)
+
+        def jacobian_norms(self, z, observed, scale):
+            return torch.tensor(2.0), torch.tensor(3.0)
+
+    weights = LossWeights(beta=0, decoder=0, transition_rows=1, transition_columns=10)
+    loss = new_model(prior=Penalised(), weights=weights).loss(x)
+    assert_close(loss.total, loss.reconstruction + 100 + 2 + 30)
+
+
+@pytest.mark.parametrize("method", ["encode", "loss"])
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "error", "facts"),
     [
-        ([torch.zeros(1, 2, 1, INPUT_DIM)], "z has 6 latents, but latent_dim is 3"),
-        ([torch.zeros(2, LATENT_DIM)], "z must be"),
-        ([torch.zeros(1, 2, 1, LATENT_DIM), torch.ones(2)], "to match z"),
-        ([torch.zeros(1, 2, 1, LATENT_DIM), None, [3]], "kind must be from 0 to 2"),
+        ({"x": torch.ones(5, 4, 6)}, ValueError, ["[B, T, N, D]", "[5, 4, 6]"]),
+        ({"x": torch.ones(2, 5, 4, 7)}, ValueError, ["7", "input_dim", "6"]),
+        ({"x": torch.ones(2, 0, 4, 6)}, ValueError, ["[2, 0, 4, 6]"]),
+        ({"x": torch.ones(2, 5, 0, 6)}, ValueError, ["[2, 5, 0, 6]"]),
+        ({"x": np.ones((2, 5, 4, 6))}, TypeError, ["tensor", "ndarray"]),
+        ({"visible": torch.ones(2, 5)}, ValueError, ["visible", "[2, 5, 4]", "[2, 5]"]),
+        ({"visible": torch.ones(2, 4, 5)}, ValueError, ["visible", "[2, 5, 4]"]),
+        ({"visible": torch.ones(2, 5, 4, 1)}, ValueError, ["visible", "[2, 5, 4]"]),
+        ({"visible": torch.ones(1, 5, 4)}, ValueError, ["visible", "[2, 5, 4]"]),
+        ({"kind": [0, 0, 0, 3]}, ValueError, ["kind", "2", "3"]),
+        ({"kind": [0, -1, 0, 0]}, ValueError, ["kind", "-1"]),
+        ({"kind": [0, 0.5, 0, 0]}, ValueError, ["kind", "0.5"]),
+        ({"kind": [0, np.nan, 0, 0]}, ValueError, ["kind", "nan"]),
+        ({"kind": ["player", "player", "ball", "scene"]}, ValueError, ["kind", "ball"]),
+        ({"kind": [0, 1]}, ValueError, ["kind", "[4]", "[2]"]),
     ],
 )
-def test_decode_explains_a_mistake(arguments, message):
-    with pytest.raises(ValueError, match=message):
-        InterLatent(INPUT_DIM, LATENT_DIM).decode(*arguments)
+def test_bad_actors_are_refused(model, x, method, arguments, error, facts):
+    with pytest.raises(error) as refusal:
+        getattr(model, method)(**{"x": x} | arguments)
+    assert all(fact in str(refusal.value) for fact in facts)
 
 
-def test_a_prior_must_be_a_prior():
-    with pytest.raises(TypeError, match=r"subclass of gar\.Prior"):
-        InterLatent(INPUT_DIM, LATENT_DIM, prior=nn.Identity())
+@pytest.mark.parametrize("method", ["decode", "carry_forward"])
+@pytest.mark.parametrize(
+    ("arguments", "facts"),
+    [
+        ({"z": torch.zeros(1, 2, 1, INPUT_DIM)}, "6.*latent_dim.*3"),
+        ({"z": torch.zeros(2, LATENT_DIM)}, r"^z .*\[2, 3\]"),
+        ({"visible": torch.ones(2)}, r"visible.*\bz\b"),
+        ({"kind": [3]}, "kind.*3"),
+    ],
+)
+def test_bad_latents_are_refused(model, method, arguments, facts):
+    good = {"z": torch.zeros(1, 2, 1, LATENT_DIM), "visible": None}
+    with pytest.raises(ValueError, match=facts):
+        getattr(model, method)(**good | arguments)
+
+
+def test_a_support_of_the_wrong_shape_is_refused(model, x, visible):
+    with pytest.raises(ValueError, match=r"support.*\[2, 5, 4, 3\]"):
+        model.loss(x, support=visible)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "facts"),
+    [
+        ({"latent_dim": 0}, ValueError, "latent_dim.*1.*0"),
+        ({"kinds": 0}, ValueError, "kinds.*1.*0"),
+        ({"past": -1}, ValueError, "past.*0.*-1"),
+        ({"weights": {"beta": 0.1}}, TypeError, "LossWeights"),
+        ({"prior": nn.Identity()}, TypeError, "Prior"),
+    ],
+)
+def test_bad_options_are_refused(options, error, facts):
+    with pytest.raises(error, match=facts):
+        InterLatent(**{"input_dim": 6, "latent_dim": 3} | options)
+
+
+def test_what_the_parts_cannot_do_is_refused(model, x, visible):
+    for method in (model.start_from, model.support):
+        with pytest.raises(TypeError, match="infer_support"):
+            method(x)
+    with pytest.raises(TypeError, match="prior"):
+        new_model(prior=IndependentPrior()).carry_forward(model.encode(x), visible)

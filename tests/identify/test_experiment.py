@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gar import GarError
-from gar.identify.experiment import identify
+from gar.identify.experiment import choose, identify
 from gar.identify.fitting import Fitted
 from gar.identify.processes import simulate
 from gar.identify.series import Series
@@ -92,7 +92,7 @@ def test_an_earlier_result_is_not_overwritten(gar):
     command = ["identify", "fastica", *BRIEF, "--out", "out"]
     first = gar(*command, "--json").json
 
-    assert "earlier result" in gar(*command, "--seed", "1").error
+    assert "--overwrite" in gar(*command, "--seed", "1").error
 
     stored = json.loads(Path("out/result.json").read_text())
     assert stored["mcc"] == first["mcc"]
@@ -118,9 +118,9 @@ def test_recordings_of_unequal_length_with_dropped_frames_are_segmented(recordin
 @pytest.mark.parametrize(
     ("method", "message"),
     [
-        ("intermittent", r"only 3 independent directions.*model\.latents=3"),
-        ("given-support", "needs a support for each latent"),
-        ("cartpole-paper", "the cnn encoder is for CartPole's images"),
+        ("intermittent", r"model\.latents=3"),
+        ("given-support", "model.given_support"),
+        ("cartpole-paper", "model.encoder"),
     ],
 )
 def test_a_method_that_cannot_fit_the_series_is_refused(series, method, message):
@@ -139,5 +139,18 @@ def test_the_command_says_that_a_process_is_not_used_with_your_own_series(gar, t
 
     run = gar("identify", "fastica", "--data", path, "process.latents=4")
 
-    assert "process has no effect" in run.err
-    assert "Chosen: restart 1, held-out loss " in run.out
+    assert "model.latents" in run.err
+    assert "restart 1" in run.out
+
+
+@pytest.mark.parametrize(
+    ("candidates", "chosen"),  # each has a loss, its standard error and a penalty
+    [
+        ([(1.0, 0.1, 0.001), (1.09, 0.0, 0.01), (1.11, 0.5, 0.1)], 1),
+        ([(1.05, 0.1, 0.0), (1.0, 0.1, 0.0), (1.02, 0.1, 0.0)], 1),
+        ([(np.nan, np.nan, 1.0), (5.0, 0.1, 0.0)], 1),
+    ],
+    ids=["the best one's error counts", "equal penalties", "one diverged"],
+)
+def test_the_one_standard_error_rule(candidates, chosen):
+    assert choose(*zip(*candidates, strict=True)) == chosen

@@ -1,8 +1,10 @@
 """Small seeded runs that must recover the truth, each beside a control that must not."""
 
 import numpy as np
+import pytest
 
 from gar.core.arrays import write_npz
+from gar.core.config import presets
 from gar.identify.experiment import identify
 from gar.identify.processes import simulate
 from gar.identify.settings import load_experiment
@@ -12,12 +14,12 @@ SMALL_PROCESS = "process={latents: 3, missing: 1, layers: 2, sequences: 3000}"
 INTERMITTENT = [
     SMALL_PROCESS,
     "model.layers=5",
-    "train={steps: 1000, restarts: 1, seed: 11}",
+    "train={steps: 600, restarts: 1, seed: 11}",
 ]
 SWITCHING = [
-    "process={latents: 4, sequences: 10000}",
-    "model={layers: 4, prior: {width: 24}}",
-    "train={steps: 1500, restarts: 1, seed: 11}",
+    "process={latents: 3, regimes: 3, sequences: 3000}",
+    "model={layers: 3, prior: {regimes: 3, width: 16}}",
+    "train={steps: 600, restarts: 1, seed: 11}",
 ]
 
 
@@ -56,10 +58,30 @@ def test_regimes_are_recovered_but_not_with_time_shuffled(tmp_path):
 
 
 def test_the_video_model_s_vae_gains_from_knowing_the_support():
-    overrides = [SMALL_PROCESS, "process.latents=4", "train={steps: 900, seed: 11}"]
+    overrides = [SMALL_PROCESS, "process.latents=4", "train={steps: 550, seed: 11}"]
 
     result = identify(load_experiment("given-support", overrides))
     control = identify(load_experiment("tdrl", overrides))
 
     assert result["mcc"] > 0.9
     assert control["mcc"] < 0.9
+
+
+ONE_EPOCH = ["process.sequences=500", "train={steps: 1, restarts: 1}"]
+
+# A CNN needs a few epochs before its latents follow the images.
+BRIEF_CARTPOLE = ["process={sequences: 200, steps: 4}", "train={steps: 60, keypoint_epochs: 2}"]
+
+# On the test sets of these runs, Gaussian noise in place of the latents has an MCC of about 0.09,
+# or 0.17 for CartPole. The best of 50 draws has 0.13, or 0.25.
+BEYOND_NOISE = 0.35
+
+
+@pytest.mark.parametrize("name", presets("identify"))
+def test_every_method_finds_latents_that_are_better_than_noise(name):
+    overrides = BRIEF_CARTPOLE if name.startswith("cartpole") else ONE_EPOCH
+
+    result = identify(load_experiment(name, overrides))
+
+    assert BEYOND_NOISE < result["mcc"] < 1
+    assert np.isfinite(result["chosen"]["held_out_loss"])

@@ -1,10 +1,14 @@
+from functools import partial
+
 import pytest
 import torch
 from torch.testing import assert_close
 
 from gar.cli.speed_training import reference_log_prob
+from gar.identify.baselines import AuxiliaryPrior, IndependentPrior, SlowPrior
+from gar.identify.regimes import RegimePrior
 from gar.latent.observed import Observed
-from gar.latent.priors import TransitionPrior
+from gar.latent.priors import SupportPrior, TransitionPrior
 from tests.latent.helpers import (
     norm_11,
     norm_21,
@@ -12,6 +16,28 @@ from tests.latent.helpers import (
     sequence_with_gaps,
     transition_jacobians,
 )
+
+PRIORS = {
+    "transition": partial(TransitionPrior, size=1, width=4, bends=3, neighbours=True),
+    "support": partial(SupportPrior, size=1, width=4, bends=2),
+    "regime": partial(RegimePrior, size=1, width=4, bends=2, lags=1, regimes=3),
+    "slow": partial(SlowPrior, size=1),
+    "auxiliary": partial(AuxiliaryPrior, size=1, observed_size=1, width=4),
+    "independent": IndependentPrior,
+}
+
+
+@pytest.mark.parametrize("name", PRIORS)
+@torch.no_grad()
+def test_every_prior_integrates_to_one_over_two_steps(name):
+    prior = perturbed(PRIORS[name](), by=0.2)
+    axis = torch.linspace(-14, 14, 601, dtype=torch.float64)
+    cell_area = (axis[1] - axis[0]) ** 2
+    z = torch.cartesian_prod(axis, axis).reshape(-1, 2, 1, 1)
+
+    density = prior.log_prob(z, Observed.of(torch.ones_like(z))).exp()
+
+    assert float(density.sum() * cell_area) == pytest.approx(1, abs=3e-3)
 
 
 def prior_with(**options):
@@ -36,8 +62,8 @@ def test_the_jacobian_s_norms_agree_with_autograd(options):
 
     rows, columns = prior.jacobian_norms(z, observed)
 
-    assert_close(rows[0], norm_11(matrices))
-    assert_close(columns[0], norm_21(matrices))
+    assert_close(rows, norm_11(matrices) / observed.visible.sum())
+    assert_close(columns, norm_21(matrices) / observed.visible.sum())
 
 
 def test_a_missing_actor_takes_nothing_from_the_step_before_and_gives_nothing_to_the_next():
@@ -79,3 +105,15 @@ def test_a_step_after_an_empty_one_is_unconditional():
 
     by_step = conditioned[0, :, :, 0].tolist()
     assert by_step == [[False, False], [False, False], [False, False], [True, True]]
+
+
+def test_a_missing_step_adds_nothing_and_has_no_active_component():
+    prior = SupportPrior(size=2, width=4, bends=0)
+    z = torch.full((1, 3, 1, 2), 2.0)
+    visible = torch.tensor([True, True, False]).reshape(1, 3, 1)
+    observed = Observed(z, visible)
+    shorter = Observed(z[:, :2], visible[:, :2])
+
+    assert_close(prior.log_prob(z, observed), prior.log_prob(z[:, :2], shorter))
+    support = prior.states(z, observed)["support"]
+    assert torch.equal(support, visible[..., None].expand_as(z))
