@@ -47,9 +47,10 @@ from gar.volleyball.players.filter import (
 Detected = list[tuple[np.ndarray, Detections]]
 """Images, each with the people in it."""
 
+Source = tuple[str, Detected, list[np.ndarray]]
+"""A name, its images, and the boxes of each one's players if they are known."""
+
 FRAMES_PER_VIDEO = 12
-CHECK_SCENES = 3000
-CHECK_SEED = 1  # training uses 0
 
 # Where the players' feet are in the end-line videos. These outlines are model-labelled.
 ARENA = "0.29,0.44 0.40,0.40 0.74,0.40 0.75,0.46 0.81,0.52 1,0.71 1,1 0,1 0.18,0.64"
@@ -86,13 +87,15 @@ def check(data: Path, weights: Path = BUNDLED_ANY_VIEW) -> None:
             print(f"{source}, {name}: {_scores(player_filter, detected, players)}")
 
     test_clips = [clip for clip in dataset.clips if clip.split == "test"]
-    rng = np.random.default_rng(CHECK_SEED)
-    scenes = simulate_scenes(test_clips, CHECK_SCENES, ANY_VIEW.make_scene, rng).tensors
-    print(f"simulated scenes, any view: {_view_scores(filters['any view'], scenes)}")
-
-
-Source = tuple[str, Detected, list[np.ndarray]]
-"""A name, its images, and the boxes of each one's players if they are known."""
+    rng = np.random.default_rng(1)  # training uses 0
+    scenes = simulate_scenes(test_clips, 3000, ANY_VIEW.make_scene, rng).tensors
+    inputs = [scenes[name] for name in ("boxes", "odds", "present", "aspect")]
+    with torch.no_grad():
+        _, logits = filters["any view"](*inputs)
+    confidence, view = logits.softmax(1).max(1)
+    accuracy = (view == scenes["view"]).float().mean()
+    scores = f"accuracy {accuracy:.3f}, mean confidence {confidence.mean():.3f}"
+    print(f"simulated scenes, any view: {scores}")
 
 
 def _venues(stills: list[Still], detector: Detector) -> Iterator[Source]:
@@ -113,13 +116,10 @@ def _videos(folder: Path, detector: Detector) -> Iterator[Source]:
         players = []
         if video.name in COURTS:
             court = Court.parse(COURTS[video.name])
-            players = [_on_court(court, image, found) for image, found in detected]
+            for image, found in detected:
+                height, width = image.shape[:2]
+                players.append(found.boxes[court.holds(found.boxes, width, height)])
         yield video.name, detected, players
-
-
-def _on_court(court: Court, image: np.ndarray, found: Detections) -> np.ndarray:
-    height, width = image.shape[:2]
-    return found.boxes[court.holds(found.boxes, width, height)]
 
 
 def _scores(player_filter: PlayerFilter, detected: Detected, players: list[np.ndarray]) -> str:
@@ -136,15 +136,6 @@ def _scores(player_filter: PlayerFilter, detected: Detected, players: list[np.nd
         scores["precision"] = matches["precision"]
         scores["recall"] = matches["recall"]
     return ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
-
-
-@torch.no_grad()
-def _view_scores(player_filter: PlayerFilter, scenes: dict[str, torch.Tensor]) -> str:
-    """Compare how often the network tells the view with how sure it is."""
-    _, logits = player_filter(scenes["boxes"], scenes["odds"], scenes["present"], scenes["aspect"])
-    confidence, view = logits.softmax(1).max(1)
-    accuracy = (view == scenes["view"]).float().mean()
-    return f"accuracy {accuracy:.3f}, mean confidence {confidence.mean():.3f}"
 
 
 if __name__ == "__main__":

@@ -36,18 +36,8 @@ FPS = 25.0
 
 RALLY_VIDEOS = ("side_rally.mp4", "side_club.mp4", "side_broadcast.mp4")
 SHARE_IN_PLAY = 0.25
-
-HUDDLE_VIDEO = "side_club.mp4"
-HUDDLE_START = 1.8  # seconds; by then the ball is dead and out of the picture
-PARK_VIDEO = "not_volleyball.mp4"
-HUDDLE_SECONDS = 7.0
 PAN_SECONDS = 4.0
-PARK_SECONDS = 4.0
 PAN_ZOOM = 1.1  # the still is this much larger than the picture, which leaves room to pan
-STILL_STEP = 10  # neighbouring stills look alike
-
-BAR_SHARE = 1 / 8  # of the width or the height, for each bar
-OTHER_SIDE = {"left": "right", "right": "left"}
 
 app = typer.Typer(help=__doc__, add_completion=False, rich_markup_mode=None)
 
@@ -99,7 +89,7 @@ def rallies_path(video: Path) -> Path:
 def mirrored_label(label: str) -> str:
     """Swap left and right. A mirror leaves near and far as they are."""
     side, separator, skill = label.partition("_")
-    return OTHER_SIDE.get(side, side) + separator + skill
+    return {"left": "right", "right": "left"}.get(side, side) + separator + skill
 
 
 def played(video: Path, start: float = 0.0) -> Iterator[TimedImage]:
@@ -129,11 +119,12 @@ def panned(still: Path) -> Iterator[TimedImage]:
 
 def shots_without_play(data: Path) -> Iterator[Shot]:
     """Yield shots that show people but no ball in play, for ever."""
-    stills = cycle(list_images(data / "players" / "club")[::STILL_STEP])
+    stills = cycle(list_images(data / "players" / "club")[::10])  # neighbours look alike
     while True:
-        yield HUDDLE_SECONDS, back_and_forth(data / "footage" / HUDDLE_VIDEO, HUDDLE_START)
+        # From 1.8 s on, the ball of this video is dead and out of the picture.
+        yield 7.0, back_and_forth(data / "footage" / "side_club.mp4", start=1.8)
         yield PAN_SECONDS, panned(next(stills))
-        yield PARK_SECONDS, played(data / "footage" / PARK_VIDEO)
+        yield 4.0, played(data / "footage" / "not_volleyball.mp4")
         yield PAN_SECONDS, panned(next(stills))
 
 
@@ -200,20 +191,13 @@ def resampled(frames: Iterable[Frame], start: float, fps: float) -> Iterator[Tim
         yield time - start, frame.image
 
 
-def with_bars(image: np.ndarray) -> np.ndarray:
-    """Shrink ``image`` within its own size, and leave black bars on all four sides."""
-    height, width = image.shape[:2]
-    rows = round(height * BAR_SHARE)
-    columns = round(width * BAR_SHARE)
-    picture = resize_image(image, height - 2 * rows, width - 2 * columns)
-    return cv2.copyMakeBorder(picture, rows, rows, columns, columns, cv2.BORDER_CONSTANT)
-
-
 def altered(image: np.ndarray, mirror: bool, bars: bool, height: int | None) -> np.ndarray:
     if mirror:
         image = cv2.flip(image, 1)
-    if bars:
-        image = with_bars(image)
+    if bars:  # each takes an eighth of the width or the height, and the picture shrinks
+        rows, columns = (round(side / 8) for side in image.shape[:2])
+        picture = resize_image(image, image.shape[0] - 2 * rows, image.shape[1] - 2 * columns)
+        image = cv2.copyMakeBorder(picture, rows, rows, columns, columns, cv2.BORDER_CONSTANT)
     if height:
         aspect = image.shape[1] / image.shape[0]
         image = resize_image(image, height, round(height * aspect))

@@ -347,9 +347,8 @@ def _contrast(colours: np.ndarray, positions: np.ndarray) -> float:
 # Inputs of the any-view network: where people are in the image, and where that is on the floor.
 #
 # On a flat floor, a person's height in the image grows in a straight line with the row of their
-# feet.
-# That line tells how high the camera is, and gives the scale at each person. The bundled weights
-# depend on every number in this file.
+# feet. That line tells how high the camera is, and gives the scale at each person. The bundled
+# weights depend on every number in this file.
 
 
 PERSPECTIVE_SCALING = {
