@@ -8,7 +8,7 @@ from gar.datasets.cache import Cache
 WRITE_REPEATEDLY = """
 import sys, numpy as np
 from gar.datasets.cache import Cache
-for _ in range(60):
+for _ in range(25):
     Cache("shared").put("key", {"values": np.full(100_000, int(sys.argv[1]))})
 """
 

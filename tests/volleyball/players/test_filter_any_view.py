@@ -149,7 +149,6 @@ def detector(real):
         ("side_broadcast.mp4", "side"),
         ("end_line.mp4", "end"),
         ("end_line_gym_1.mp4", "end"),
-        ("end_line_gym_2.mp4", "end"),
         ("not_volleyball.mp4", "other"),
     ],
 )

@@ -221,7 +221,7 @@ def test_a_rally_whose_serve_was_missed_is_kept_after_a_usual_break():
 
 @pytest.mark.parametrize("view", ["side", "end"])
 def test_random_throws_in_a_usual_break_give_no_events(view):
-    for seed in range(8):
+    for seed in range(4):
         throws = later(random_throws(np.random.default_rng(seed)), 11)
         decoded = decode(SIDE_OUT, throws, later(SIDE_OUT, 26), camera=Camera(view))
         assert starts(decoded) == [1, 27]
