@@ -11,7 +11,7 @@ from PIL import Image
 from gar import GarError
 from gar.datasets.volleyball_files import PickledTracks, read_track_text
 from gar.identify.reading import read_series
-from gar.perception.mot import read_mot
+from gar.perception.mot import stream_mot
 from gar.perception.players import Court
 from tests.datasets.reading import read, write
 
@@ -37,7 +37,7 @@ READERS = {
     "features.npz": read,
     "tracks.txt": lambda path: read_track_text(path, np.arange(3), (64, 64)),
     "tracks.pkl": lambda path: PickledTracks(path).read(1, 1, np.arange(3)),
-    "mot.txt": lambda path: read_mot(path, [0.0, 0.04], 64, 64),
+    "mot.txt": lambda path: list(stream_mot(path, [0.0, 0.04], 64, 64)[0]),
     "series.csv": read_series,
     "series.h5": read_series,
     "court.txt": lambda path: Court.parse(str(path)),

@@ -1,13 +1,9 @@
-"""An invented match of any length, for examples and for timing the report page."""
+"""An invented match of any length, for testing and timing the report page."""
 
-from gar.app.datavolley import VolleyballMatchRules
-from gar.app.match import Match, ReviewedRally, Teams
 from gar.core.results import Event, Prediction, Rally, Serve, Side
 from gar.datasets.volleyball_labels import LABELS
 
-RALLY_SECONDS = 10
-"""From one rally's start to the next."""
-
+RALLY_SECONDS = 10  # from one rally's start to the next
 SKILLS = ("pass", "set", "spike")
 SIDES: tuple[Side, Side] = ("left", "right")
 
@@ -45,9 +41,3 @@ def example_prediction(rallies: int, attacks: int = 1) -> Prediction:
         view="side",
         rallies=found,
     )
-
-
-def example_match(rallies: int, teams: Teams | None = None) -> Match:
-    prediction = example_prediction(rallies)
-    reviewed = [ReviewedRally(**dict(rally)) for rally in prediction.rallies]
-    return Match(prediction, prediction.events, reviewed, teams or Teams(), VolleyballMatchRules())

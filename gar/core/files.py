@@ -27,19 +27,8 @@ ENCODINGS = ("utf_8", "utf_16", "cp1252", "cp1250", "cp1251", "gbk", "cp932")
 # encodings have this much taken off their scores. Other text is almost never valid Unicode.
 _HEAD_START = {"utf_8": math.inf, "utf_16": math.inf, "cp1252": 0.15}
 
-# The encoding is decided from a block of about this size, so that a long file is never in memory.
-_SAMPLE_BYTES = limits.MIB
-
-# The sample starts with this. Without plain words, one symbol makes a short line look garbled.
-_PLAIN_LINE = b"video time label\n"
-
-_BYTE_ORDER_MARK = "\ufeff"
-
-# Some Windows tools end a text file with this character, Ctrl-Z.
-_END_OF_FILE_MARK = "\x1a"
-
-# A file's name starts with this until it is completely written.
-_PARTIAL_PREFIX = ".partial-"
+ANY_VERSION = 2**31
+_PARTIAL_PREFIX = ".partial-"  # A file's name starts with this until it is completely written.
 
 
 def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
@@ -49,17 +38,15 @@ def read_text(path: Path, limit: int = limits.CONFIG_BYTES) -> str:
 
 
 def iter_lines(path: Path) -> Iterator[str]:
-    """Yield the lines of a file in one of the ``ENCODINGS``.
-
-    Every line end becomes ``\\n``, and the byte-order mark is dropped.
-    """
+    """Yield the lines of a file in one of the ``ENCODINGS``, each ending in ``\\n``."""
     encoding = text_encoding(path)
     try:
         with path.open(encoding=encoding) as file:
             for line in file:
                 if "\0" in line:
-                    raise _not_text(path)
-                yield line.removeprefix(_BYTE_ORDER_MARK).rstrip(_END_OF_FILE_MARK)
+                    raise bad_input(path, "this is not a text file", "Save it as UTF-8 text.")
+                # Windows tools may start with a byte-order mark, and end with Ctrl-Z.
+                yield line.removeprefix("\ufeff").rstrip("\x1a")
     except UnicodeError as error:
         cause = f"it starts as {encoding} text, and goes on as something else"
         raise bad_input(path, cause, "Save it as UTF-8 text.") from error
@@ -81,7 +68,7 @@ def text_encoding(path: Path) -> str:
         for encoding in match.could_be_from_charset
     }
     if not scores:
-        raise _not_text(path)
+        raise bad_input(path, "this is not a text file", "Save it as UTF-8 text.")
     return min(scores, key=scores.__getitem__)
 
 
@@ -89,19 +76,16 @@ def _encoding_sample(path: Path) -> bytes:
     """Return the first lines that are not ASCII, since all the encodings agree on the others."""
     try:
         with path.open("rb") as file:
-            while block := file.read(_SAMPLE_BYTES) + file.readline():
+            while block := file.read(limits.MIB) + file.readline():
                 if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                    return block[: len(codecs.BOM_UTF16)]  # Its bytes do not divide into lines.
+                    return block[:2]  # Its bytes do not divide into lines.
                 if not block.isascii():
-                    lines = block.splitlines(keepends=True)
-                    return _PLAIN_LINE + b"".join(line for line in lines if not line.isascii())
+                    lines = [line for line in block.splitlines(keepends=True) if not line.isascii()]
+                    # Without plain words, one symbol makes a short line look garbled.
+                    return b"video time label\n" + b"".join(lines)
     except OSError as error:
         raise _cannot_read(path, error) from error
     return b""
-
-
-def _not_text(path: Path) -> GarError:
-    return bad_input(path, "this is not a text file", "Save it as UTF-8 text.")
 
 
 def _cannot_read(path: Path, error: OSError) -> GarError:
@@ -120,14 +104,7 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 
 def check_format(source: Path, header: Any, kind: str, version: int) -> None:
-    """Refuse a stored file that this release cannot read.
-
-    Arguments:
-        source: The file, which the error names.
-        header: The file's header, which should hold the keys ``format`` and ``version``.
-        kind: The format that is expected.
-        version: The latest version of that format that can be read.
-    """
+    """Refuse a stored file unless its ``header`` gives this format, in this version or older."""
     is_right_kind = isinstance(header, dict) and header.get("format") == kind
     if not is_right_kind or not isinstance(header.get("version"), int):
         raise bad_input(source, f"this is not a {kind} file", "Check the path.")
@@ -139,21 +116,27 @@ def check_format(source: Path, header: Any, kind: str, version: int) -> None:
         raise bad_input(source, cause, "Upgrade gar.")
 
 
+def has_format(path: Path, kind: str) -> bool:
+    """Say whether ``path`` is a JSON file that some release of gar stored in this format."""
+    try:
+        read_json(path, kind, ANY_VERSION)
+    except GarError:
+        return False
+    return True
+
+
 def list_folder(folder: Path) -> list[Path]:
     """List a folder without the hidden files that operating systems leave in it.
 
     The order ignores case and follows the numbers in the names, so 9 comes before 10.
     """
     try:
-        paths = [path for path in folder.iterdir() if not _is_hidden(path)]
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError as error:
         cause = f"cannot list it ({first_line(error)})"
         raise bad_input(folder, cause, "Check the path.") from error
+    paths = [path for path in paths if path.name != "__MACOSX"]
     return natsorted(paths, key=lambda path: path.name, alg=ns.IGNORECASE)
-
-
-def _is_hidden(path: Path) -> bool:
-    return path.name.startswith(".") or path.name == "__MACOSX"
 
 
 def fingerprint(path: Path) -> list[Any]:
@@ -168,13 +151,11 @@ def cache_folder() -> Path:
 
 
 def cannot_write(path: Path, error: BaseException) -> GarError:
-    """Build the error for a file or folder that could not be written."""
     cause = f"cannot write it ({first_line(error)})"
     return bad_input(path, cause, "Free some disk space or choose a folder you can write to.")
 
 
 def make_folder(folder: Path) -> None:
-    """Create a folder and its parents, unless they exist."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -185,9 +166,7 @@ def make_folder(folder: Path) -> None:
 def atomic_write(path: Path, flush: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write to, which replaces ``path`` if the block ends without error.
 
-    Arguments:
-        path: The file to create or replace.
-        flush: Whether to wait until the disk holds the whole file before replacing ``path``.
+    With ``flush``, the disk holds the whole file before it takes that place.
     """
     make_folder(path.parent)
     unique = uuid.uuid4().hex[:12]
@@ -212,7 +191,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Write indented JSON atomically."""
     write_text(path, json.dumps(value, indent=1) + "\n")
 
 
@@ -238,15 +216,3 @@ def lock_directory(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-ANY_VERSION = 2**31
-
-
-def has_format(path: Path, kind: str) -> bool:
-    """Say whether ``path`` is a JSON file that some release of gar stored in this format."""
-    try:
-        read_json(path, kind, ANY_VERSION)
-    except GarError:
-        return False
-    return True

@@ -56,14 +56,12 @@ def check_bytes(source: Path, size: int, limit: int) -> None:
 
 
 def check_image(source: Path, width: int, height: int) -> None:
-    """Refuse an image or a video with a side longer than ``IMAGE_SIDE``."""
     if max(width, height) > IMAGE_SIDE:
         cause = f"the image is {width}x{height}, and the limit is {IMAGE_SIDE} pixels a side"
         raise bad_input(source, cause, "Scale it down.")
 
 
 def check_actors(source: Path, count: int, line: int | None = None) -> None:
-    """Refuse a frame with more than ``ACTORS_PER_FRAME`` actors."""
     if count > ACTORS_PER_FRAME:
         cause = f"{count} actors are in one frame, and the limit is {ACTORS_PER_FRAME}"
         raise bad_input(source, cause, "Keep only the people who take part.", line)

@@ -29,7 +29,7 @@ def played(winners, teams=TEAMS, opens_set=(), swaps_ends=()):
 
     ``winners`` has a letter for each rally: h for the first team, and v for the second.
     """
-    board = Scoreboard.before(teams)
+    board = Scoreboard(teams)
     marks = []
     rallies = []
     for index, letter in enumerate(winners):

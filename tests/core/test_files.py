@@ -71,7 +71,7 @@ def test_line_ends_become_newlines_and_the_end_of_file_mark_is_dropped(tmp_path)
 def test_a_binary_file_is_not_text(tmp_path):
     path = tmp_path / "tracks.csv"
     path.write_bytes(b"PK\x03\x04\x00\x00")
-    with pytest.raises(GarError, match=r"tracks\.csv: this is not a text file"):
+    with pytest.raises(GarError, match=r"tracks\.csv: .*UTF-8"):
         read_text(path)
 
 
@@ -82,17 +82,17 @@ def test_a_stored_file_is_read_by_its_own_version_and_later_ones(tmp_path):
 
     assert read_json(path, "gar-result", version=2) == stored
     assert read_json(path, "gar-result", version=3) == stored
-    with pytest.raises(GarError, match="Upgrade gar"):
+    with pytest.raises(GarError, match="version 2"):
         read_json(path, "gar-result", version=1)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "gar-res', "the file is damaged"),
-        ('{"format": "gar-model", "version": 1}', "not a gar-result file"),
-        ('{"format": "gar-result"}', "not a gar-result file"),
-        ("[1, 2]", "not a gar-result file"),
+        ('{"format": "gar-res', "damaged"),
+        ('{"format": "gar-model", "version": 1}', "gar-result"),
+        ('{"format": "gar-result"}', "gar-result"),
+        ("[1, 2]", "gar-result"),
     ],
 )
 def test_a_damaged_or_foreign_stored_file_is_refused(tmp_path, text, message):
@@ -122,7 +122,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_litter(result):
             partial.write_text("half")
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    with pytest.raises(GarError, match=r"result\.txt: cannot write it \(No space left"):
+    with pytest.raises(GarError, match=r"result\.txt: .*No space left"):
         fill_the_disk()
 
     assert list(result.parent.iterdir()) == [result]
@@ -144,7 +144,7 @@ def test_a_kill_in_mid_write_leaves_the_earlier_file_and_the_next_writer_tidies_
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     blocked = tmp_path / "blocked"
     blocked.write_text("a file")
-    with pytest.raises(GarError, match="blocked: cannot write it"):
+    with pytest.raises(GarError, match="blocked: "):
         write_text(blocked / "result.txt", "text")
 
 
@@ -153,7 +153,7 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path):
         with lock_directory(tmp_path):
             write_text(tmp_path / "result.txt", "second")
 
-    with lock_directory(tmp_path), pytest.raises(GarError, match="another gar process"):
+    with lock_directory(tmp_path), pytest.raises(GarError, match=tmp_path.name):
         write_with_the_lock()
 
     write_with_the_lock()

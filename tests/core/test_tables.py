@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 
 from gar import GarError
 from gar.core import limits
-from gar.core.tables import data_rows, iter_rows, read_rows, write_csv
+from gar.core.tables import (
+    Row,
+    data_rows,
+    iter_rows,
+    markdown_table,
+    read_rows,
+    read_table,
+    write_csv,
+)
 
 TYPED_FORMS = {
     "commas": "set,1.5,20\nspike,2.5,30",
@@ -67,7 +75,7 @@ def test_the_rest_of_a_table_can_show_that_a_comma_marks_decimals(text):
 
 def test_a_comma_that_nothing_explains_is_refused():
     (row,) = read_rows(table("1,234\t7"))
-    with pytest.raises(GarError, match="could mark decimals or thousands"):
+    with pytest.raises(GarError, match=r"line 1: .*'1,234'"):
         row.number(0, "width")
 
 
@@ -119,7 +127,7 @@ def test_a_first_column_that_is_filled_only_far_down_is_not_a_margin():
     ids=["to the end", "to a quoted cell", "to a second stray", "ditto marks", "a long file"],
 )
 def test_an_unclosed_quote_is_refused_at_its_own_line(rest):
-    with pytest.raises(GarError, match="line 2: a quotation mark is not closed"):
+    with pytest.raises(GarError, match=r"line 2: .*quotation"):
         read_rows(table(f"a,1,pass\n{rest}"))
 
 
@@ -178,3 +186,102 @@ def test_a_table_of_too_many_lines_or_too_long_ones_is_refused(tmp_path, line, c
     path.write_text(line * count, newline="")
     with pytest.raises(GarError, match="line"):
         read_rows(path)
+
+
+def row_of(cell):
+    return Row(Path("events.csv"), line=7, cells=[cell], decimal_comma=False)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("12", 12), (".5", 0.5), ("1.5E3", 1500), ("12,5", 12.5), ("\u22123", -3), ("'-3", -3)],
+)
+def test_a_number_is_read_however_it_was_typed(cell, value):
+    assert row_of(cell).number(0, "width") == value
+
+
+@pytest.mark.parametrize("cell", ["nan", "inf", "1e999", "1e10", "1_000", "1,234.5", "12px"])
+def test_an_unusable_number_is_refused_with_its_line(cell):
+    with pytest.raises(GarError, match=rf"events\.csv, line 7: .*width '{cell}'"):
+        row_of(cell).number(0, "width")
+
+
+def test_a_whole_number_may_have_a_decimal_point_but_no_fraction():
+    assert row_of("3.0").integer(0, "frame") == 3
+    with pytest.raises(GarError, match=r"frame '3\.5'"):
+        row_of("3.5").integer(0, "frame")
+
+
+@pytest.mark.parametrize(
+    ("cell", "seconds"),
+    [("0", 0), ("75.5", 75.5), ("1:15,5", 75.5), ("90:00", 5400), ("2:01:15.5", 7275.5)],
+)
+def test_a_time_is_read_as_seconds(cell, seconds):
+    assert row_of(cell).seconds(0, "time") == seconds
+
+
+@pytest.mark.parametrize("cell", ["-1", "1:75", "soon"])
+def test_what_is_not_a_time_is_refused(cell):
+    with pytest.raises(GarError, match=f"line 7: '{cell}'"):
+        row_of(cell).seconds(0, "time")
+
+
+@pytest.mark.parametrize("column", [0, 1], ids=["empty", "past the end"])
+def test_a_missing_cell_is_named(column):
+    with pytest.raises(GarError, match=r"line 7: .*label"):
+        row_of("").text(column, "label")
+
+
+def test_a_spreadsheet_error_is_not_a_comment():
+    assert row_of("# first set").is_comment
+    assert not row_of("#REF!").is_comment
+
+
+def moments(text):
+    records = read_table(table(text), ("video", "time", "label"), optional=["video"]).records
+    return [(record.cell("video"), record.seconds(), record.text("label")) for record in records]
+
+
+@pytest.mark.parametrize(
+    ("text", "video"),
+    [
+        ("Final\nLabel,Time (min)\nset,0.5\n# good, and late\nspike,1:30", ""),
+        ("time,label\n30,set\nlabel,time_ms\nspike,90000", ""),
+        ("30,set\ntime,label\n90,spike", ""),
+        ("30,set\n90,spike", ""),
+        ("a,30,set\na,90,spike", "a"),
+        ("video,time_ms,time,label\n#1,5,30,set\n#1,6,90,spike", "#1"),
+    ],
+)
+def test_columns_are_found_by_name_and_times_are_in_their_unit(text, video):
+    assert moments(text) == [(video, 30, "set"), (video, 90, "spike")]
+
+
+def test_a_clock_time_under_hours_needs_all_its_parts():
+    assert moments("time (h),label\n0:01:15,set") == [("", 75, "set")]
+    with pytest.raises(GarError, match=r"line 2: .*'1:15'"):
+        moments("time (h),label\n1:15,set")
+
+
+@pytest.mark.parametrize(
+    ("top", "hint"),
+    [
+        ("time,label,unit", "unit"),
+        ("time,label,Minute", "Minute"),
+        ("Times in minutes\ntime,label", "Times in minutes"),
+        ("Times in Mins\ntime,label", "Times in Mins"),
+        ("Times in ms\ntime,label", "Times in ms"),
+        ("Times in minutes\ntime (min),label", None),
+        ("Times in seconds\ntime,label", None),
+        ("Final in US\ntime,label", None),
+    ],
+)
+def test_only_a_unit_that_is_not_used_gets_a_warning(capsys, top, hint):
+    moments(f"{top}\n0.5,set")
+    warning = capsys.readouterr().err
+    assert f"'{hint}'" in warning if hint else warning == ""
+
+
+def test_markdown_in_a_cell_stays_text():
+    text = markdown_table(["a", "b"], [["x|*y", None]])
+    assert text == "| a | b |\n| --- | --- |\n| x\\|\\*y |  |\n"

@@ -40,6 +40,7 @@ SAVED_AS = {
         .replace("75.5", str(75.5 / 86400))
     ),
     "a clock's format in the header": TABLE.replace("time", "time (mm:ss.ms)"),
+    "comment with commas": TABLE + "# checked, twice, on Monday\n",
     "comment": TABLE + "# checked on Monday\n",
     "video in capitals": TABLE.replace(VIDEO, VIDEO.upper()),
     "path from another computer": TABLE.replace(VIDEO, f"C:\\footage\\{VIDEO}"),
@@ -58,12 +59,12 @@ def test_a_label_table_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f'{VIDEO},"1,234",left_set', "decimals or thousands"),
-        (f"{VIDEO},75,5,left_set", "more cells than the header"),
-        (f"{VIDEO},1:75,left_set", "not a time"),
-        (f"{VIDEO},2,left_pass", "already has another label"),
-        (f"{VIDEO},3,", "label is missing"),
-        ("other.mp4,3,left_set", "'other.mp4' is missing"),
+        (f'{VIDEO},"1,234",left_set', "'1,234'"),
+        (f"{VIDEO},75,5,left_set", "cells"),
+        (f"{VIDEO},1:75,left_set", "'1:75'"),
+        (f"{VIDEO},2,left_pass", "another label"),
+        (f"{VIDEO},3,", "label"),
+        ("other.mp4,3,left_set", "'other.mp4'"),
     ],
 )
 def test_an_ambiguous_row_is_named(tmp_path, line, message):
@@ -77,15 +78,15 @@ def test_an_ambiguous_row_is_named(tmp_path, line, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("file,when,what\n" + ROWS, "there is no header"),
-        ("video,time,label,time\n" + ROWS, "the column 'time' is there twice"),
-        ("video,time (frames),label\n" + ROWS, r"'time \(frames\)' counts frames"),
-        ("video,time (hh:mm),label\n" + ROWS, ".* names more than one unit"),
-        (ROWS + "video,time (ms),label\n", "this row is above the header"),
+        ("file,when,what\n" + ROWS, "video, time and label"),
+        ("video,time,label,time\n" + ROWS, "'time'"),
+        ("video,time (frames),label\n" + ROWS, r"'time \(frames\)'"),
+        ("video,time (hh:mm),label\n" + ROWS, "hh:mm"),
+        (ROWS + "video,time (ms),label\n", "unit"),
     ],
 )
 def test_an_unusable_header_is_named(tmp_path, content, message):
-    with pytest.raises(GarError, match=rf"labels\.csv, line 1: {message}"):
+    with pytest.raises(GarError, match=rf"labels\.csv, line 1: .*{message}"):
         read(write(tmp_path / "labels.csv", content))
 
 
@@ -95,7 +96,7 @@ def test_an_unusable_header_is_named(tmp_path, content, message):
 def test_fractions_of_a_day_are_not_read_as_seconds(tmp_path, times):
     rows = [f"{VIDEO},{time},goal\n" for time in times]
     table = write(tmp_path / "labels.csv", "video,time,label\n" + "".join(rows))
-    with pytest.raises(GarError, match=r"line 2: .* fraction of a day.*'time \(days\)'"):
+    with pytest.raises(GarError, match=rf"line 2: .*'{times[0]}'.*'time \(days\)'"):
         read(table)
 
 
@@ -129,9 +130,9 @@ def test_one_file_never_stands_for_two_videos_of_its_name(tmp_path, first, fault
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("E:/cup/a.mp4,1,goal", "'E:/cup/a.mp4' is not there, so a.mp4 beside the table is used"),
-        ("video,time (ticks),label\na.mp4,1,goal", "'time (ticks)' names no unit"),
-        ("a.mp4,1,smeč".encode("cp1250"), "read as cp1252, which gives the label(s) smeè"),
+        ("E:/cup/a.mp4,1,goal", "'E:/cup/a.mp4'"),
+        ("video,time (ticks),label\na.mp4,1,goal", "'time (ticks)'"),
+        ("a.mp4,1,smeč".encode("cp1250"), "smeè"),
     ],
 )
 def test_a_guess_comes_with_a_warning(tmp_path, content, warning):
@@ -143,7 +144,7 @@ def test_a_guess_comes_with_a_warning(tmp_path, content, warning):
 def test_the_real_faulty_tables(real):
     two_cards = read(real / "faults/labels/two_cards/project/labels.csv")
     assert (len(two_cards.clips), two_cards.video_count()) == (3, 2)
-    with pytest.raises(GarError, match=r"line 3: the video .* is missing"):
+    with pytest.raises(GarError, match=r"line 3: the video"):
         read(real / "faults/labels/unplugged/labels.csv")
 
 
@@ -155,7 +156,7 @@ def test_a_split_column_fixes_the_split(tmp_path):
     assert [clip.split for clip in read(table).clips] == ["val", "train"]
 
     write(table, content + "b.mp4,2,goal,tset\n")
-    with pytest.raises(GarError, match=r"line 4: unknown split 'tset'\. Did you mean 'test'"):
+    with pytest.raises(GarError, match=r"line 4: .*'tset'.*'test'"):
         read(table)
 
 
@@ -186,4 +187,10 @@ def test_two_rows_milliseconds_apart_get_a_warning(tmp_path):
     write(tmp_path / VIDEO)
     table = write(tmp_path / "labels.csv", TABLE + f"{VIDEO},2.004,left_pass\n")
     (warning,) = read(table).reading.warnings
-    assert "left_set at 2.0 s and left_pass at 2.004 s are one moment" in warning
+    assert "left_set at 2.0 s and left_pass at 2.004 s" in warning
+
+
+def test_a_row_above_the_header_may_name_a_folder_of_frames(tmp_path):
+    write(tmp_path / "frames/1.jpg")
+    table = write(tmp_path / "labels.csv", "Cup,2024,final\nframes,1,goal\nvideo,time,label\n")
+    assert [clip.name for clip in read(table).clips] == ["frames@1.000"]

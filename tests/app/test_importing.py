@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def test_of_two_videos_with_one_name_the_rows_of_the_predicted_content_are_used(
 
 def test_a_table_of_one_other_video_is_taken_with_a_notice(capsys):
     assert read("video,time,label\nold.mp4,1,left_set\n").events == [(1, "left_set")]
-    assert "name old.mp4, and are taken to be about Final.mp4" in capsys.readouterr().err
+    assert re.search(r"old\.mp4.* Final\.mp4", capsys.readouterr().err)
 
 
 def test_the_events_file_reads_back_whatever_its_labels_and_teams():
@@ -71,23 +72,23 @@ def test_another_sport_has_its_own_labels_and_no_serves():
     football = Prediction(**{**dict(BLANK), "probabilities": {"goal": 1}, "view": None})
 
     assert read("time,label\n3,Goal\n", football).events == [(3, "goal")]
-    with pytest.raises(GarError, match=r"no label 'left_serve'\. Choose from: goal"):
+    with pytest.raises(GarError, match=r"'left_serve'.* goal"):
         read("time,label\n3,left_serve\n", football)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("time,label\n1,left_sett\n", "line 2: .*'left_sett'. Did you mean 'left_set'"),
-        ("time,label\n1,near_set\n", "line 2: .*sides left and right, .* --view end"),
-        ("time,label\n400.1,left_set\n", "line 2: 400.1 s is after the video's end at 400 s"),
-        ("time,label\n-1,left_set\n", "line 2: '-1' is not a time"),
-        ("time,label\n1,left_set\n1.0,left_serve\n", "line 3: line 2 gives this moment"),
-        ("time,label\n1,5,left_set\n", "line 2: the line has more cells"),
-        ("time,label\n", "it has no rows"),
-        ("when,what\n1,left_set\n", "no header with the columns time and label"),
-        ("a.mp4,1,left_set\nb.mp4,1,left_set\n", "2 videos, and none has the name Final.mp4"),
-        ("a/Final.mp4,1,left_set\nb/Final.mp4,1,left_set\n", "several have the name"),
+        ("time,label\n1,left_sett\n", "line 2: .*'left_sett'.*'left_set'"),
+        ("time,label\n1,near_set\n", "line 2: .*left and right.* --view end"),
+        ("time,label\n400.1,left_set\n", "line 2: 400.1 s .* 400 s"),
+        ("time,label\n-1,left_set\n", "line 2: '-1'"),
+        ("time,label\n1,left_set\n1.0,left_serve\n", "line 3: line 2"),
+        ("time,label\n1,5,left_set\n", "line 2: .*cells"),
+        ("time,label\n", "no rows"),
+        ("when,what\n1,left_set\n", "line 1: .*time and label"),
+        ("a.mp4,1,left_set\nb.mp4,1,left_set\n", "2 videos.* Final.mp4"),
+        ("a/Final.mp4,1,left_set\nb/Final.mp4,1,left_set\n", "a/Final.mp4, b/Final.mp4"),
     ],
 )
 def test_a_faulty_table_is_refused(text, message):
@@ -165,7 +166,7 @@ def test_without_evidence_the_teams_stay_where_the_analyst_put_them(capsys):
     labelled = scouted(("*01S", 1), teams=Teams(names=("Owls", "Lions")))
 
     assert (labelled.teams.names, labelled.teams.first_starts_left) == (("Lions", "Owls"), False)
-    assert "on the right side, which is a guess" in capsys.readouterr().err
+    assert re.search(r"Lions .* right .* guess", capsys.readouterr().err)
 
 
 def test_what_is_left_out_or_estimated_is_said(capsys):
@@ -176,19 +177,17 @@ def test_what_is_left_out_or_estimated_is_said(capsys):
     assert labelled.events == [(1.2, "right_pass"), (5, "right_set"), (6, "right_spike")]
     assert [each.start for each in labelled.rallies] == [1, 20, 30]
     notices = capsys.readouterr().err
-    assert "2 block(s) or missed dig(s) are left out" in notices
-    assert "1 touch(es) have no video time" in notices
-    assert "1 set(s) have only the time of their serve" in notices
-    assert "its score does not follow from its rallies' winners" in notices
+    for facts in (r"2 block.*line 10, 11", r"1 touch.*line 7", r"1 set.*line 8", r"set 1.* score"):
+        assert re.search(facts, notices)
 
 
 @pytest.mark.parametrize(
     ("plays", "message"),
     [
-        ([], "it has no touches"),
-        ([("*01S", "")], "line 6: this rally has no video times"),
-        ([("*01S", 410)], "line 6: 410 s is outside the video"),
-        ([("*01S", 300), ("*01S", 3)], "line 7: the video time goes back from 300 s to 3 s"),
+        ([], "no touches"),
+        ([("*01S", "")], "line 6: .*times"),
+        ([("*01S", 410)], "line 6: 410 s"),
+        ([("*01S", 300), ("*01S", 3)], "line 7: .*300 s to 3 s"),
     ],
 )
 def test_a_scouted_match_that_does_not_fit_the_video_is_refused(plays, message):

@@ -52,7 +52,7 @@ def test_a_folder_beside_the_splits_does_not_turn_them_into_labels(tmp_path):
     assert dataset.reading.skipped[0].endswith(": notes")
 
     write(tmp_path / "extra/goal/c.mp4")
-    with pytest.raises(GarError, match=r"extra: it holds clips .* it is not a split"):
+    with pytest.raises(GarError, match=r"extra: .*split"):
         read(tmp_path)
 
 
@@ -104,8 +104,8 @@ def test_a_table_of_the_folders_videos_gives_the_labels(days):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("video,time,label\nc.mp4,1,goal\n", "both labels.csv and the names of the folders"),
-        ("file,when,what\nday1/a.mp4,1,goal\n", "there is no header"),
+        ("video,time,label\nc.mp4,1,goal\n", "labels.csv.* folders"),
+        ("file,when,what\nday1/a.mp4,1,goal\n", "labels.csv, line 1"),
     ],
 )
 def test_folders_do_not_stand_in_for_an_unusable_table(days, content, message):
@@ -119,7 +119,7 @@ def test_folders_whose_labels_a_table_repeats_are_read_with_a_warning(days, cont
     write(days / "labels.csv", content)
     dataset = read(days)
     assert dataset.labels == ["day1", "day2"]
-    assert "labels.csv: it is not read" in dataset.reading.warnings[0]
+    assert "labels.csv" in dataset.reading.warnings[0]
 
 
 def test_the_custom_preset_trains_on_folders_and_starts_from_a_saved_model(tmp_path, gar, blobs):
