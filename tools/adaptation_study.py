@@ -7,7 +7,7 @@ seen. It is then scored on that video's held-out rallies, and on all the other t
 """
 
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -18,28 +18,7 @@ from gar.core.tables import markdown_table
 from gar.models.store import load_model
 from gar.training.evaluate import read_split
 
-HEADINGS = [
-    "video",
-    "clips learned",
-    "held out",
-    "right before",
-    "right after",
-    "change in MCA on the other videos",
-]
-
-
-class Outcome(NamedTuple):
-    """One video's counts of clips, and the change in points on the other videos."""
-
-    learned: int
-    held_out: int
-    before: int
-    after: int
-    change: float
-
-    def row(self, title: str) -> list[str]:
-        *counts, change = self
-        return [title, *map(str, counts), f"{change:+.2f}"]
+COUNTS = ["clips learned", "held out", "right before", "right after"]
 
 
 def main(
@@ -52,24 +31,28 @@ def main(
     was_right = is_right(load_model(), test.data, test.runtime)
     video_of_clip = np.array([clip.video for clip in test.clips])
 
-    outcomes = {}
-    for video in sorted(set(video_of_clip.tolist()), key=int)[:videos]:
-        changes = [f"data.split={{train: [{video}]}}", *(overrides or [])]
-        report = gar.adapt(data, out / video, changes, overwrite=True)
+    names = sorted(set(video_of_clip.tolist()), key=int)[:videos]
+    counts = []
+    changes = []
+    for video in names:
+        settings = [f"data.split={{train: [{video}]}}", *(overrides or [])]
+        report = gar.adapt(data, out / video, settings, overwrite=True)
+        events = [report[part]["events"] for part in ("learned", "held_out")]
+        right = [report[model]["right"] for model in ("before", "after")]
+        counts.append(events + right)
+
         now_right = is_right(load_model(report["model"]), test.data, test.runtime)
         others = video_of_clip != video
-        outcomes[video] = Outcome(
-            learned=report["learned"]["events"],
-            held_out=report["held_out"]["events"],
-            before=report["before"]["right"],
-            after=report["after"]["right"],
-            change=100 * (now_right[others].mean() - was_right[others].mean()),
-        )
+        changes.append(100 * (now_right[others].mean() - was_right[others].mean()))
 
-    learned, held_out, before, after, change = map(sum, zip(*outcomes.values(), strict=True))
-    total = Outcome(learned, held_out, before, after, change / len(outcomes))
-    rows = [outcome.row(video) for video, outcome in outcomes.items()]
-    print(markdown_table(HEADINGS, [*rows, total.row("sum, and mean change")]))
+    names.append("sum, and mean change")
+    counts.append(np.sum(counts, axis=0).tolist())
+    changes.append(np.mean(changes))
+    rows = [
+        [name, *map(str, numbers), f"{change:+.2f}"]
+        for name, numbers, change in zip(names, counts, changes, strict=True)
+    ]
+    print(markdown_table(["video", *COUNTS, "change in MCA on the other videos"], rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The whole config for training a recogniser."""
+"""The config of ``gar train``. ``TrainConfig``, near the end, holds all the other sections.
+
+docs/config.md is generated from the docstrings under the fields. This module imports no torch.
+"""
 
 import math
 from collections.abc import Sequence
@@ -55,9 +58,6 @@ class RuntimeSettings(Settings):
 
     tensorboard: bool = True
     """Whether to write each epoch's metrics for TensorBoard, in the run's folder."""
-
-
-# How long and how fast a stage trains.
 
 
 class Schedule(Settings):
@@ -199,6 +199,13 @@ class TrainConfig(Settings):
     def keeps_detector_of_init(self) -> bool:
         """Whether training starts from a model, and the config chooses no detector of its own."""
         return bool(self.train.init) and "detector" not in self.actors.model_fields_set
+
+    def for_sport(self, sport: str) -> "TrainConfig":
+        """Return the config as a run stores it, with the sport and its players settled."""
+        data = self.data.model_copy(update={"sport": sport})
+        detector = self.actors.detector.for_sport(SPORTS[sport])
+        actors = self.actors.model_copy(update={"detector": detector})
+        return self.model_copy(update={"data": data, "actors": actors})
 
     def deciding_keys(self) -> Tree:
         """Return the keys that decide the weights. The others may change when a run is resumed."""

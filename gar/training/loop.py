@@ -1,11 +1,4 @@
-"""The training loop that every model uses.
-
-``fit`` trains one ``Stage``. Each step of each epoch does the same four things:
-
-1. It adds up the gradients of a batch, one micro-batch at a time.
-2. It clips them, and ends the run if they or the loss are not finite.
-3. It saves a checkpoint, if one is due.
-4. It updates the weights.
+"""``fit``, the training loop that every model uses.
 
 The order of the samples and all the noise depend only on the seed, the stage's name and the step.
 So, but for rounding, the result is the same for any number of processes or micro-batches, and
@@ -14,43 +7,33 @@ whether or not the run was stopped and resumed.
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.amp import GradScaler
+from torch.nn.utils import clip_grad_norm_
 
 from gar.core.errors import GarError
 from gar.core.noise import Noise
 from gar.core.progress import progress
 from gar.training.checkpoint import Checkpointer, Record
 from gar.training.config import Schedule
-from gar.training.optimizers import Updater
-from gar.training.runtime import Batch, Batches, BatchSampler
-
-VAL_TOLERANCE = 0.01
-"""Nats. A val set cannot tell apart two losses that are closer than this."""
-
-SHOWN_METRICS = ("loss", "val_loss", "val_mca")
-"""The metrics of the last epoch that stand beside the progress bar."""
+from gar.training.optimizers import build_optimizers
+from gar.training.runtime import Batch, Batches, Runtime
 
 
 @dataclass(frozen=True)
 class Step:
-    """What an objective is told besides its batch.
+    """What an objective is told besides its batch."""
 
-    Attributes:
-        noise: The source of every random number that the objective needs.
-        index: The number of updates that the stage has made so far.
-        progress: The same as a share of all the stage's updates, from 0 to below 1.
-    """
-
-    noise: Noise
-    index: int
-    progress: float
+    noise: Noise  # the source of every random number that it needs
+    index: int  # the updates that the stage has made so far
+    progress: float  # the same as a share of all of them, from 0 to below 1
 
 
 @dataclass(frozen=True)
@@ -62,12 +45,9 @@ class Stage:
         objective: A module that holds the model. Called with a batch and a ``Step``, it returns
             scalar terms by name, each a mean over the batch. The term ``loss`` is minimised, and
             all are logged.
-        data: The training samples.
-        schedule: The epochs, the batch size and the learning rates.
         validate: Returns metrics after each epoch, among them ``val_loss``. With it, the stage
             ends on the weights of ``chosen_epoch``, and without it on the last weights.
-        has_images: Whether the batches hold images. Only then do loader workers and float16 loss
-            scaling pay off.
+        has_images: Only with images do loader workers and float16 loss scaling pay off.
         trained: The modules that learn. With None, every parameter that requires a gradient does.
     """
 
@@ -79,195 +59,170 @@ class Stage:
     has_images: bool = False
     trained: Sequence[nn.Module] | None = field(default=None, kw_only=True)
 
+    @property
+    def batch_size(self) -> int:
+        return min(self.schedule.batch, len(self.data))
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """Samples that do not fill a batch sit the epoch out."""
+        return len(self.data) // self.batch_size
+
 
 def fit(stage: Stage, checkpointer: Checkpointer, seed: int) -> None:
     """Train ``stage.objective`` in place, and leave it in evaluation mode.
 
-    If the checkpoint is of this stage, training carries on from it. A stage that the checkpoint
-    has finished is skipped.
-
-    Raises:
-        GarError: If the loss stops being finite, or a batch is too small for the processes.
+    Training carries on from the checkpoint, and a stage that it has finished is skipped.
     """
-    with _train_only(stage.objective, stage.trained):
-        _Trainer(stage, checkpointer, seed).run()
+    runtime = checkpointer.runtime
+    schedule = stage.schedule
+    key = (seed, zlib.crc32(stage.name.encode()))  # unlike hash(), the same in every process
+    own_rows = micro_batch_rows(stage, runtime.rank, runtime.processes)
+    steps = schedule.epochs * stage.steps_per_epoch
+
+    objective = stage.objective.to(runtime.device).eval()
+    parameters = [each for each in objective.parameters() if each.requires_grad]
+    if stage.trained is not None:
+        learning = set(nn.ModuleList(stage.trained).parameters())
+        parameters = [each for each in objective.parameters() if each in learning]
+    optimizers = build_optimizers(objective, set(parameters), schedule)
+    is_float16 = stage.has_images and runtime.dtype == torch.float16
+    scaler = GradScaler(runtime.device.type if is_float16 else "cpu", enabled=is_float16)
+    foreach = runtime.device.type != "mps"  # there, torch clips one tensor at a time
+
+    position = checkpointer.begin_stage(stage.name, objective, optimizers, scaler)
+    if stage.name in position.finished:
+        return
+
+    summary = ""
+    bar = progress(f"Training {stage.name}", steps, position.step)
+    with _frozen_but(parameters, objective), bar as report:
+        replica = runtime.replicate(objective)
+        for epoch in range(position.step // stage.steps_per_epoch, schedule.epochs):
+            replica.train()
+            for micro_batches in _rest_of_epoch(stage, position.step, key, own_rows, runtime):
+                # Forward and backward. A micro-batch counts by its share of the batch.
+                index = position.step
+                means = torch.zeros((), device=runtime.device)
+                for rows, batch in zip(own_rows, micro_batches, strict=True):
+                    step = Step(Noise((*key, index), stage.batch_size, rows), index, index / steps)
+                    share = (rows.stop - rows.start) / stage.batch_size
+                    with runtime.sync_gradients(replica, enabled=rows == own_rows[-1]):
+                        terms = replica(batch, step)
+                        # The processes average their gradients, and we need the sum.
+                        scaler.scale(share * runtime.processes * terms["loss"]).backward()
+                    means = means + share * torch.stack(list(terms.values())).detach()
+                losses = dict(zip(terms, runtime.sum_over_processes(means).tolist(), strict=True))
+
+                # Clip. In float16, the scaler expects the gradient to overflow now and then.
+                for optimizer in optimizers:
+                    scaler.unscale_(optimizer)
+                norm = clip_grad_norm_(parameters, schedule.clip, foreach=foreach).item()
+                if not math.isfinite(losses["loss"]) or not (math.isfinite(norm) or is_float16):
+                    raise _diverged(stage, index + 1, checkpointer)
+                checkpointer.save_if_due(objective, optimizers, scaler)  # known to be sound
+
+                # Step. After an overflow, clipping has spoilt every optimizer's gradients.
+                for optimizer in optimizers:
+                    for group in optimizer.param_groups:
+                        group["lr"] = group["peak"] * schedule.rate(index, steps)
+                    if math.isfinite(norm):
+                        scaler.step(optimizer)
+                    optimizer.zero_grad()
+                scaler.update()
+                position.count_step(losses)
+                report(position.step, summary)
+
+            summary = _end_epoch(stage, epoch + 1, checkpointer)
+    checkpointer.finish_stage(objective)
+
+
+def micro_batch_rows(stage: Stage, rank: int, processes: int) -> list[slice]:
+    """Cut a batch into nearly equal parts, deal them to the processes, and return this one's."""
+    if stage.batch_size < processes:
+        cause = f"A batch of {stage.batch_size} cannot be shared by {processes} processes."
+        raise GarError(f"{cause} Raise it or use fewer.")
+    per_process = min(stage.schedule.accumulate, stage.batch_size // processes)  # none is empty
+    edges = np.linspace(0, stage.batch_size, per_process * processes + 1).round().astype(int)
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())][rank::processes]
+
+
+def _rest_of_epoch(
+    stage: Stage, step: int, key: tuple[int, int], own_rows: Sequence[slice], runtime: Runtime
+) -> Iterator[Iterable[Batch]]:
+    """Yield this process's micro-batches for each step from ``step`` to the end of its epoch.
+
+    They are loaded as they are used, so that a whole batch need not fit on the device.
+    """
+    epoch, done = divmod(step, stage.steps_per_epoch)
+    order = stage.data.shuffled(np.random.default_rng([*key, epoch]))
+    used = order[: stage.steps_per_epoch * stage.batch_size]
+    batches = used.reshape(-1, stage.batch_size)[done:]
+    indices = [batch[rows] for batch in batches for rows in own_rows]
+    loaded = runtime.load(stage.data, indices, parallel=stage.has_images)
+    for _ in batches:
+        yield islice(loaded, len(own_rows))
+
+
+def _end_epoch(stage: Stage, epoch: int, checkpointer: Checkpointer) -> str:
+    """Validate, keep the weights if they are the best, log the epoch and return its summary."""
     stage.objective.eval()
+    record: Record = {"stage": stage.name, "epoch": epoch}
+    record |= checkpointer.position.pop_epoch_means()
+    if stage.validate is not None:
+        record |= stage.validate()
+        if not math.isfinite(record["val_loss"]):
+            raise _diverged(stage, checkpointer.position.step, checkpointer)
+        if chosen_epoch([*checkpointer.records(stage.name), record]) is record:
+            checkpointer.keep_as_best(stage.objective)
+
+    checkpointer.log(record)
+    shown = [name for name in ("loss", "val_loss", "val_mca") if name in record]
+    return " ".join(f"{name} {record[name]:.3f}" for name in shown)
 
 
-def chosen_epoch(records: Sequence[Record]) -> Record:
-    """Return the last epoch whose ``val_loss`` is within ``VAL_TOLERANCE`` of the lowest."""
+def chosen_epoch(records: Sequence[Record], tolerance: float = 0.01) -> Record:
+    """Return the last epoch whose ``val_loss`` is within ``tolerance`` nats of the lowest.
+
+    A val set cannot tell apart two losses that are closer than that.
+    """
     lowest = min(record["val_loss"] for record in records)
-    as_good = [record for record in records if record["val_loss"] <= lowest + VAL_TOLERANCE]
-    return as_good[-1]
+    return [record for record in records if record["val_loss"] <= lowest + tolerance][-1]
 
 
-class _Trainer:
-    """Takes one stage through its epochs. How far it has come is kept in ``checkpointer.state``."""
-
-    def __init__(self, stage: Stage, checkpointer: Checkpointer, seed: int) -> None:
-        self.stage = stage
-        self.checkpointer = checkpointer
-        self.runtime = checkpointer.runtime
-
-        # Unlike hash(), a CRC is the same in every process.
-        self.random_key = (seed, zlib.crc32(stage.name.encode()))
-
-        self.sampler = BatchSampler(
-            stage.data, stage.schedule, self.runtime.rank, self.runtime.processes
-        )
-        self.total_steps = self.sampler.steps_per_epoch * stage.schedule.epochs
-
-        stage.objective.to(self.runtime.device)
-        uses_float16 = stage.has_images and self.runtime.dtype == torch.float16
-        self.updater = Updater(stage.objective, stage.schedule, self.runtime.device, uses_float16)
-
-    def run(self) -> None:
-        """Train from where the checkpoint stopped to the end of the stage."""
-        objective = self.stage.objective
-        self.checkpointer.begin_stage(self.stage.name, objective, self.updater)
-        state = self.checkpointer.state
-        if self.stage.name in state.finished:
-            return
-
-        replica = self.runtime.replicate(objective)
-        first_epoch = state.step // self.sampler.steps_per_epoch
-        summary = ""
-        with progress(f"Training {self.stage.name}", self.total_steps, state.step) as report:
-            for epoch in range(first_epoch, self.stage.schedule.epochs):
-                replica.train()
-                for micro_batches in self._remaining_batches(epoch):
-                    terms = self._train_step(replica, micro_batches, state.step)
-                    state.count_step(terms)
-                    report(state.step, summary)
-
-                record = self._end_epoch(epoch)
-                summary = _summarise(record)
-
-        self.checkpointer.finish_stage(objective)
-
-    def _remaining_batches(self, epoch: int) -> Iterator[Iterable[Batch]]:
-        """Yield this process's micro-batches for each step that is left of the epoch.
-
-        They are loaded as they are used, so that a whole batch need not fit on the device.
-        """
-        random = np.random.default_rng([*self.random_key, epoch])
-        steps_done = self.checkpointer.state.step % self.sampler.steps_per_epoch
-        indices = self.sampler.micro_batches(random, skip=steps_done)
-        loaded = self.runtime.load(self.stage.data, indices, parallel=self.stage.has_images)
-
-        for _ in range(steps_done, self.sampler.steps_per_epoch):
-            yield islice(loaded, len(self.sampler.rows))
-
-    def _train_step(
-        self, replica: nn.Module, micro_batches: Iterable[Batch], index: int
-    ) -> dict[str, float]:
-        """Make one update, and return the loss terms from before it."""
-        terms = self._accumulate_gradients(replica, micro_batches, index)
-
-        gradients_are_sound = self.updater.clip_gradients()
-        if not (math.isfinite(terms["loss"]) and gradients_are_sound):
-            raise self._divergence_error(index)
-
-        # Saving comes before the update, so a checkpoint only holds weights with a finite loss.
-        if self.checkpointer.is_due():
-            self.checkpointer.save(self.stage.objective, self.updater)
-
-        self.updater.step(self.stage.schedule.rate(index, self.total_steps))
-        return terms
-
-    def _accumulate_gradients(
-        self, replica: nn.Module, micro_batches: Iterable[Batch], index: int
-    ) -> dict[str, float]:
-        """Add up the gradient of the whole batch's mean loss, and return each term's mean."""
-        batch_size = self.sampler.batch_size
-        means = torch.zeros((), device=self.runtime.device)
-        for rows, batch in zip(self.sampler.rows, micro_batches, strict=True):
-            noise = Noise((*self.random_key, index), batch_size, rows)
-            step = Step(noise, index, progress=index / self.total_steps)
-
-            # Micro-batches can differ in size, so each counts by its share of the batch. The
-            # processes average their gradients, and the second factor makes that a sum.
-            share = (rows.stop - rows.start) / batch_size
-            weight = share * self.runtime.processes
-
-            is_last = rows == self.sampler.rows[-1]
-            with self.runtime.sync_gradients(replica, enabled=is_last):
-                terms: dict[str, Tensor] = replica(batch, step)
-                self.updater.backward(weight * terms["loss"])
-
-            values = torch.stack([term.detach() for term in terms.values()])
-            means = means + share * values
-
-        means = self.runtime.sum_over_processes(means)
-        return dict(zip(terms, means.tolist(), strict=True))
-
-    def _end_epoch(self, epoch: int) -> Record:
-        """Validate, keep the weights if they are the ones to end on so far, and log the epoch."""
-        state = self.checkpointer.state
-        record: Record = {"stage": self.stage.name, "epoch": epoch + 1}
-        record.update(state.pop_epoch_means())
-
-        if self.stage.validate is not None:
-            self.stage.objective.eval()
-            record.update(self.stage.validate())
-            if not math.isfinite(record["val_loss"]):
-                raise self._divergence_error(state.step - 1)
-
-            earlier = self.checkpointer.records(self.stage.name)
-            if chosen_epoch([*earlier, record]) is record:
-                self.checkpointer.keep_as_best(self.stage.objective)
-
-        self.checkpointer.log(record)
-        return record
-
-    def _divergence_error(self, index: int) -> GarError:
-        cause = f"the loss stopped being finite at step {index + 1} of stage {self.stage.name}."
-        advice = "Lower the stage's lr, or check the data for extreme values."
-        folder = self.checkpointer.folder
-        if folder is None:
-            return GarError(f"{cause} {advice}")
-        return GarError(f"{folder}: {cause} The last good checkpoint is kept. {advice}")
-
-
-def _summarise(record: Record) -> str:
-    """Return a text such as ``loss 0.412 val_loss 0.530``."""
-    shown = [f"{name} {record[name]:.3f}" for name in SHOWN_METRICS if name in record]
-    return " ".join(shown)
+def _diverged(stage: Stage, step: int, checkpointer: Checkpointer) -> GarError:
+    cause = f"the loss stopped being finite at step {step} of stage {stage.name}."
+    if checkpointer.folder is not None:
+        cause = f"{checkpointer.folder}: {cause} The last good checkpoint is kept."
+    return GarError(f"{cause} Lower the stage's lr, or check the data for extreme values.")
 
 
 @contextmanager
-def _train_only(objective: nn.Module, modules: Sequence[nn.Module] | None) -> Iterator[None]:
-    """Freeze all of ``objective`` but ``modules``, and put every flag back afterwards."""
-    earlier = {parameter: parameter.requires_grad for parameter in objective.parameters()}
+def _frozen_but(trained: Collection[nn.Parameter], module: nn.Module) -> Iterator[None]:
+    """Let only these parameters of ``module`` have gradients, and put every flag back after."""
+    flags = {parameter: parameter.requires_grad for parameter in module.parameters()}
+    module.requires_grad_(False)
+    for parameter in trained:
+        parameter.requires_grad_(True)
     try:
-        if modules is not None:
-            trained = set(nn.ModuleList(modules).parameters())
-            for parameter in earlier:
-                parameter.requires_grad_(parameter in trained)
         yield
     finally:
-        for parameter, requires_grad in earlier.items():
-            parameter.requires_grad_(requires_grad)
-
-
-# Data that fits in memory, for the training loop.
+        for parameter, flag in flags.items():
+            parameter.requires_grad_(flag)
 
 
 class ArrayBatches:
-    """A dataset of named arrays, each ``[S, ...]`` for S samples. They are not copied."""
+    """A dataset of named arrays in memory, each ``[S, ...]`` for S samples. They are not copied."""
 
     def __init__(self, **arrays: np.ndarray) -> None:
         self.tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def __len__(self) -> int:
-        first = next(iter(self.tensors.values()))
-        return len(first)
+        return len(next(iter(self.tensors.values())))
 
-    def batch(self, items: np.ndarray) -> dict[str, Tensor]:
-        """Return the rows ``items [B]`` of each array, as tensors ``[B, ...]``."""
+    def batch(self, items: np.ndarray) -> Batch:
         index = torch.from_numpy(items)
         return {name: tensor.index_select(0, index) for name, tensor in self.tensors.items()}
 
     def shuffled(self, random: np.random.Generator) -> np.ndarray:
-        """Return every sample's index once, in a random order."""
         return random.permutation(len(self))

@@ -1,4 +1,25 @@
-"""Running a recogniser over a set of clips."""
+"""What a recogniser minimises in each phase, the augmentation of its clips, and its val loss.
+
+    phase 1   Eq. 10, which is ``InterLatent.loss``
+    phase 2   entropy + λ jacobian + λ' latent + λ'' actions + λ''' distil
+
+To add a term to either phase:
+
+1. Give its weight a field in ``TrainSettings`` (config.py), with a docstring and a default of 0.
+   It is then the config key ``train.NAME``, and tools/config_reference.py lists it in the manual.
+2. In ``forward`` of that phase's objective below, add this. The log then shows it as ``NAME``.
+
+       if settings.NAME:
+           terms["NAME"] = ...
+           loss = loss + settings.NAME * terms["NAME"]
+
+3. If it is to train a module that the phase holds still, add that module to ``trained``.
+
+A term is a mean over the clips, skips the actors that are not ``visible``, and draws any random
+numbers from ``step.noise``. It then comes out the same however a batch is divided. A term of the
+latent model itself, which ``gar identify`` should train too, goes in ``InterLatent.loss``, and
+its weight in ``LossWeights``.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,18 +55,196 @@ from gar.training.config import Anchoring, Augmentation, TrainSettings
 from gar.training.loop import Step
 from gar.training.runtime import Runtime
 
-# Applying a config's random changes to a batch. The dataset has already flipped its clips.
+CLIPS_AT_ONCE = 128
+"""The batch in validation and testing. Clips with images go one at a time."""
 
 
-STRONGEST_BOX_NOISE = 1.5
-"""With ``vary_boxes``, a clip gets up to this many times the measured noise."""
+class LatentObjective(nn.Module):
+    """Phase 1, without labels. The backbone is fixed, or it would make features easy to rebuild."""
+
+    def __init__(self, model: Recogniser, settings: TrainSettings) -> None:
+        super().__init__()
+        assert model.latent is not None
+        self.model = model
+        self.settings = settings
+        self.trained: list[nn.Module] = [model.latent]
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        model = self.model
+        settings = self.settings
+        assert model.latent is not None
+        batch = augmented(batch, model.info, settings.augment, step.noise)
+        actors = model.describer(batch)
+        x, visible = model.observe(actors)  # [B, T, N, D] and [B, T, N]
+
+        equation_10 = model.latent.loss(x, visible, actors.kind, generator=step.noise)
+        terms = logged_terms(equation_10, model.latent.weights)
+        loss = equation_10.total
+        return terms | {"loss": loss}
 
 
-def _keep_key_frame_only(visible: Tensor, chance: float, noise: Noise) -> Tensor:
-    steps = visible.shape[1]
-    is_key_frame = torch.arange(steps, device=visible.device) == steps // 2
-    stays_whole = noise.uniform(visible, 1, 1) >= chance
-    return visible & (is_key_frame[:, None] | stays_whole)
+class ClassifierObjective(nn.Module):
+    """Phase 2, with labels. Its layer ``actions`` serves only the loss, and is not in the model."""
+
+    def __init__(
+        self,
+        model: Recogniser,
+        settings: TrainSettings,
+        runtime: Runtime,
+        anchor: "Anchor | None" = None,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.settings = settings
+        self.runtime = runtime
+        self.anchor = anchor
+        self.actions = _action_layer(model, settings)
+
+        self.trained: list[nn.Module] = [model.heads]
+        if model.latent is not None:
+            if not settings.freeze_encoder:
+                self.trained.append(model.latent.encoder)
+            if settings.joint or model.carries_latents:
+                self.trained.append(model.latent.prior)
+            if settings.joint:
+                self.trained.append(model.latent.decoder)
+        backbone = model.describer.backbone
+        if backbone is not None and backbone.settings.finetune:
+            self.trained.append(backbone)
+        if self.actions is not None:
+            self.trained.append(self.actions)
+
+    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
+        model = self.model
+        settings = self.settings
+        with self.runtime.autocast("pixels" in batch):
+            clean = model.describer.embed_pixels(batch)
+        batch = augmented(clean, model.info, settings.augment, step.noise)
+        actors = model.describer(batch)  # actors.visible is [B, T, N]
+        z = model.encode(actors).requires_grad_()  # [B, T, N, L]
+        with differentiable_kernels():
+            logits, tokens = model.classify(z, actors)  # [M, B, C], for the head's M members
+
+        # Each member is scored by itself, so that the members stay apart.
+        labels = batch["label"].repeat(len(logits))
+        loss = cross_entropy(logits.flatten(0, 1), labels, label_smoothing=settings.smoothing)
+        terms = {"entropy": loss}
+
+        # |J_c|₂,₁, where J_c = ∂ logits / ∂ z(1:T).
+        if settings.jacobian and step.index % settings.jacobian_every == 0:
+            projection = None if settings.jacobian_exact else step.noise
+            terms["jacobian"] = column_norms(logits.mean(0), z, projection).sum() / len(z)
+            loss = loss + settings.jacobian * settings.jacobian_every * terms["jacobian"]
+
+        # Eq. 10. It is cut off from the backbone, for the reason that phase 1 holds that still.
+        if settings.joint and model.latent is not None:
+            x, visible = model.observe(actors)
+            equation_10 = model.latent.loss(x.detach(), visible, actors.kind, generator=step.noise)
+            terms["latent"] = equation_10.total
+            loss = loss + settings.joint * terms["latent"]
+
+        # The cross-entropy of each player's action.
+        if self.actions is not None and "actions" in batch:
+            assert tokens is not None
+            players = tokens[:, :, : batch["actions"].shape[1]]
+            terms["actions"] = _action_entropy(self.actions(players), batch)
+            loss = loss + settings.actions * terms["actions"]
+
+        # KL(starting model ‖ model).
+        if self.anchor is not None and self.anchor.weight:
+            terms["distil"] = self.anchor.divergence(model, clean, step.noise)
+            loss = loss + self.anchor.weight * terms["distil"]
+        return {"loss": loss, **terms}
+
+
+def _action_layer(model: Recogniser, settings: TrainSettings) -> nn.Linear | None:
+    """Return the layer from an actor's token to its action, if there are actions to learn."""
+    actions = SPORTS[model.info.sport].actions
+    if not (settings.actions and actions):
+        return None
+    if model.token_dim is None:
+        cause = "it gives no token for each actor, so it cannot learn their actions"
+        fix = "Set train.actions=0, or give the head a token_dim and return tokens too."
+        raise bad_input(f"head '{model.info.model.head.kind}'", cause, fix)
+    return nn.Linear(model.token_dim, len(actions))
+
+
+def _action_entropy(logits: Tensor, batch: Batch) -> Tensor:
+    """Average over each clip's seen and annotated players, then over clips. ``[M, B, N, K]`` in."""
+    never_seen = ~batch["visible"].any(1)
+    targets = batch["actions"].masked_fill(never_seen, NO_ACTION).repeat(len(logits), 1)
+    per_player = cross_entropy(logits.flatten(0, 1).mT, targets, reduction="none")
+    annotated = (targets != NO_ACTION).sum(1).clamp(min=1)
+    return (per_player.sum(1) / annotated).mean()
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """Keeps a model near its ``start``, without the data that the start was trained on.
+
+    Distillation asks for the old answers on clips that are changed so much that they stand for
+    other footage. Interpolation then takes the weights part of the way back, as WiSE-FT does
+    (Wortsman et al., "Robust fine-tuning of zero-shot models", CVPR 2022).
+
+    It is no module, so the training loop neither changes nor saves it.
+    """
+
+    start: Recogniser
+    settings: Anchoring
+    weight: float  # of ``divergence`` in the loss
+
+    def divergence(self, model: Recogniser, batch: Batch, noise: Noise) -> Tensor:
+        """Return KL(start ‖ model), as a mean over the members and over changed clips."""
+        batch = augmented(batch, model.info, self.settings.augment, noise)
+
+        def log_probabilities(network: Recogniser) -> Tensor:
+            actors = network.describer(batch)
+            logits, _ = network.classify(network.encode(actors), actors)
+            return logits.flatten(0, 1).log_softmax(-1)
+
+        with torch.no_grad():
+            old = log_probabilities(self.start.to(model.device))
+        return kl_div(log_probabilities(model), old, reduction="batchmean", log_target=True)
+
+    @torch.no_grad()
+    def pull_back(self, model: Recogniser) -> None:
+        old_weights = self.start.state_dict()
+        for name, weights in model.state_dict().items():
+            if weights.is_floating_point():
+                weights.lerp_(old_weights[name].to(weights), self.settings.interpolate)
+
+
+def augmented(batch: Batch, info: ModelInfo, settings: Augmentation, noise: Noise) -> Batch:
+    """Return a randomly changed copy of ``batch``. The dataset has already flipped its clips."""
+    batch = with_training_ball(batch, info, settings.ball, noise)
+    changed = dict(batch)
+    visible = batch["visible"]
+    if settings.key_frame_only:
+        steps = visible.shape[1]
+        is_key_frame = torch.arange(steps, device=visible.device) == steps // 2
+        stays_whole = noise.uniform(visible, 1, 1) >= settings.key_frame_only
+        visible = visible & (is_key_frame[:, None] | stays_whole)
+
+    if "boxes" in batch:
+        boxes = batch["boxes"]
+        aspect = batch["aspect"]
+        if settings.camera != CameraNoise():
+            boxes = change_camera(boxes, visible, aspect, settings.camera, noise)
+            if "ball" in batch:
+                changed["ball"] = follow_camera(batch["ball"], batch["boxes"], boxes, visible)
+        if settings.boxes != BoxNoise():
+            strength = 1.5 * noise.uniform(aspect) if settings.vary_boxes else None
+            boxes, visible, is_bystander = imitate_detector(
+                boxes, visible, aspect, settings.boxes, noise, strength
+            )
+            changed["actions"] = batch["actions"].masked_fill(is_bystander, NO_ACTION)
+        changed["boxes"] = boxes
+
+    if settings.hide:
+        hidden_share = settings.hide * noise.uniform(visible, 1, 1)
+        visible = hide_actors(visible, hidden_share, noise)
+    changed["visible"] = visible
+    return changed
 
 
 def with_training_ball(batch: Batch, info: ModelInfo, settings: BallNoise, noise: Noise) -> Batch:
@@ -68,149 +267,14 @@ def with_training_ball(batch: Batch, info: ModelInfo, settings: BallNoise, noise
     return {**batch, "ball": path}
 
 
-def augment(batch: Batch, settings: Augmentation, noise: Noise) -> Batch:
-    """Return a changed copy of ``batch``. Its ball, if it has one, moves with the camera."""
-    changed = dict(batch)
-    visible = batch["visible"]
-    if settings.key_frame_only:
-        visible = _keep_key_frame_only(visible, settings.key_frame_only, noise)
-
-    if "boxes" in batch:
-        boxes = batch["boxes"]
-        aspect = batch["aspect"]
-        if settings.camera != CameraNoise():
-            boxes = change_camera(boxes, visible, aspect, settings.camera, noise)
-            if "ball" in batch:
-                changed["ball"] = follow_camera(batch["ball"], batch["boxes"], boxes, visible)
-        if settings.boxes != BoxNoise():
-            strength = STRONGEST_BOX_NOISE * noise.uniform(aspect) if settings.vary_boxes else None
-            boxes, visible, is_bystander = imitate_detector(
-                boxes, visible, aspect, settings.boxes, noise, strength
-            )
-            changed["actions"] = batch["actions"].masked_fill(is_bystander, NO_ACTION)
-        changed["boxes"] = boxes
-
-    if settings.hide:
-        hidden_share = settings.hide * noise.uniform(visible, 1, 1)
-        visible = hide_actors(visible, hidden_share, noise)
-    changed["visible"] = visible
-    return changed
-
-
-# Keeping a model near the one that its training starts from, without that model's training data.
-#
-# Two things do so. Distillation asks for the old answers on clips that are changed so much that
-# they
-# stand for other footage. Interpolation then takes the weights part of the way back, as WiSE-FT
-# does
-# (Wortsman et al., "Robust fine-tuning of zero-shot models", CVPR 2022).
-
-
-@dataclass(frozen=True)
-class Anchor:
-    """The model that training starts from, and how firmly a new one is held to it.
-
-    It is no module, so the training loop neither changes nor saves it.
-
-    Attributes:
-        start: That model.
-        settings: The config's ``train.anchor``.
-        new_clips: The number of training clips.
-    """
-
-    start: Recogniser
-    settings: Anchoring
-    new_clips: int
-
-    @property
-    def weight(self) -> float:
-        """The weight of ``divergence`` in the loss. More new clips move the model further."""
-        return self.settings.clips / max(self.new_clips, 1)
-
-    def divergence(self, model: Recogniser, batch: Batch, noise: Noise) -> Tensor:
-        """Return KL(start ‖ model), as a mean over the members and over changed clips."""
-        changes = self.settings.augment
-        batch = with_training_ball(batch, model.info, changes.ball, noise)
-        batch = augment(batch, changes, noise)
-        with torch.no_grad():
-            old = _log_probabilities(self.start.to(model.device), batch)
-        new = _log_probabilities(model, batch)
-        return kl_div(new, old, reduction="batchmean", log_target=True)
-
-    @torch.no_grad()
-    def pull_back(self, model: Recogniser) -> None:
-        """Move the weights of ``model`` towards those of the start."""
-        old_weights = self.start.state_dict()
-        for name, weights in model.state_dict().items():
-            if weights.is_floating_point():
-                weights.lerp_(old_weights[name].to(weights), self.settings.interpolate)
-
-
-def _log_probabilities(model: Recogniser, batch: Batch) -> Tensor:
-    """Return ``[M * B, C]``, for each member of the head and each clip."""
-    actors = model.describer(batch)
-    logits, _ = model.classify(model.encode(actors), actors)
-    return logits.flatten(0, 1).log_softmax(-1)
-
-
-# The losses of a recogniser's two phases.
-#
-# Each objective returns its terms by the names that a run's log gives them. ``trained`` lists the
-# modules that learn, and the training loop holds the others still.
-
-
-TRIAL_CLIPS = 2
-"""A head is tried on so many clips, as batch normalisation cannot train on one."""
-
-
-class LatentObjective(nn.Module):
-    """Phase 1: Eq. 10, without labels.
-
-    The backbone stays fixed, or it could make its features trivial to rebuild.
-    """
-
-    def __init__(self, model: Recogniser, settings: TrainSettings) -> None:
-        super().__init__()
-        self.model = model
-        self.settings = settings
-
-    @property
-    def trained(self) -> list[nn.Module]:
-        assert self.model.latent is not None
-        return [self.model.latent]
-
-    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        latent = self.model.latent
-        assert latent is not None
-        batch = with_training_ball(batch, self.model.info, self.settings.augment.ball, step.noise)
-        batch = augment(batch, self.settings.augment, step.noise)
-        actors = self.model.describer(batch)
-        x, visible = self.model.observe(actors)
-        loss = latent.loss(x, visible, actors.kind, generator=step.noise)
-        return logged_terms(loss, latent.weights)
-
-
-def _action_head(model: Recogniser) -> nn.Linear | None:
-    """Return the layer from an actor's token to its action, if the model's sport has actions."""
-    actions = SPORTS[model.info.sport].actions
-    if not actions:
-        return None
-    if model.token_dim is None:
-        cause = "it gives no token for each actor, so it cannot learn their actions"
-        fix = "Set train.actions=0, or give the head a token_dim and return tokens too."
-        raise bad_input(f"head '{model.info.model.head.kind}'", cause, fix)
-    return nn.Linear(model.token_dim, len(actions))
-
-
 def check_head(model: Recogniser, settings: TrainSettings, device: torch.device) -> None:
     """Run the head once on ``device``, so that a broken one fails before any slow work."""
     spec = model.head_spec
-    shape = [TRIAL_CLIPS, spec.steps, spec.actors, spec.latent_dim]
+    shape = [2, spec.steps, spec.actors, spec.latent_dim]  # batch norm cannot train on one clip
     name = f"head '{spec.settings.kind}'"
     model.heads.to(device)
     with keeping_random_state(), torch.enable_grad(), differentiable_kernels():
-        if settings.actions:
-            _action_head(model)
+        _action_layer(model, settings)
         z = torch.randn(shape).to(device).requires_grad_()
         visible = torch.ones_like(z[..., 0], dtype=torch.bool)
         try:
@@ -226,106 +290,26 @@ def check_head(model: Recogniser, settings: TrainSettings, device: torch.device)
         raise bad_input(name, "its logits have no gradient", fix)
 
 
-class ClassifierObjective(nn.Module):
-    """Phase 2: the cross-entropy plus λ |J_c|₂,₁, where J_c = ∂ logits / ∂ z(1:T).
+def validate(model: Recogniser, data: ClipDataset, runtime: Runtime) -> dict[str, float]:
+    def logits_of(batch: Batch, _: int) -> Tensor:
+        with runtime.autocast("pixels" in batch):
+            batch = model.describer.embed_pixels(batch)
+        return model.logits(batch)
 
-    Attributes:
-        actions: Predicts each actor's annotated action, as a second target. It is not saved.
-        anchor: The model whose answers are distilled, as a further term.
-    """
-
-    def __init__(
-        self,
-        model: Recogniser,
-        settings: TrainSettings,
-        runtime: Runtime,
-        anchor: Anchor | None = None,
-    ) -> None:
-        super().__init__()
-        self.model = model
-        self.settings = settings
-        self.runtime = runtime
-        self.anchor = anchor
-        self.actions = _action_head(model) if settings.actions else None
-
-    @property
-    def trained(self) -> list[nn.Module]:
-        modules: list[nn.Module] = [self.model.heads]
-        latent = self.model.latent
-        if latent is not None:
-            if not self.settings.freeze_encoder:
-                modules.append(latent.encoder)
-            if self.settings.joint or self.model.carries_latents:
-                modules.append(latent.prior)
-            if self.settings.joint:
-                modules.append(latent.decoder)
-        backbone = self.model.describer.backbone
-        if backbone is not None and backbone.settings.finetune:
-            modules.append(backbone)
-        if self.actions is not None:
-            modules.append(self.actions)
-        return modules
-
-    def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
-        settings = self.settings
-        with self.runtime.autocast("pixels" in batch):
-            unchanged = self.model.describer.embed_pixels(batch)
-        batch = with_training_ball(unchanged, self.model.info, settings.augment.ball, step.noise)
-        batch = augment(batch, settings.augment, step.noise)
-        actors = self.model.describer(batch)
-        z = self.model.encode(actors).requires_grad_()
-        with differentiable_kernels():
-            logits, tokens = self.model.classify(z, actors)
-
-        loss = self._cross_entropy(logits, batch["label"])
-        terms = {"entropy": loss}
-
-        if settings.jacobian and step.index % settings.jacobian_every == 0:
-            projection = None if settings.jacobian_exact else step.noise
-            norms = column_norms(logits.mean(0), z, projection)
-            terms["jacobian"] = norms.sum() / len(z)
-            loss = loss + settings.jacobian * settings.jacobian_every * terms["jacobian"]
-
-        if settings.joint and self.model.latent is not None:
-            x, visible = self.model.observe(actors)
-            # The backbone must not learn to make its features easy to rebuild.
-            latent = self.model.latent.loss(x.detach(), visible, actors.kind, generator=step.noise)
-            terms["latent"] = latent.total
-            loss = loss + settings.joint * terms["latent"]
-
-        if self.actions is not None and "actions" in batch:
-            never_seen = ~batch["visible"].any(1)
-            targets = batch["actions"].masked_fill(never_seen, NO_ACTION)
-            assert tokens is not None
-            player_tokens = tokens[:, :, : targets.shape[1]]
-            terms["actions"] = _action_loss(self.actions(player_tokens), targets)
-            loss = loss + settings.actions * terms["actions"]
-
-        if self.anchor is not None and self.anchor.weight:
-            terms["distil"] = self.anchor.divergence(self.model, unchanged, step.noise)
-            loss = loss + self.anchor.weight * terms["distil"]
-        return {"loss": loss, **terms}
-
-    def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Score each member's ``logits [M, B, C]`` by itself, so that the members stay apart."""
-        targets = labels.repeat(len(logits))
-        smoothing = self.settings.smoothing
-        return cross_entropy(logits.flatten(0, 1), targets, label_smoothing=smoothing)
+    return validation_metrics(map_batches(logits_of, data, runtime), data.targets)
 
 
-def _action_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Average the cross-entropy of ``logits [M, B, N, K]`` within each clip, then over clips."""
-    targets = targets.repeat(len(logits), 1)
-    per_actor = cross_entropy(logits.flatten(0, 1).mT, targets, reduction="none")
-    annotated = (targets != NO_ACTION).sum(1).clamp(min=1)
-    return (per_actor.sum(1) / annotated).mean()
+def validation_metrics(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """Return the accuracy, the temperature that calibrates best, and the cross-entropy with it."""
 
+    def entropy(temperature: float) -> float:
+        log_probabilities = log_softmax(logits.astype(float) / temperature, axis=1)
+        return -float(log_probabilities[np.arange(len(labels)), labels].mean())
 
-CLIPS_AT_ONCE = 128
-"""The batch for clips from the cache. Clips with images go one at a time."""
-
-TEMPERATURE_BOUNDS = (0.25, 4.0)
-"""On a few val clips that are all right, the best temperature would otherwise be zero."""
+    # On a few clips that are all right, the best temperature would be zero without bounds.
+    best = minimize_scalar(entropy, bounds=(0.25, 4.0), method="bounded")
+    accuracy = 100 * float((logits.argmax(1) == labels).mean())
+    return {"val_loss": float(best.fun), "val_mca": accuracy, "temperature": float(best.x)}
 
 
 @torch.no_grad()
@@ -336,33 +320,13 @@ def map_batches(
 
     The processes share the batches out, so each clip is computed exactly once.
     """
-    batch_size = 1 if data.pixels else CLIPS_AT_ONCE
-    starts = range(batch_size, len(data), batch_size)
-    all_batches = np.split(np.arange(len(data)), starts)
-    own_batches = all_batches[runtime.rank :: runtime.processes]
+    size = 1 if data.pixels else CLIPS_AT_ONCE
+    batches = np.split(np.arange(len(data)), range(size, len(data), size))
+    own_batches = batches[runtime.rank :: runtime.processes]
 
     own_results = []
-    loader = runtime.load(data, own_batches, data.pixels)
-    for items, batch in zip(own_batches, loader, strict=True):
+    for items, batch in zip(own_batches, runtime.load(data, own_batches, data.pixels), strict=True):
         first = int(items[0])
         own_results.append((first, function(batch, first).cpu().numpy()))
-
     results = dict(runtime.gather(own_results))
     return np.concatenate([results[first] for first in sorted(results)])
-
-
-def validation_metrics(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """Return the accuracy, the temperature that calibrates best, and the cross-entropy with it."""
-    clips = np.arange(len(labels))
-
-    def cross_entropy(temperature: float) -> float:
-        log_probabilities = log_softmax(logits.astype(float) / temperature, axis=1)
-        return -float(log_probabilities[clips, labels].mean())
-
-    best = minimize_scalar(cross_entropy, bounds=TEMPERATURE_BOUNDS, method="bounded")
-    is_right = logits.argmax(1) == labels
-    return {
-        "val_loss": float(best.fun),
-        "val_mca": 100 * float(is_right.mean()),
-        "temperature": float(best.x),
-    }

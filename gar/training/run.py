@@ -1,41 +1,35 @@
-"""``gar train``: one model to choose the epoch on val, and a second on train and val together."""
+"""``gar train``: from a config and a dataset to a saved model.
+
+setup.py        reads the dataset, builds the model, and puts each clip's actors in the cache
+train_model     runs phase 1 and phase 2, each a ``Stage`` with an objective from losses.py
+loop.py         fits a stage
+run_folder.py   resumes a run that was stopped, and saves the model
+"""
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
 from gar.core.devices import autotuned_convolutions, keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
-from gar.core.hashing import hash_of
 from gar.core.progress import notice
 from gar.datasets.cache import Cache
 from gar.datasets.clips import Clip, is_simulated
 from gar.datasets.extraction import Extraction, ReadyClip, count_box_sources, mixed_source_warnings
 from gar.datasets.loader import ClipDataset, can_decode_on_device
-from gar.models.features import Batch
 from gar.models.order import LabelOrder
-from gar.models.recogniser import ModelInfo, Recogniser
+from gar.models.recogniser import Recogniser
 from gar.models.store import MODEL_FILE, model_file
 from gar.perception.pipeline import NO_PLUGINS, Plugins
 from gar.training.checkpoint import Checkpointer
 from gar.training.config import TrainConfig
 from gar.training.known_videos import remembered
 from gar.training.loop import Stage, chosen_epoch, fit
-from gar.training.losses import (
-    Anchor,
-    ClassifierObjective,
-    LatentObjective,
-    check_head,
-    map_batches,
-    validation_metrics,
-)
-from gar.training.run_folder import as_run_began, run_folder, training_inputs
+from gar.training.losses import Anchor, ClassifierObjective, LatentObjective, check_head, validate
+from gar.training.run_folder import RunFolder, RunRecord, as_run_began
 from gar.training.runtime import Runtime
 from gar.training.setup import (
     TrainSetup,
@@ -48,141 +42,8 @@ from gar.training.setup import (
     training_annotations,
 )
 
-# The two phases that train one model: the latent model first, and then the classifier.
-
-
-@dataclass(frozen=True)
-class Phases:
-    """Makes the two stages that train one model.
-
-    Attributes:
-        setup: Holds the config.
-        cache: Holds the clips' records.
-        runtime: Where the stages run.
-        name: What the log calls the stages, before ``/latent`` and ``/classifier``.
-        model: The model that they train.
-    """
-
-    setup: TrainSetup
-    cache: Cache
-    runtime: Runtime
-    name: str
-    model: Recogniser
-
-    @property
-    def finetunes(self) -> bool:
-        backbone = self.setup.info.actors.backbone
-        return backbone is not None and backbone.finetune
-
-    def anchor(self, clips: Sequence[ReadyClip]) -> Anchor | None:
-        """Return what holds the model to the one it starts from, if both have the same labels."""
-        start = self.setup.start
-        settings = self.setup.config.train.anchor
-        if start is None or settings is None or start.info.labels != self.setup.info.labels:
-            return None
-        return Anchor(start, settings, len(clips))
-
-    def latent_stage(self, clips: Sequence[ReadyClip]) -> Stage | None:
-        """Standardise a new model's features by ``clips``, and return phase 1 if there is one."""
-        settings = self.setup.config.train
-        info = self.setup.info
-        data = ClipDataset(clips, info.actors, info.labels, self.cache, info.mirror)
-        if self.setup.start is None:
-            self.model.describer.standardise_by(data.spread())
-        if self.model.latent is None or not settings.latent.epochs:
-            return None
-
-        objective = LatentObjective(self.model, settings)
-        name = f"{self.name}/latent"
-        return Stage(name, objective, data, settings.latent, trained=objective.trained)
-
-    def classifier_stage(
-        self, clips: Sequence[ReadyClip], held_out: Sequence[ReadyClip], epochs: int
-    ) -> Stage:
-        """Return phase 2, which validates on the ``held_out`` clips if there are any."""
-        settings = self.setup.config.train
-        validate = None
-        if held_out:
-            validate = partial(self._validate, self.classifier_data(held_out, augmented=False))
-
-        backbone = self.model.describer.backbone
-        if backbone is not None and self.finetunes and self.runtime.settings.compile:
-            backbone.network.compile()
-
-        seed_cpu(settings.seed)  # for the layer that predicts actions
-        objective = ClassifierObjective(self.model, settings, self.runtime, self.anchor(clips))
-        return Stage(
-            f"{self.name}/classifier",
-            objective,
-            self.classifier_data(clips, augmented=True),
-            settings.classifier.model_copy(update={"epochs": epochs}),
-            validate,
-            has_images=self.finetunes,
-            trained=objective.trained,
-        )
-
-    def classifier_data(self, clips: Sequence[ReadyClip], *, augmented: bool) -> ClipDataset:
-        """Return the clips as phase 2 reads them, for training or else for validation."""
-        info = self.setup.info
-        wants_bytes = self.finetunes and self.runtime.decodes_on_device
-        return ClipDataset(
-            clips,
-            info.actors,
-            info.labels,
-            self.cache,
-            mirror=info.mirror if augmented else None,
-            pixels=self.finetunes,
-            encoded=wants_bytes and can_decode_on_device(clips, info.actors),
-            shown_steps=self.setup.config.train.augment.frames if augmented else None,
-        )
-
-    def _validate(self, data: ClipDataset) -> dict[str, float]:
-        logits = map_batches(self._logits, data, self.runtime)
-        return validation_metrics(logits, data.targets)
-
-    def _logits(self, batch: Batch, first_clip: int) -> Tensor:
-        with self.runtime.autocast("pixels" in batch):
-            batch = self.model.describer.embed_pixels(batch)
-        return self.model.logits(batch)
-
-
-def train_both_phases(
-    setup: TrainSetup,
-    cache: Cache,
-    checkpointer: Checkpointer,
-    name: str,
-    clips: Sequence[ReadyClip],
-    held_out: Sequence[ReadyClip],
-    epochs: int,
-) -> Recogniser:
-    """Train a new model.
-
-    Arguments:
-        setup: Builds the model.
-        cache: Holds the clips' records.
-        checkpointer: Logs each epoch, and carries on from where an earlier run stopped.
-        name: What the log calls this model's stages, before ``/latent`` and ``/classifier``.
-        clips: The clips to train on.
-        held_out: The clips to validate on. With any, the model ends on its chosen epoch.
-        epochs: The epochs of the classifier.
-    """
-    seed = setup.config.train.seed
-    phases = Phases(setup, cache, checkpointer.runtime, name, setup.new_model())
-    latent_stage = phases.latent_stage(clips)
-    if latent_stage is not None:
-        fit(latent_stage, checkpointer, seed)
-    with autotuned_convolutions():
-        fit(phases.classifier_stage(clips, held_out, epochs), checkpointer, seed)
-    anchor = phases.anchor(clips)
-    if anchor is not None:
-        anchor.pull_back(phases.model)
-    return phases.model
-
-
 FEWEST_VAL_CLIPS = 30
 """Fewer would pick the epoch and the temperature by luck."""
-
-CHOSEN_METRICS = ("epoch", "val_mca", "val_loss", "temperature")
 
 
 @dataclass(frozen=True)
@@ -227,75 +88,175 @@ def train(
     setup = TrainSetup.make(config, data)
     if config.data.sport is None:
         notice(f"Sport: {setup.info.sport}, going by the labels. Set data.sport to choose another.")
-
     clips = [clip for clip in setup.dataset.clips if clip.split in ("train", "val")]
-    listing = [(clip.name, clip.label, clip.split) for clip in clips]
-    identity = hash_of(listing, *plugins.names.values())
-    inputs = training_inputs(setup, clips)
+
+    record = RunRecord.of(config.for_sport(setup.info.sport), setup, clips, plugins)
     files = [data, model_file(config.train.init)] if config.train.init else [data]
-    holding = run_folder(
-        out, setup.resolved_config, identity, inputs, files, runtime, overwrite, resume
-    )
-    with holding as training:
-        if training is None:
+    run = RunFolder(out, record, files, runtime)
+    with run.locked(overwrite, resume) as is_finished, keeping_random_state():
+        if is_finished:
             return TrainResult(out / MODEL_FILE, {}, fresh=False)
-        with keeping_random_state():
-            extraction = _extract(setup, clips, runtime, plugins)
-            if runtime.is_main:
-                training.begin()
-            runtime.wait_for_everyone()
-            with closing(Checkpointer(runtime, training.work)) as checkpointer:
-                model, chosen = _follow_protocol(setup, extraction, checkpointer)
-        model.info = model.info.model_copy(update={"warnings": extraction.warnings})
+
+        extraction = _extract(setup, clips, runtime, plugins)
+        cache = extraction.cache
+        learned = of_split(extraction, "train")
+        val = of_split(extraction, "val")
+        protocol = config.train.protocol
+        epochs = config.train.classifier.epochs
+        chosen: dict[str, Any] = {}
+
+        with run.checkpointing() as checkpointer:
+            # One model learns the train split, and chooses the epoch and the temperature on val.
+            if _selects(protocol, len(val), data):
+                check_anyone_is_found(extraction, "val", setup.info, setup.dataset.path)
+                model = train_model("select", setup, learned, val, epochs, cache, checkpointer)
+                best = chosen_epoch(checkpointer.records("select/classifier"))
+                chosen = {key: best[key] for key in ("epoch", "val_mca", "val_loss", "temperature")}
+                epochs = chosen["epoch"]
+
+            # A second one learns both splits, for that many epochs.
+            if protocol != "select":
+                learned = learned if protocol == "train" else extraction.ready
+                model = train_model("final", setup, learned, [], epochs, cache, checkpointer)
+
+        facts = _besides_weights(setup, [ready.clip for ready in learned], chosen)
+        facts["warnings"] = extraction.warnings
         if needs_detector(clips):
-            model.info = model.info.model_copy(update={"plugins": plugins.stored_names})
-        if runtime.is_main:
-            training.finish(model)
+            facts["plugins"] = plugins.stored_names
+        model.info = setup.info.model_copy(update=facts)
+        run.finish(model)
     return TrainResult(out / MODEL_FILE, chosen)
+
+
+def train_model(
+    name: str,
+    setup: TrainSetup,
+    clips: Sequence[ReadyClip],
+    val: Sequence[ReadyClip],
+    epochs: int,
+    cache: Cache,
+    checkpointer: Checkpointer,
+) -> Recogniser:
+    """Take a new model through both phases, which the log calls ``name/latent`` and so on.
+
+    Phase 2 has so many ``epochs``. With any ``val`` clips, it ends on the one that they choose.
+    """
+    seed = setup.config.train.seed
+    model = setup.new_model()
+    phase_1 = latent_stage(name, setup, model, clips, cache)
+    if phase_1 is not None:
+        fit(phase_1, checkpointer, seed)
+
+    phase_2 = classifier_stage(name, setup, model, clips, val, epochs, cache, checkpointer.runtime)
+    with autotuned_convolutions():
+        fit(phase_2, checkpointer, seed)
+
+    anchor = _anchor(setup, clips)
+    if anchor is not None:
+        anchor.pull_back(model)
+    return model
+
+
+def latent_stage(
+    name: str, setup: TrainSetup, model: Recogniser, clips: Sequence[ReadyClip], cache: Cache
+) -> Stage | None:
+    """Standardise a new model's features by ``clips``, and return phase 1 if there is one."""
+    settings = setup.config.train
+    data = ClipDataset(clips, setup.info.actors, setup.info.labels, cache, setup.info.mirror)
+    if setup.start is None:
+        model.describer.standardise_by(data.spread())
+    if model.latent is None or not settings.latent.epochs:
+        return None
+    objective = LatentObjective(model, settings)
+    return Stage(f"{name}/latent", objective, data, settings.latent, trained=objective.trained)
+
+
+def classifier_stage(
+    name: str,
+    setup: TrainSetup,
+    model: Recogniser,
+    clips: Sequence[ReadyClip],
+    val: Sequence[ReadyClip],
+    epochs: int,
+    cache: Cache,
+    runtime: Runtime,
+) -> Stage:
+    """Return phase 2. It reads the clips' frames if it fine-tunes, and otherwise only the cache."""
+    settings = setup.config.train
+    info = setup.info
+    backbone = model.describer.backbone
+    finetunes = backbone is not None and backbone.settings.finetune
+    if backbone is not None and finetunes and runtime.settings.compile:
+        backbone.network.compile()
+
+    def dataset(part: Sequence[ReadyClip], **changes: Any) -> ClipDataset:
+        wants_bytes = finetunes and runtime.decodes_on_device
+        encoded = wants_bytes and can_decode_on_device(part, info.actors)
+        return ClipDataset(
+            part, info.actors, info.labels, cache, pixels=finetunes, encoded=encoded, **changes
+        )
+
+    seed_cpu(settings.seed)  # for the layer that predicts actions
+    objective = ClassifierObjective(model, settings, runtime, _anchor(setup, clips))
+    return Stage(
+        f"{name}/classifier",
+        objective,
+        dataset(clips, mirror=info.mirror, shown_steps=settings.augment.frames),
+        settings.classifier.model_copy(update={"epochs": epochs}),
+        validate=partial(validate, model, dataset(val), runtime) if val else None,
+        has_images=finetunes,
+        trained=objective.trained,
+    )
+
+
+def of_split(extraction: Extraction, split: str) -> list[ReadyClip]:
+    return [ready for ready in extraction.ready if ready.clip.split == split]
+
+
+def _anchor(setup: TrainSetup, clips: Sequence[ReadyClip]) -> Anchor | None:
+    """Return what holds the model to its start. More new clips move the model further."""
+    settings = setup.config.train.anchor
+    if setup.start is None or settings is None or setup.start.info.labels != setup.info.labels:
+        return None
+    return Anchor(setup.start, settings, weight=settings.clips / len(clips))
 
 
 def _extract(
     setup: TrainSetup, clips: Sequence[Clip], runtime: Runtime, plugins: Plugins
 ) -> Extraction:
-    """Make the clips ready. The detector's memory is free again once this returns."""
+    """Put the clips' actors in the cache. The detector's memory is free again once this returns."""
+    config = setup.config
     model = setup.new_model()
-    check_head(model, setup.config.train, runtime.device)
+    check_head(model, config.train, runtime.device)
     plugin_warnings(plugins, clips, setup.start.info if setup.start else setup.info)
 
-    flips = setup.info.mirror is not None
-    filler = cache_filler(model, setup.config.data, runtime, plugins, flips)
+    filler = cache_filler(model, config.data, runtime, plugins, flips=setup.flips)
     extraction = extract_together(filler, clips, runtime)
-    if not any(ready.clip.split == "train" for ready in extraction.ready):
+    if not of_split(extraction, "train"):
         cause = f"it has no usable training clips{extraction.first_failure}"
         raise bad_input(setup.dataset.path, cause, "gar inspect lists its problems.")
     check_anyone_is_found(extraction, "train", setup.info, setup.dataset.path)
 
-    box_sources = count_box_sources(extraction, setup.config.data)
+    box_sources = count_box_sources(extraction, config.data)
     for warning in [*extraction.gap_warnings, *mixed_source_warnings(box_sources)]:
         notice(f"Warning: {warning}")
     if filler.ball_finder is not None:
         found = sum(ready.clip.shows_ball for ready in extraction.ready)
         notice(f"The ball was found in {found} of {len(extraction.ready)} clips.")
-    if setup.config.train.actions and setup.dataset.sport.actions:
-        _notice_missing_actions(clips)
+    without_actions = sum(not has_actions(clip) for clip in clips)
+    if without_actions and config.train.actions and setup.dataset.sport.actions:
+        notice(
+            f"Warning: {without_actions} of {len(clips)} clips have no annotated actions, "
+            "so train.actions learns nothing from them."
+        )
     return extraction
 
 
-def _notice_missing_actions(clips: Sequence[Clip]) -> None:
-    annotated = sum(map(has_actions, clips))
-    if annotated < len(clips):
-        notice(
-            f"Warning: {len(clips) - annotated} of {len(clips)} clips have no annotated actions, "
-            "so train.actions learns nothing from them."
-        )
-
-
-def _selects(setup: TrainSetup, val_clips: int) -> bool:
+def _selects(protocol: str, val_clips: int, data: Path) -> bool:
     """Say whether to choose the epoch and the temperature on val."""
-    protocol = setup.config.train.protocol
     if protocol == "select" and not val_clips:
         fix = "Set data.split, or train.protocol=final."
-        raise bad_input(setup.dataset.path, "it has no usable val clips", fix)
+        raise bad_input(data, "it has no usable val clips", fix)
     if protocol == "select+final" and val_clips < FEWEST_VAL_CLIPS:
         notice(
             f"{val_clips} val clips are too few to choose by, "
@@ -305,55 +266,27 @@ def _selects(setup: TrainSetup, val_clips: int) -> bool:
     return protocol in ("select", "select+final")
 
 
-def _follow_protocol(
-    setup: TrainSetup, extraction: Extraction, checkpointer: Checkpointer
-) -> tuple[Recogniser, dict[str, Any]]:
-    """Return the model to save, and what was chosen on val."""
-    settings = setup.config.train
-    cache = extraction.cache
-    training = [ready for ready in extraction.ready if ready.clip.split == "train"]
-    held_out = [ready for ready in extraction.ready if ready.clip.split == "val"]
-    epochs = settings.classifier.epochs
-    chosen = {}
-
-    if _selects(setup, len(held_out)):
-        check_anyone_is_found(extraction, "val", setup.info, setup.dataset.path)
-        model = train_both_phases(setup, cache, checkpointer, "select", training, held_out, epochs)
-        best = chosen_epoch(checkpointer.records("select/classifier"))
-        chosen = {name: best[name] for name in CHOSEN_METRICS}
-        epochs = chosen["epoch"]
-    if settings.protocol != "select":
-        training = training if settings.protocol == "train" else extraction.ready
-        model = train_both_phases(setup, cache, checkpointer, "final", training, [], epochs)
-
-    model.info = _trained_info(setup, [ready.clip for ready in training], chosen)
-    return model, chosen
-
-
-def _trained_info(setup: TrainSetup, clips: Sequence[Clip], chosen: dict[str, Any]) -> ModelInfo:
-    """Return the model's info with what training on ``clips`` has taught besides the weights."""
+def _besides_weights(
+    setup: TrainSetup, clips: Sequence[Clip], chosen: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the fields of the model's ``ModelInfo`` that training on ``clips`` has settled."""
+    info = setup.info
     start = setup.start.info if setup.start else None
-    before = start or setup.info
-    order_field = "order" if setup.dataset.sport.has_rallies else "context_order"
-    learned = {
+    before = start or info
+
+    order = before.order or before.context_order
+    if not order or before.labels != info.labels:
+        timed = [clip for clip in clips if math.isfinite(clip.time)]
+        moments = [(clip.video, clip.time) for clip in timed]
+        labels = [info.labels.index(clip.label) for clip in timed]
+        counted = LabelOrder.learn(moments, labels, len(info.labels), info.mirror)
+        order = counted if counted.known else None
+
+    return {
         "temperature": chosen.get("temperature", before.temperature),
         "simulated": is_simulated(setup.dataset.path),
         **remembered(before, setup.dataset.clips, clips),
-        "annotations": training_annotations(setup.config, setup.info, clips, start),
+        "annotations": training_annotations(setup.config, info, clips, start),
         "plugins": before.plugins,
-        order_field: _label_order(setup.info, before, clips),
+        "order" if setup.dataset.sport.has_rallies else "context_order": order,
     }
-    return setup.info.model_copy(update=learned)
-
-
-def _label_order(info: ModelInfo, before: ModelInfo, clips: Sequence[Clip]) -> LabelOrder | None:
-    """Return the order of the model that training began from, or else the one the clips show."""
-    inherited = before.order or before.context_order
-    if inherited and before.labels == info.labels:
-        return inherited
-
-    timed = [clip for clip in clips if math.isfinite(clip.time)]
-    moments = [(clip.video, clip.time) for clip in timed]
-    labels = [info.labels.index(clip.label) for clip in timed]
-    order = LabelOrder.learn(moments, labels, len(info.labels), info.mirror)
-    return order if order.known else None

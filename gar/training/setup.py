@@ -1,4 +1,4 @@
-"""From a config and a dataset's path to an untrained model."""
+"""All that comes before the first step: an untrained model, and its clips' actors in the cache."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ import torch
 from gar.core.devices import announce_device, keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
 from gar.core.progress import notice
-from gar.core.sport import SPORTS, Sport, misspelt_label
+from gar.core.sport import SPORTS, misspelt_label
 from gar.datasets.clips import Clip, Dataset, examples
 from gar.datasets.extraction import BallFinder, CacheFiller, Extraction
 from gar.datasets.opening import EVERY_SPLIT, in_split, mirror_indices, open_dataset
@@ -29,80 +29,66 @@ from gar.training.known_videos import add_contents, keep_split
 from gar.training.runtime import Runtime
 
 
-def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
-    """Return the settings, with the shape of the dataset's ready-made features if it has those."""
-    features = dataset.clips[0].features
-    if features is not None:
-        steps, count, size = features.shape
-        return ActorSettings(frames=steps, count=count, precomputed=size, geometry=False)
-
-    reads_clips = actors.geometry or actors.backbone is not None
-    if actors.precomputed or not reads_clips:
-        cause = "this dataset has no ready-made features, and the model reads nothing else"
-        fix = "Give an .npz of features, or use a model with actors.geometry or actors.backbone."
-        raise bad_input(dataset.path, cause, fix)
-    return actors
-
-
 @dataclass(frozen=True)
 class TrainSetup:
-    """A dataset, and all that is needed to build fresh models for it.
+    """A dataset, and all that is needed to build fresh models for it."""
 
-    Attributes:
-        config: The config as the user gave it.
-        dataset: The clips of every split.
-        info: The settings and the labels of the model to be trained.
-        start: The model that ``train.init`` names, if it names one.
-    """
-
-    config: TrainConfig
-    dataset: Dataset
-    info: ModelInfo
-    start: Recogniser | None
+    config: TrainConfig  # as the user gave it
+    dataset: Dataset  # with the clips of every split
+    info: ModelInfo  # the settings and the labels of the model to be trained
+    start: Recogniser | None  # the model that train.init names
 
     @classmethod
     def make(cls, config: TrainConfig, data: Path) -> "TrainSetup":
         """Read the dataset at ``data``, and settle the model's sport, labels and shapes."""
         start = load_model(config.train.init) if config.train.init else None
-        start_info = start.info if start else None
-        if start and "model" in config.model_fields_set:
+        old = start.info if start else None
+        if old and "model" in config.model_fields_set:
             notice(f"The architecture is that of {config.train.init}, and not the config's.")
-        dataset = _open(config, data, start_info)
-        actors = fitted_to(_actor_settings(config, dataset.sport, start_info), dataset)
-        if start_info and actors.precomputed != start_info.actors.precomputed:
+        dataset = _open(config, data, old)
+        actors = fitted_to(_actor_settings(config, dataset, old), dataset)
+        if old and actors.precomputed != old.actors.precomputed:
             cause = "its features are not those of train.init"
             raise bad_input(data, cause, "Train without train.init.")
 
-        labels = _labels(dataset, start_info)
+        # The model is tested with these. A table has one set of labels, so it chooses no set.
+        reading = config.data.model_dump(mode="json", exclude={"ball", "cache", "sport"})
+        is_table = data.suffix.lower() in TABLE_SUFFIXES
+        if old and is_table and "labels" not in config.data.model_fields_set:
+            reading["labels"] = old.data.get("labels", reading["labels"])
+
+        labels = _labels(dataset, old)
         flips = config.train.augment.flip and not actors.precomputed
         info = ModelInfo(
             actors=actors,
-            model=start_info.model if start_info else config.model,
+            model=old.model if old else config.model,
             labels=labels,
             sport=dataset.sport.name,
-            mirror=_mirror(labels, dataset, start_info) if flips else None,
-            data=_stored_data_settings(config, data, start_info),
+            mirror=_mirror(labels, dataset, old) if flips else None,
+            data=reading,
         )
         return cls(config, dataset, info, start)
 
     @property
-    def resolved_config(self) -> TrainConfig:
-        """The config with the sport and the players that were settled for this dataset."""
-        config = self.config
-        data = config.data.model_copy(update={"sport": self.info.sport})
-        detector = config.actors.detector.for_sport(self.dataset.sport)
-        actors = config.actors.model_copy(update={"detector": detector})
-        return config.model_copy(update={"data": data, "actors": actors})
+    def flips(self) -> bool:
+        return self.info.mirror is not None
 
     def new_model(self) -> Recogniser:
         """Return a seeded model, with the pretrained backbone or the weights of ``train.init``."""
         with keeping_random_state():
             seed_cpu(self.config.train.seed)
             model = Recogniser(self.info)
-            if self.start is not None:
-                _copy_weights(self.start, model)
-            elif model.describer.backbone is not None:
-                model.describer.backbone.load_pretrained()
+            if self.start is None:
+                if model.describer.backbone is not None:
+                    model.describer.backbone.load_pretrained()
+                return model
+
+        weights = self.start.state_dict()
+        if self.start.info.labels != self.info.labels:  # the layer that gives logits stays new
+            for name, fresh in model.state_dict().items():
+                if ".classify." in name or weights[name].shape != fresh.shape:
+                    weights[name] = fresh
+        model.load_state_dict(weights)
         return model
 
 
@@ -126,20 +112,20 @@ def _open(config: TrainConfig, path: Path, start: ModelInfo | None) -> Dataset:
 
 def _refuse_misspelt_labels(dataset: Dataset, start: ModelInfo, intended: Iterable[str]) -> None:
     """Refuse a label that is nearly one of ``start``, since a new label resets the last layer."""
-    new_labels = set(dataset.labels) - set(map(dataset.sport.spell, intended))
+    unchecked = set(dataset.labels) - set(map(dataset.sport.spell, intended))
     for clip in dataset.clips:
-        if clip.label not in new_labels:
-            continue
-        new_labels.remove(clip.label)
-        meant = misspelt_label(clip.label, start.labels)
+        meant = misspelt_label(clip.label, start.labels) if clip.label in unchecked else None
         if meant is not None:
             cause = f"the label '{clip.label}' is unknown to the model that training starts from"
             declaration = f"data.merge={{{clip.label}: {clip.label}}}"
             fix = f"Did you mean '{meant}'? If it is a new label, pass \"{declaration}\"."
             raise bad_input(dataset.path, cause, fix, clip.line)
+        unchecked.discard(clip.label)
 
 
-def _actor_settings(config: TrainConfig, sport: Sport, start: ModelInfo | None) -> ActorSettings:
+def _actor_settings(
+    config: TrainConfig, dataset: Dataset, start: ModelInfo | None
+) -> ActorSettings:
     """Return those of ``start`` if there is one. The config may still choose another detector."""
     actors = start.actors if start else config.actors
     detector = actors.detector
@@ -147,9 +133,23 @@ def _actor_settings(config: TrainConfig, sport: Sport, start: ModelInfo | None) 
         detector = config.actors.detector
         if start and start.actors.detector.players == EVERYONE and detector.players == AUTO:
             detector = detector.model_copy(update={"players": EVERYONE})
-    elif start and start.sport != sport.name and detector.players == start.sport:
+    elif start and start.sport != dataset.sport.name and detector.players == start.sport:
         detector = detector.model_copy(update={"players": AUTO})
-    return actors.model_copy(update={"detector": detector.for_sport(sport)})
+    return actors.model_copy(update={"detector": detector.for_sport(dataset.sport)})
+
+
+def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
+    """Return the settings, with the shape of the dataset's ready-made features if it has those."""
+    features = dataset.clips[0].features
+    if features is not None:
+        steps, count, size = features.shape
+        return ActorSettings(frames=steps, count=count, precomputed=size, geometry=False)
+
+    if actors.precomputed or not (actors.geometry or actors.backbone):
+        cause = "this dataset has no ready-made features, and the model reads nothing else"
+        fix = "Give an .npz of features, or use a model with actors.geometry or actors.backbone."
+        raise bad_input(dataset.path, cause, fix)
+    return actors
 
 
 def _labels(dataset: Dataset, start: ModelInfo | None) -> list[str]:
@@ -165,12 +165,11 @@ def _labels(dataset: Dataset, start: ModelInfo | None) -> list[str]:
 
 
 def _mirror(labels: list[str], dataset: Dataset, start: ModelInfo | None) -> list[int] | None:
-    inherited_pairs = []
+    """Return the index of each label's mirror image, or None if clips cannot be flipped."""
+    inherited = []
     if start and start.mirror and start.labels == labels:
-        partners = [labels[index] for index in start.mirror]
-        inherited_pairs = list(zip(labels, partners, strict=True))
-
-    mirror = mirror_indices(labels, inherited_pairs + dataset.mirror)
+        inherited = [(labels[own], labels[partner]) for own, partner in enumerate(start.mirror)]
+    mirror = mirror_indices(labels, inherited + dataset.mirror)
     if mirror is None:
         notice(
             "Clips are not flipped: a label names a side, "
@@ -179,34 +178,30 @@ def _mirror(labels: list[str], dataset: Dataset, start: ModelInfo | None) -> lis
     return mirror
 
 
-def _copy_weights(start: Recogniser, model: Recogniser) -> None:
-    """Load the weights of ``start``. With other labels, the layer that gives logits stays new."""
-    weights = start.state_dict()
-    if start.info.labels != model.info.labels:
-        for name, fresh in model.state_dict().items():
-            if ".classify." in name or weights[name].shape != fresh.shape:
-                weights[name] = fresh
-    model.load_state_dict(weights)
+def fill_cache(config: TrainConfig, data: Path, shard: str | None = None) -> dict[str, Any]:
+    """``gar extract``: extract every clip that is in a split, or part I of N for ``"I/N"``."""
+    parsed = re.fullmatch(r"(?P<part>[0-9]{1,6})/(?P<parts>[0-9]{1,6})", shard or "0/1")
+    if parsed is None or int(parsed["part"]) >= int(parsed["parts"]):
+        fix = "Write 0/4, 1/4, 2/4 or 3/4, for example."
+        raise bad_input(f"--shard {shard}", "this is not a part of a whole", fix)
 
+    runtime = Runtime(config.runtime)
+    setup = TrainSetup.make(config, data)
+    clips = [clip for clip in setup.dataset.clips if clip.split]
+    clips = clips[int(parsed["part"]) :: int(parsed["parts"])]
+    filler = cache_filler(setup.new_model(), config.data, runtime, flips=setup.flips)
+    announce_networks(filler, clips, runtime)
+    own = filler.run(clips[runtime.rank :: runtime.processes])
 
-def _stored_data_settings(
-    config: TrainConfig, data: Path, start: ModelInfo | None
-) -> dict[str, Any]:
-    """Return the settings with which the model is to be tested.
-
-    A table has only one set of labels, so it leaves the starting model's choice of set as it was.
-    """
-    stored = config.data.model_dump(mode="json", exclude={"ball", "cache", "sport"})
-    is_table = data.suffix.lower() in TABLE_SUFFIXES
-    if start is not None and is_table and "labels" not in config.data.model_fields_set:
-        stored["labels"] = start.data.get("labels", stored["labels"])
-    return stored
-
-
-# Making clips ready for a model, with the work shared between the processes of a run.
-
-
-SHARD = re.compile(r"(?P<part>[0-9]{1,6})/(?P<parts>[0-9]{1,6})")
+    failures = runtime.gather(own.failures)
+    _notice_empty(runtime.gather([clip.name for clip in own.empty]), len(clips))
+    return {
+        "done": sum(runtime.gather([own.done])),
+        "reused": sum(runtime.gather([own.reused])),
+        "failed": len(failures),
+        "failures": failures,
+        "cache": filler.cache.root,
+    }
 
 
 def cache_filler(
@@ -223,28 +218,42 @@ def cache_filler(
     if model.describer.backbone is not None:
         appearance = AppearanceExtractor(model.describer.backbone, runtime.device, runtime.dtype)
 
+    finder = None
+    if actors.ball is not None and data.tracks_ball:
+        sport = model.info.sport
+        check = SPORTS[sport].ball_check()
+        if check is None:
+            notice(f"Warning: gar cannot follow the ball of the sport '{sport}', so it is missing.")
+        else:
+            finder = BallFinder(check, actors.ball, runtime.workers, runtime.settings.start_method)
+
     # On a CPU the networks keep every core busy, and a user's plugin may keep a state.
     overlaps_clips = runtime.device.type == "cuda" and not plugins.names
     threads = max(1, runtime.workers) if overlaps_clips else 1
-    ball_finder = _ball_finder(model.info, data, runtime)
-    return CacheFiller(data, actors, pipeline, appearance, flips, ball_finder, threads)
+    return CacheFiller(data, actors, pipeline, appearance, flips, finder, threads)
 
 
-def _ball_finder(info: ModelInfo, data: DataSettings, runtime: Runtime) -> BallFinder | None:
-    if info.actors.ball is None or not data.tracks_ball:
-        return None
-    check = SPORTS[info.sport].ball_check()
-    if check is None:
-        notice(
-            f"Warning: gar cannot follow the ball of the sport '{info.sport}', so it is missing."
-        )
-        return None
-    return BallFinder(check, info.actors.ball, runtime.workers, runtime.settings.start_method)
+def extract_together(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> Extraction:
+    """Let each process extract its share, after which every one of them holds the whole result."""
+    announce_networks(filler, clips, runtime)
+    if runtime.processes > 1:
+        filler.run(clips[runtime.rank :: runtime.processes])
+        runtime.wait_for_everyone()
+    extraction = filler.run(clips)
+
+    failures = extraction.failures
+    if failures:
+        notice(f"{len(failures)} of {len(clips)} clips cannot be read. The first: {failures[0]}")
+    _notice_empty([clip.name for clip in extraction.empty], len(extraction.ready))
+    return extraction
 
 
 def needs_detector(clips: Sequence[Clip]) -> bool:
-    """Say whether any of the clips has neither boxes nor ready-made features."""
     return any(clip.tracks is None and clip.features is None for clip in clips)
+
+
+def has_actions(clip: Clip) -> bool:
+    return clip.tracks is not None and bool((clip.tracks.actions != NO_ACTION).any())
 
 
 def announce_networks(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> None:
@@ -256,25 +265,6 @@ def announce_networks(filler: CacheFiller, clips: Sequence[Clip], runtime: Runti
         backbone=runtime.dtype if filler.appearance else None,
         model=torch.float32,
     )
-
-
-def _own_share(clips: Sequence[Clip], runtime: Runtime) -> Sequence[Clip]:
-    return clips[runtime.rank :: runtime.processes]
-
-
-def extract_together(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> Extraction:
-    """Let each process extract its share, after which every one of them holds the whole result."""
-    announce_networks(filler, clips, runtime)
-    if runtime.processes > 1:
-        filler.run(_own_share(clips, runtime))
-        runtime.wait_for_everyone()
-    extraction = filler.run(clips)
-
-    failures = extraction.failures
-    if failures:
-        notice(f"{len(failures)} of {len(clips)} clips cannot be read. The first: {failures[0]}")
-    _notice_empty([clip.name for clip in extraction.empty], len(extraction.ready))
-    return extraction
 
 
 def _notice_empty(names: Sequence[str], total: int) -> None:
@@ -321,45 +311,6 @@ def plugin_warnings(plugins: Plugins, clips: Sequence[Clip], info: ModelInfo) ->
     return warnings
 
 
-def _parse_shard(shard: str) -> slice:
-    parsed = SHARD.fullmatch(shard)
-    if parsed is None or int(parsed["part"]) >= int(parsed["parts"]):
-        fix = "Write 0/4, 1/4, 2/4 or 3/4, for example."
-        raise bad_input(f"--shard {shard}", "this is not a part of a whole", fix)
-    return slice(int(parsed["part"]), None, int(parsed["parts"]))
-
-
-def fill_cache(config: TrainConfig, data: Path, shard: str | None = None) -> dict[str, Any]:
-    """``gar extract``: extract every clip that is in a split, or part I of N for ``"I/N"``."""
-    part = _parse_shard(shard or "0/1")
-    runtime = Runtime(config.runtime)
-    setup = TrainSetup.make(config, data)
-    clips = [clip for clip in setup.dataset.clips if clip.split][part]
-
-    flips = setup.info.mirror is not None
-    filler = cache_filler(setup.new_model(), config.data, runtime, flips=flips)
-    announce_networks(filler, clips, runtime)
-    own = filler.run(_own_share(clips, runtime))
-
-    failures = runtime.gather(own.failures)
-    _notice_empty(runtime.gather([clip.name for clip in own.empty]), len(clips))
-    return {
-        "done": sum(runtime.gather([own.done])),
-        "reused": sum(runtime.gather([own.reused])),
-        "failed": len(failures),
-        "failures": failures,
-        "cache": filler.cache.root,
-    }
-
-
-# Which of a dataset's annotations a result rests on. A weakly supervised one has only labels.
-
-
-KINDS = ("labels", "boxes", "actions", "ball", "player_filter", "unknown")
-"""They are JSON values. The filter counts because it has learned from annotated boxes. What went
-into ready-made features is unknown."""
-
-
 def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]) -> list[str]:
     """Return the kinds of annotation that reach the model together with these clips."""
     used = []
@@ -369,16 +320,19 @@ def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]
         used.append("ball")
     has_filter = info.actors.detector.players_sport().player_classifier() is not None
     if has_filter and needs_detector(clips):
-        used.append("player_filter")
+        used.append("player_filter")  # it has learned from annotated boxes
     if info.actors.precomputed:
-        used.append("unknown")
+        used.append("unknown")  # whatever went into the ready-made features
     return used
 
 
 def training_annotations(
     config: TrainConfig, info: ModelInfo, clips: Sequence[Clip], start: ModelInfo | None
 ) -> list[str] | None:
-    """Return those that the weights learn from, or None if ``start`` does not say its own."""
+    """Return the kinds that the weights learn from, or None if ``start`` does not say its own.
+
+    A weakly supervised model has only ``labels``.
+    """
     inherited = start.annotations if start else []
     if inherited is None:
         return None
@@ -387,15 +341,10 @@ def training_annotations(
     simulates_ball = info.actors.ball is not None and config.train.augment.ball.simulate
     if (config.train.actions or simulates_ball) and any(map(has_actions, clips)):
         used.add("actions")
-    return [kind for kind in KINDS if kind in used]
-
-
-def has_actions(clip: Clip) -> bool:
-    return clip.tracks is not None and bool((clip.tracks.actions != NO_ACTION).any())
+    kinds = ("labels", "boxes", "actions", "ball", "player_filter", "unknown")
+    return [kind for kind in kinds if kind in used]
 
 
 def describe_annotations(training: Iterable[str] | None, testing: Iterable[str]) -> str:
-    """Return both lists as text."""
     in_training = "not recorded" if training is None else ", ".join(training)
-    in_testing = ", ".join(testing) or "none"
-    return f"{in_training} in training; {in_testing} as input in testing"
+    return f"{in_training} in training; {', '.join(testing) or 'none'} as input in testing"

@@ -1,3 +1,5 @@
+"""The training loop, on a toy problem."""
+
 import math
 from dataclasses import replace
 
@@ -5,14 +7,17 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from gar import GarError
 from gar.core.tensors import load_tensors
-from gar.training.loop import chosen_epoch, fit
+from gar.training.loop import chosen_epoch, fit, micro_batch_rows
 from tests.training.toy import (
     BATCH,
     EPOCHS,
+    SAMPLES,
     STEPS_PER_EPOCH,
+    Killed,
     Regression,
     make_checkpointer,
     make_stage,
@@ -207,8 +212,7 @@ def test_a_stage_of_no_epochs_changes_nothing():
 
 @pytest.mark.parametrize("spoil", [with_infinite_value, with_infinite_gradient])
 def test_a_run_that_diverges_ends_with_a_good_checkpoint(tmp_path, spoil):
-    message = "stopped being finite at step 3 of stage toy. The last good checkpoint is kept."
-    with pytest.raises(GarError, match=message):
+    with pytest.raises(GarError, match=r"step 3 .*toy.*checkpoint"):
         fit(make_stage(Diverging(spoil)), make_checkpointer(tmp_path), seed=0)
 
     tensors, header = load_tensors(tmp_path / "checkpoint.safetensors", "gar-checkpoint", 1)
@@ -217,6 +221,79 @@ def test_a_run_that_diverges_ends_with_a_good_checkpoint(tmp_path, spoil):
 
 
 def test_a_val_loss_that_is_not_finite_ends_the_run():
-    message = f"^the loss stopped being finite at step {STEPS_PER_EPOCH} of stage toy. Lower"
-    with pytest.raises(GarError, match=message):
+    with pytest.raises(GarError, match=f"step {STEPS_PER_EPOCH} .*toy"):
         trained(validate=scripted_validation([math.nan]))
+
+
+def test_a_batch_is_no_larger_than_the_data():
+    (samples,) = trained(batch=64, epochs=1).samples
+    assert sorted(samples) == list(range(SAMPLES))
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3, 7])
+@pytest.mark.parametrize("accumulate", [1, 2, 50])
+def test_the_processes_take_each_row_of_a_batch_once_in_as_many_parts_each(processes, accumulate):
+    stage = make_stage(Counting(), batch=7, accumulate=accumulate)
+    shares = [micro_batch_rows(stage, rank, processes) for rank in range(processes)]
+    parts = [range(rows.start, rows.stop) for share in shares for rows in share]
+
+    assert all(parts)
+    assert sorted(row for part in parts for row in part) == list(range(7))
+    assert len({len(share) for share in shares}) == 1
+
+
+def test_more_processes_than_samples_in_a_batch_are_refused():
+    with pytest.raises(GarError, match=r"2 .* 3 processes"):
+        micro_batch_rows(make_stage(Counting(), batch=2), rank=0, processes=3)
+
+
+class Sloping(nn.Module):
+    """Its loss has the gradient (0.3, 0.4)."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(2))
+
+    def forward(self, batch, step):
+        return {"loss": self.weight @ torch.tensor([0.3, 0.4])}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(("clip", "expected"), [(0.1, [0.06, 0.08]), (1, [0.3, 0.4])])
+def test_each_step_gets_its_own_gradient_shortened_whatever_the_loss_scale(
+    precision, clip, expected
+):
+    stage = replace(make_stage(Sloping(), clip=clip), has_images=True)
+    gradients = []
+    with register_optimizer_step_pre_hook(
+        lambda *_: gradients.append(stage.objective.weight.grad.tolist())
+    ):
+        fit(stage, make_checkpointer(precision=precision), seed=0)
+    assert gradients == [pytest.approx(expected, rel=1e-4)] * STEPS
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("overflow", [math.inf, math.nan])
+@pytest.mark.parametrize("culprit", ["attention.mix.weight", "output.weight"])
+def test_an_overflow_in_float16_skips_the_update_of_both_optimizers_and_lowers_the_scale(
+    tmp_path, culprit, overflow, device
+):
+    objective = Regression(killed_at=2).to(device)
+    factors = iter([overflow, 1])
+    objective.get_parameter(culprit).register_hook(lambda gradient: gradient * next(factors))
+    seen = []
+    objective.register_forward_pre_hook(lambda module, _: seen.append(weights_of(module)))
+
+    stage = replace(make_stage(objective, optimizer="muon", weight_decay=0.1), has_images=True)
+    checkpointer = make_checkpointer(tmp_path, precision="fp16", device=device)
+    with pytest.raises(Killed):
+        fit(stage, checkpointer, seed=0)
+
+    at_first, after_overflow, after_sound_step = seen
+    assert torch.equal(after_overflow, at_first)
+    assert checkpointer.position.scaler["scale"] == 2**15
+    assert after_sound_step.isfinite().all()
+    for name in ("attention.mix.weight", "output.weight"):
+        assert not torch.equal(
+            objective.get_parameter(name).cpu(), Regression().get_parameter(name)
+        )

@@ -1,5 +1,4 @@
-import copy
-import math
+"""Which optimizer trains each parameter, and Muon."""
 
 import pytest
 import torch
@@ -7,9 +6,12 @@ from torch import nn
 
 from gar.models.heads import AttentionLayer
 from gar.training.config import Schedule
-from gar.training.optimizers import Muon, Updater, build_optimizers
+from gar.training.optimizers import Muon, build_optimizers, orthogonalised
 
-CPU = torch.device("cpu")
+
+def optimizers_of(module, schedule):
+    trained = {parameter for parameter in module.parameters() if parameter.requires_grad}
+    return build_optimizers(module, trained, schedule)
 
 
 def make_model():
@@ -35,7 +37,7 @@ def groups_by_name(model, optimizer):
 
 def test_the_backbone_has_its_own_rate_and_only_matrices_and_kernels_decay():
     model = make_model()
-    (adamw,) = build_optimizers(model, Schedule(lr=0.1, backbone_lr=0.02, weight_decay=0.3))
+    (adamw,) = optimizers_of(model, Schedule(lr=0.1, backbone_lr=0.02, weight_decay=0.3))
     groups = groups_by_name(model, adamw)
     treatments = {name: (group["peak"], group["weight_decay"]) for name, group in groups.items()}
 
@@ -48,7 +50,7 @@ def test_the_backbone_has_its_own_rate_and_only_matrices_and_kernels_decay():
 
 def test_muon_trains_the_matrices_of_attention_layers_and_adamw_the_rest():
     model = make_model()
-    adamw, muon = build_optimizers(model, Schedule(optimizer="muon"))
+    adamw, muon = optimizers_of(model, Schedule(optimizer="muon"))
     for_muon = groups_by_name(model, muon).keys()
     for_adamw = groups_by_name(model, adamw).keys()
 
@@ -68,70 +70,11 @@ def test_muon_trains_the_matrices_of_attention_layers_and_adamw_the_rest():
 )
 def test_parameters_keep_the_places_that_stored_checkpoints_know_them_by(weight_decay, order):
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
-    (adamw,) = build_optimizers(model, Schedule(weight_decay=weight_decay))
+    (adamw,) = optimizers_of(model, Schedule(weight_decay=weight_decay))
     assert list(groups_by_name(model, adamw)) == order
 
 
-@pytest.mark.parametrize("scale_loss", [False, True])
-@pytest.mark.parametrize(("clip", "expected"), [(1, [0.6, 0.8]), (10, [3, 4])])
-def test_a_long_gradient_is_shortened_whatever_the_loss_scale(scale_loss, clip, expected):
-    layer = nn.Linear(2, 1, bias=False)
-    updater = Updater(layer, Schedule(clip=clip), CPU, scale_loss)
-    updater.backward(layer(torch.tensor([3.0, 4.0])).sum())
-
-    assert updater.clip_gradients()
-    assert layer.weight.grad[0].tolist() == pytest.approx(expected)
-
-
-def test_a_step_clears_the_gradients():
-    layer = nn.Linear(2, 1)
-    updater = Updater(layer, Schedule(), CPU)
-    updater.backward(layer.weight.sum())
-    updater.step(rate=1)
-    assert layer.weight.grad is None
-
-
-def test_an_overflow_under_loss_scaling_skips_the_update_and_lowers_the_scale():
-    layer = nn.Linear(2, 1, bias=False)
-    weight_before = layer.weight.clone()
-    updater = Updater(layer, Schedule(), CPU, scale_loss=True)
-    scale_before = updater.scaler.get_scale()
-
-    updater.backward(math.inf * layer.weight.sum())
-    assert updater.clip_gradients()
-    updater.step(rate=1)
-
-    assert torch.equal(layer.weight, weight_before)
-    assert updater.scaler.get_scale() < scale_before
-
-
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("overflow", [math.inf, math.nan])
-@pytest.mark.parametrize("culprit", ["attention.mix.weight", "output.weight"])
-def test_an_overflow_in_one_optimizer_skips_the_update_of_both(culprit, overflow, device):
-    model = make_model().to(device)
-    before = copy.deepcopy(model.state_dict())
-    schedule = Schedule(optimizer="muon", weight_decay=0.1)
-    updater = Updater(model, schedule, torch.device(device), scale_loss=True)
-    scale_before = updater.scaler.get_scale()
-
-    def update(factor):
-        sound_loss = sum(each.sum() for each in updater.parameters)
-        updater.backward(sound_loss + factor * model.get_parameter(culprit).sum())
-        assert updater.clip_gradients()
-        updater.step(rate=1)
-
-    update(overflow)
-    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
-    assert updater.scaler.get_scale() == scale_before / 2
-
-    update(1)
-    for name in ("attention.mix.weight", "output.weight"):
-        assert model.get_parameter(name).isfinite().all()
-        assert not torch.equal(model.get_parameter(name), before[name])
 
 
 def channels_last_layer(device="cpu"):
@@ -139,8 +82,8 @@ def channels_last_layer(device="cpu"):
 
 
 def test_adamw_is_fused_or_else_updates_many_tensors_at_once():
-    (for_contiguous,) = build_optimizers(nn.Conv2d(4, 4, 3), Schedule())
-    (for_channels_last,) = build_optimizers(channels_last_layer(), Schedule())
+    (for_contiguous,) = optimizers_of(nn.Conv2d(4, 4, 3), Schedule())
+    (for_channels_last,) = optimizers_of(channels_last_layer(), Schedule())
 
     assert all(group["fused"] for group in for_contiguous.param_groups)
     assert all(group["foreach"] for group in for_channels_last.param_groups)
@@ -149,7 +92,7 @@ def test_adamw_is_fused_or_else_updates_many_tensors_at_once():
 @pytest.mark.parametrize("device", DEVICES)
 def test_adamw_s_restored_state_is_laid_out_as_its_channels_last_weights(device):
     layer = channels_last_layer(device)
-    (adamw,) = build_optimizers(layer, Schedule())
+    (adamw,) = optimizers_of(layer, Schedule())
     layer(torch.randn(1, 4, 5, 5, device=device)).square().sum().backward()
     adamw.step()
     average = adamw.state[layer.weight]["exp_avg"].clone()
@@ -162,3 +105,42 @@ def test_adamw_s_restored_state_is_laid_out_as_its_channels_last_weights(device)
     restored = adamw.state[layer.weight]["exp_avg"]
     assert restored.stride() == layer.weight.stride()
     assert torch.equal(restored, average)
+
+
+SHAPES = [(6, 6), (4, 12), (12, 4), (4, 12)]
+
+
+@pytest.mark.parametrize("shape", [(4, 12), (12, 4)])
+def test_singular_values_come_near_one_and_singular_vectors_stay(shape):
+    scales = torch.tensor([1e-3, 1.0, 1e3])
+    matrices = torch.randn(3, *shape) * scales[:, None, None]
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+
+    in_singular_basis = left.mT @ orthogonalised(matrices) @ right.mT
+    values = in_singular_basis.diagonal(dim1=-2, dim2=-1)
+    torch.testing.assert_close(in_singular_basis, values.diag_embed(), atol=1e-4, rtol=0)
+    assert values.min() > 0.65
+    assert values.max() < 1.25
+
+
+def test_a_gradient_of_zeros_gives_no_update():
+    zeros = torch.zeros(1, 3, 3)
+    assert torch.equal(orthogonalised(zeros), zeros)
+
+
+@pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this torch has no Muon")
+def test_the_weights_follow_those_of_torch_s_muon():
+    ours = [nn.Parameter(torch.randn(shape)) for shape in SHAPES]
+    theirs = [nn.Parameter(weight.detach().clone()) for weight in ours]
+    our_muon = Muon([{"params": ours, "lr": 0.1, "weight_decay": 0.5}])
+    their_muon = torch.optim.Muon(theirs, lr=0.1, weight_decay=0.5, adjust_lr_fn="match_rms_adamw")
+
+    for _ in range(5):
+        for our_weight, their_weight in zip(ours, theirs, strict=True):
+            our_weight.grad = torch.randn_like(our_weight)
+            their_weight.grad = our_weight.grad.clone()
+        our_muon.step()
+        their_muon.step()
+
+    # A step moves a weight by about 0.02. The tolerance is for torch's bfloat16.
+    torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)

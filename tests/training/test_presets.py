@@ -23,7 +23,8 @@ CLASSES_OF_PRESET = {
 def test_every_comparison_runs_to_a_tested_model(simulated, gar, variant):
     with_own_networks = [override for override in TINY if not override.startswith("model.")]
     quick_actors = [*SMALL_BACKBONE, "actors.backbone.finetune=false", "data.boxes=annotated"]
-    settings = [*with_own_networks, *quick_actors]
+    one_epoch = ["train.latent.batch=9", "train.classifier={epochs: 1, batch: 9}"]
+    settings = [*with_own_networks, *quick_actors, *one_epoch, "actors.ball={frames: 3}"]
 
     trained = gar("train", variant, "--data", simulated, "--out", "run", *settings, "--json").json
     tested = gar("test", "--model", trained["model"], "--data", simulated, "--json").json
@@ -44,5 +45,5 @@ def test_every_volleyball_preset_runs_on_the_real_clips(real, gar, preset, class
 
     trained = gar("train", preset, "--data", data, "--out", "run", *settings, "--json").json
     tested = gar("test", "--model", trained["model"], "--data", data, "--json").json
-    assert tested["clips"] == 1
+    assert (tested["clips"], tested["unreadable"]) == (44, 43)  # one has frames
     assert len(load_model("run").info.labels) == classes

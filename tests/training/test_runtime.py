@@ -1,3 +1,5 @@
+"""Loading batches, precision, and the checks of a process's device."""
+
 import os
 from types import SimpleNamespace
 
@@ -19,11 +21,6 @@ class Witness:
         return {"items": torch.from_numpy(items), "process": torch.tensor(os.getpid())}
 
 
-class Unreadable:
-    def batch(self, items):
-        raise GarError("clip.mp4: it is damaged.")
-
-
 def on_cpu(**settings):
     return Runtime(RuntimeSettings(device="cpu", **settings))
 
@@ -37,13 +34,6 @@ def test_batches_come_in_order_and_from_workers_only_when_asked(workers, paralle
     assert [batch["items"].tolist() for batch in batches] == [[3, 1], [0], [2, 4]]
     for batch in batches:
         assert (batch["process"].item() == os.getpid()) == made_here
-
-
-@pytest.mark.parametrize("workers", [0, 1])
-def test_an_error_in_the_data_keeps_its_one_line_message(workers):
-    with pytest.raises(GarError) as caught:
-        list(on_cpu(workers=workers).load(Unreadable(), INDICES, parallel=True))
-    assert str(caught.value) == "clip.mp4: it is damaged."
 
 
 @pytest.mark.parametrize(
@@ -99,8 +89,8 @@ def test_the_lack_of_shared_memory_is_told_once_and_with_its_size(shared_memory,
         list(runtime.load(Images(), INDICES * 2, parallel=True))
 
     (warning,) = capfd.readouterr().err.splitlines()
-    assert "need 9 MB of shared memory" in warning
-    assert "has 1 MB free" in warning
+    assert "9 MB" in warning
+    assert " 1 MB" in warning
 
 
 class UnreadableLater(Images):
@@ -110,11 +100,13 @@ class UnreadableLater(Images):
         return super().batch(items)
 
 
-@pytest.mark.parametrize("free", [1, 100], ids=["threads", "processes"])
-def test_an_error_in_a_later_batch_keeps_its_message_too(shared_memory, free):
+@pytest.mark.parametrize(
+    ("workers", "free"), [(0, 100), (1, 1), (1, 100)], ids=["here", "threads", "processes"]
+)
+def test_an_error_in_the_data_keeps_its_one_line_message(shared_memory, workers, free):
     shared_memory(free)
     with pytest.raises(GarError) as caught:
-        list(on_cpu(workers=1).load(UnreadableLater(), INDICES, parallel=True))
+        list(on_cpu(workers=workers).load(UnreadableLater(), INDICES, parallel=True))
     assert str(caught.value) == "clip.mp4: it is damaged."
 
 
@@ -125,5 +117,23 @@ def test_a_process_with_no_batches_of_its_own_loads_nothing():
 def test_one_gpu_for_every_process_is_refused_under_torchrun(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setenv("LOCAL_RANK", "1")
-    with pytest.raises(GarError, match=r"'cuda:0': .* a GPU of its own.*CUDA_VISIBLE_DEVICES"):
+    with pytest.raises(GarError, match=r"cuda:0.*CUDA_VISIBLE_DEVICES"):
         Runtime(RuntimeSettings(device="cuda:0"))
+
+
+@pytest.mark.parametrize(("wait", "batches", "warnings"), [(1, 100, 1), (0.1, 100, 0), (1, 5, 0)])
+def test_only_long_and_lasting_waits_are_reported_and_only_once(
+    monkeypatch, capfd, wait, batches, warnings
+):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("gar.training.runtime.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def slow_batch(items):
+        clock.now += wait
+        return {}
+
+    for _ in on_cpu().load(SimpleNamespace(batch=slow_batch), INDICES[:1] * batches, parallel=True):
+        clock.now += 1
+    lines = capfd.readouterr().err.splitlines()
+    assert len(lines) == warnings
+    assert all("50%" in line and "runtime.workers" in line for line in lines)

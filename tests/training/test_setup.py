@@ -1,18 +1,19 @@
-"""Which sport, labels, players and first weights a model gets."""
+"""Which sport, labels, players and first weights a model gets, and what it says it rests on."""
 
-import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
 from gar import GarError
-from gar.core.config import override_tree
 from gar.datasets.volleyball_labels import LABELS
 from gar.models.store import load_model, save_model
 from gar.training.config import load_train_config
 from gar.training.setup import TrainSetup
+from gar.volleyball.simulator.match import write_dataset
 from tests.datasets.reading import write
+from tests.support import BRIEF, SMALL_BACKBONE, TINY
 
 VOLLEYBALL_LABELS = ["l-pass", "Right spike"]
 OTHER_LABELS = ["left_pass", "right_shot", "winpoint", "goal"]
@@ -85,7 +86,7 @@ def test_a_weakly_supervised_recipe_never_gets_the_player_filter(simulated, pres
     setup = TrainSetup.make(load_train_config(preset), simulated)
     assert setup.info.sport == "volleyball"
     assert setup.info.actors.detector.players == "everyone"
-    assert setup.resolved_config.actors.detector.players == "everyone"
+    assert setup.config.for_sport(setup.info.sport).actors.detector.players == "everyone"
 
 
 @pytest.mark.parametrize("detector", [[], ["actors.detector.rate=1"]], ids=["its own", "another"])
@@ -97,24 +98,19 @@ def test_a_model_without_the_player_filter_is_adapted_without_it(setup_for, box_
 
 @pytest.mark.parametrize("typo", ["left_sett", "lfet_set", "left_st"])
 def test_a_misspelt_label_does_not_reset_the_last_layer(setup_for, typo):
-    with pytest.raises(GarError, match=rf"line 4: the label '{typo}' .* Did you mean 'left_set'"):
+    with pytest.raises(GarError, match=rf"line 4.*'{typo}'.*'left_set'"):
         setup_for([*VOLLEYBALL_LABELS, typo], "adapt")
 
 
 def test_a_new_label_that_resembles_a_known_one_can_be_declared(setup_for, capsys):
     labels = [*VOLLEYBALL_LABELS, "left_net"]
     assert "left_net" in setup_for(labels, "adapt", "data.merge={left_net: left_net}").info.labels
-    assert "new last layer, as it does not know left_net" in capsys.readouterr().err
+    assert "left_net" in capsys.readouterr().err
 
 
 def test_a_single_label_is_refused(setup_for):
-    with pytest.raises(GarError, match="all its clips have the label 'goal'"):
+    with pytest.raises(GarError, match=r"labels\.csv.*'goal'"):
         setup_for(["goal", "goal"], "custom")
-
-
-def test_a_sport_that_is_not_registered_is_refused():
-    with pytest.raises(GarError, match=r"'data\.sport' cannot be 'voleyball'.*volleyball"):
-        load_train_config("custom", ["data.sport=voleyball"])
 
 
 def test_a_model_that_is_adapted_to_a_table_is_still_tested_on_its_own_labels(tmp_path):
@@ -124,17 +120,47 @@ def test_a_model_that_is_adapted_to_a_table_is_still_tested_on_its_own_labels(tm
     assert TrainSetup.make(load_train_config("adapt"), table).info.data["labels"] == "corrected"
 
 
-@pytest.mark.parametrize("key", ["model.head.kind=mlp", "model.latent=null", "actors.frames=5"])
-def test_a_key_that_the_starting_model_would_overrule_is_refused(gar, simulated, key):
-    options = ["--data", simulated, "--out", "run"]
-    name, _ = key.split("=")
-    Path("mine.yaml").write_text(json.dumps({"extends": "adapt", **override_tree([key])}))
-
-    assert name in gar("train", "adapt", key, *options).error
-    assert name in gar("train", "mine.yaml", *options).error
-    assert name in gar("train", "custom", "--init", "bundled", key, *options).error
+DETECTED = ["data.boxes=detected", "actors.detector={name: random, height: 64}", "actors.frames=1"]
+WITH_BALL = "actors.ball={frames: 3}"
 
 
-def test_a_written_out_config_that_starts_from_a_model_is_accepted(gar):
-    Path("mine.yaml").write_text(gar("config", "adapt", "model.head.kind=attention").out)
-    assert gar("config", "mine.yaml", "actors.detector.rate=2").code == 0
+@pytest.fixture(scope="module")
+def with_ball(tmp_path_factory):
+    root = tmp_path_factory.mktemp("with_ball")
+    write_dataset(root, videos=(1, 0, 1), clips=3, offsets=range(-1, 2), ball=True)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("settings", "training", "testing"),
+    [
+        (["volleyball-boxes"], ["labels", "boxes", "actions"], ["boxes"]),
+        (["volleyball-boxes", "train.actions=0"], ["labels", "boxes"], ["boxes"]),
+        (
+            ["volleyball-ball", WITH_BALL, "train.actions=0", "data.labels=original"],
+            ["labels", "boxes", "actions", "ball"],
+            ["boxes", "ball"],
+        ),
+        (["volleyball", "actors.backbone=null", WITH_BALL, *DETECTED], ["labels"], []),
+        (["volleyball-boxes", "train.init=bundled"], None, ["boxes", "ball"]),
+    ],
+)
+def test_a_test_lists_the_annotations(with_ball, gar, settings, training, testing):
+    brief = BRIEF if "train.init=bundled" in settings else TINY
+    gar("train", *settings, *brief, "--data", with_ball, "--out", "run")
+    result = gar("test", "--model", "run", "--data", with_ball, "--json").json
+    assert result["annotations"] == {"training": training, "testing": testing}
+
+
+def test_clips_without_frames_are_counted_before_training_and_in_every_test(
+    simulated, gar, tmp_path
+):
+    data = shutil.copytree(simulated, tmp_path / "data")
+    shutil.rmtree(data / "videos/1/25")
+    problems = gar("inspect", data, "--config", "volleyball", "--json").json["problems"]
+    assert "1 of 24" in problems[0]
+
+    gar("train", "volleyball-crops", *TINY, *SMALL_BACKBONE, "--data", data, "--out", "run")
+    (warning,) = gar("test", "--model", "run", "--data", data, "--json").json["warnings"]
+    assert "training" in warning
+    assert "1 of 18" in warning

@@ -45,7 +45,7 @@ class Regression(nn.Module):
         self.draws.append(noise[0, 0, 0].item())
         self.modes.append(self.training)
 
-        tokens = self.attention(batch["x"] + noise, torch.zeros(1))
+        tokens = self.attention(batch["x"] + noise, noise.new_zeros(1))
         error = self.output(tokens.mean(1)) - batch["y"]
         return {"loss": error.square().mean(), "error": error.abs().mean()}
 

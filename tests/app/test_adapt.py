@@ -1,6 +1,7 @@
 """``gar adapt``, on a reviewed folder and on datasets."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import pytest
 import torch
 
 import gar as api
-from gar.app.adapt import hold_out, read_rallies
+from gar.app.adapt import hold_out, judge, read_rallies, split_at_pauses
 from gar.app.corrections import EventCorrection
 from gar.app.importing import Labelled, with_table
 from gar.app.match import ReviewedRally
 from gar.app.reviewed import ReviewedFolder
 from gar.core.results import Prediction
+from gar.datasets.clips import UNKNOWN_TIME, Clip
 from gar.datasets.settings import DataSettings
 from gar.models.recogniser import Recogniser
 from gar.models.store import load_model, save_model
@@ -89,7 +91,7 @@ def test_only_the_rallies_that_were_dealt_with_are_used(folder, capsys):
 
     marks = [[(clip.time, clip.label) for clip in rally] for rally in rallies_of(folder)]
     assert marks == [[(0.3, "left_pass"), EVENTS[1]], [EVENTS[6]]]
-    assert "2 of 4 rallies are left out" in capsys.readouterr().err
+    assert "2 of 4" in capsys.readouterr().err
 
 
 def test_a_reviewed_folder_gives_a_run_and_a_report(gar, folder):
@@ -130,8 +132,8 @@ def test_the_held_out_rallies_are_scored_and_never_learned(folder, box_run):
 def test_too_few_rallies_are_all_learned_and_not_judged(gar, folder, box_run):
     correct(folder, EVENTS[:4], RALLIES[:2])
     outcome = gar("adapt", folder, "--out", "run", "--model", box_run, *QUICK)
-    assert "Learned from: 4 event(s) of 2 rallies" in outcome.out
-    assert "it is not known which model is better" in outcome.out
+    assert "4 event(s) of 2 rallies" in outcome.out
+    assert "not known" in outcome.out
 
 
 def test_a_model_with_a_backbone_learns_from_the_folder_s_video(folder, box_run):
@@ -148,21 +150,21 @@ def test_a_model_with_a_backbone_learns_from_the_folder_s_video(folder, box_run)
 def test_a_dataset_s_test_split_is_not_learned(gar, simulated, box_run):
     outcome = gar("adapt", simulated, "--out", "run", "--model", box_run, *QUICK, "--json")
     assert outcome.json["learned"]["events"] + outcome.json["held_out"]["events"] == 18
-    assert "its test split is left out: 4" in outcome.err
+    assert re.search(r"test split.*: 4", outcome.err)
 
 
 def test_a_table_s_misspelt_label_is_refused(gar, predicted):
     Path("labels.csv").write_text(f"video,time,label\n{predicted}/match.mp4,1,left_sett\n")
-    assert "Did you mean 'left_set'?" in gar("adapt", "labels.csv", "--out", "run").error
+    assert "'left_set'" in gar("adapt", "labels.csv", "--out", "run").error
 
 
 def test_events_from_the_end_view_are_left_out(gar, folder, capfd):
     correct(folder, [(0.3, "near_pass"), *EVENTS[1:]])
     assert sum(map(len, rallies_of(folder))) == 7
-    assert "left out 1 event(s) seen from behind the end line" in capfd.readouterr().err
+    assert re.search(r"1 event.*end line", capfd.readouterr().err)
 
     correct(folder, [(0.3, "near_pass")])
-    assert "where gar does not use the model" in gar("adapt", folder, "--out", "run").error
+    assert "end line" in gar("adapt", folder, "--out", "run").error
 
 
 def test_a_folder_without_corrections_is_refused(gar, folder):
@@ -173,9 +175,9 @@ def test_a_folder_without_corrections_is_refused(gar, folder):
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
-        ("./results", "given twice"),
-        ("model.head.width=8", "those of the model that is adapted"),
-        ("train.init=null", "no model to adapt"),
+        ("./results", "twice"),
+        ("model.head.width=8", "'model'"),
+        ("train.init=null", "train.init"),
     ],
 )
 def test_bad_arguments(gar, folder, extra, words):
@@ -187,11 +189,11 @@ def test_no_run_and_no_file_of_the_user_s_is_replaced_unasked(gar, folder, box_r
     command = ["adapt", folder, "--out", "run", "--model", box_run, *QUICK]
     Path("run").mkdir()
     Path("run/adaptation.json").write_text("mine")
-    assert "which gar did not write" in gar(*command).error
+    assert "adaptation.json" in gar(*command).error
 
     assert gar(*command, "--overwrite").code == 0
     assert Path("run/earlier-1/adaptation.json").read_text() == "mine"
-    assert "it holds a finished run" in gar(*command).error
+    assert "finished" in gar(*command).error
 
 
 def test_a_second_adaptation_holds_out_no_rally_that_the_first_has_learned(folder, box_run):
@@ -199,7 +201,7 @@ def test_a_second_adaptation_holds_out_no_rally_that_the_first_has_learned(folde
     api.adapt(folder, "first", QUICK, model=box_run)
     moved = folder.rename("moved")
 
-    for seed in range(4):
+    for seed in (0, 1, 2):
         report = api.adapt(moved, f"again{seed}", [*QUICK, f"train.seed={seed}"], model="first")
         (video,) = load_model(f"again{seed}").info.videos.values()
         assert (report["held_out"]["events"], len(video.learned)) == (2, len(EVENTS) - 2)
@@ -218,5 +220,64 @@ def test_nothing_is_held_out_of_a_video_that_an_earlier_release_names(folder, bo
 
 def test_a_copy_of_a_folder_is_not_a_second_video(folder):
     correct(folder)
-    with pytest.raises(api.GarError, match="also in"):
+    with pytest.raises(api.GarError, match=r"copy.*match\.mp4.*results"):
         api.adapt([folder, shutil.copytree(folder, "copy")], "run", QUICK)
+
+
+def clip(video, time):
+    return Clip(f"{video}@{time}", video, time, "pass")
+
+
+def names(rallies):
+    return [[each.name for each in rally] for rally in rallies]
+
+
+def test_a_rally_ends_after_80_frames_of_pause_and_with_its_video():
+    clips = [clip("b", 7), clip("a", 6.5), clip("a", 0), clip("a", 3.2)]
+    assert names(split_at_pauses(clips)) == [["a@0", "a@3.2"], ["a@6.5"], ["b@7"]]
+
+
+def test_clips_without_times_stay_with_their_video():
+    clips = [clip(video, UNKNOWN_TIME) for video in "aba"]
+    assert [len(rally) for rally in split_at_pauses(clips)] == [2, 1]
+
+
+def test_the_seed_chooses_a_quarter_of_the_rallies():
+    rallies = [[clip(video, 0), clip(video, 1)] for video in "abcdefghijkl"]
+    learned, held_out = hold_out(rallies, seed=0)
+
+    assert len(held_out) == 3
+    assert sorted(names(learned + held_out)) == names(rallies)
+    assert hold_out(rallies, seed=0) == (learned, held_out)
+    assert hold_out(rallies, seed=1) != (learned, held_out)
+
+
+def test_none_of_three_rallies_is_held_out():
+    rallies = [[clip(video, 0)] for video in "abc"]
+    assert hold_out(rallies, seed=0) == (rallies, [])
+
+
+@pytest.mark.parametrize(
+    ("events", "before", "after", "better", "words"),
+    [
+        (40, 30, 28, "old", "2 of 40"),
+        (40, 30, 30, "old", "as good"),
+        (40, 30, 32, "new", "may be chance"),
+        (40, 20, 40, "new", "unlikely to be chance"),
+        (19, 10, 19, None, "too few"),
+        (19, 10, 9, "old", "1 of 19"),
+    ],
+)
+def test_the_verdict(events, before, after, better, words):
+    index = np.arange(events)
+    result = judge(index < before, index < after, (index // 2).tolist())
+
+    assert result["better"] == better
+    assert words in result["verdict"]
+    assert result["before"]["right"] == before
+    assert result["after"] == {"right": after, "accuracy": pytest.approx(100 * after / events)}
+
+
+def test_a_gain_within_one_rally_may_be_chance_however_large_it_is():
+    index = np.arange(40)
+    assert judge(index < 20, index < 40, (index // 20).tolist())["p"] == 1

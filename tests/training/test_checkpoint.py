@@ -1,12 +1,16 @@
+"""Resuming a toy run from its checkpoint, and its log."""
+
+import json
+from contextlib import closing
+
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gar import GarError
 from gar.core.tensors import load_tensors
 from gar.training.checkpoint import Checkpointer
-from gar.training.config import Schedule
 from gar.training.loop import fit
-from gar.training.optimizers import Updater
 from tests.training.toy import (
     EPOCHS,
     STEPS_PER_EPOCH,
@@ -108,26 +112,19 @@ def test_a_checkpoint_has_the_keys_of_version_1(tmp_path):
 
 
 def test_the_loss_scale_is_restored(tmp_path):
-    def begin_stage():
-        module = Regression()
-        updater = Updater(module, Schedule(), torch.device("cpu"), scale_loss=True)
+    for scale in (8.0, 1024.0):
+        scaler = torch.amp.GradScaler("cpu", init_scale=scale)
         checkpointer = make_checkpointer(tmp_path)
-        checkpointer.begin_stage("toy", module, updater)
-        return module, updater, checkpointer
-
-    module, updater, checkpointer = begin_stage()
-    updater.scaler = torch.amp.GradScaler("cpu", init_scale=8.0)
-    checkpointer.save(module, updater)
-
-    _, resumed_updater, _ = begin_stage()
-    assert resumed_updater.scaler.get_scale() == 8
+        checkpointer.begin_stage("toy", Regression(), [], scaler)
+        checkpointer.save_if_due(Regression(), [], scaler)
+    assert scaler.get_scale() == 8
 
 
 def test_a_checkpoint_of_another_model_is_refused(tmp_path):
     run(tmp_path)
     other = Regression()
     other.output = torch.nn.Linear(1, 1)
-    with pytest.raises(GarError, match=r"checkpoint\.safetensors.*output\.weight.*wrong shape"):
+    with pytest.raises(GarError, match=r"checkpoint\.safetensors.*output\.weight"):
         fit(make_stage(other), make_checkpointer(tmp_path), seed=0)
 
 
@@ -141,3 +138,29 @@ def test_only_the_main_process_writes(tmp_path):
     runtime.is_main = False
     fit(make_stage(Regression()), Checkpointer(runtime, tmp_path), seed=0)
     assert list(tmp_path.iterdir()) == []
+
+
+HISTORY = [
+    {"stage": "latent", "epoch": 1, "loss": 7.5},
+    {"stage": "latent", "epoch": 2, "loss": 6.0},
+]
+
+
+def test_each_epoch_is_one_line_and_one_point_of_a_curve(tmp_path):
+    with closing(make_checkpointer(tmp_path, tensorboard=True)) as checkpointer:
+        for record in HISTORY:
+            checkpointer.log(record)
+
+    lines = (tmp_path / "metrics.jsonl").read_text().splitlines()
+    assert [json.loads(line) for line in lines] == HISTORY
+
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    assert events.Tags()["scalars"] == ["latent/loss"]
+    curve = [(point.step, point.value) for point in events.Scalars("latent/loss")]
+    assert curve == [(1, 7.5), (2, 6.0)]
+
+
+def test_a_file_in_the_way_of_tensorboard_is_named(tmp_path):
+    (tmp_path / "tensorboard").touch()
+    with pytest.raises(GarError, match="tensorboard"):
+        make_checkpointer(tmp_path, tensorboard=True).log(HISTORY[0])

@@ -1,3 +1,9 @@
+"""The terms of both phases, the augmentation, and the val loss."""
+
+import copy
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 import torch
 from torch.autograd.functional import jacobian
@@ -5,10 +11,11 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from gar.core.noise import Noise
+from gar.models.settings import ActorSettings
 from gar.perception.tracks import NO_ACTION
-from gar.training.config import RuntimeSettings, TrainSettings
+from gar.training.config import Augmentation, RuntimeSettings, TrainSettings
 from gar.training.loop import Step
-from gar.training.losses import ClassifierObjective, LatentObjective
+from gar.training.losses import ClassifierObjective, LatentObjective, augmented, validation_metrics
 from gar.training.runtime import Runtime
 from tests.models.helpers import (
     BOX_PRESETS,
@@ -193,3 +200,119 @@ def test_phase_1_tells_the_latent_model_which_actor_is_the_ball():
 
     from_the_kind = model.latent.encoder.network[0].weight.grad[:, -1]
     assert from_the_kind.any()
+
+
+EVERYTHING = Augmentation(
+    camera={"zoom": 0.1, "tilt": 0.1, "perspective": 0.1, "pan": 0.1},
+    boxes={"jitter": (0.1, 0.1, 0.1, 0.1), "miss": 0.1, "merge": 0.5, "bystanders": 1},
+    vary_boxes=True,
+    hide=0.3,
+    key_frame_only=0.3,
+)
+
+
+def augment(batch, settings, noise):
+    """The changes for a model that has no ball of its own to simulate."""
+    return augmented(batch, SimpleNamespace(actors=ActorSettings()), settings, noise)
+
+
+def all_visible(clips, steps=4):
+    batch = random_batch(clips, steps)
+    batch["visible"].fill_(True)
+    return batch
+
+
+def test_by_default_nothing_changes():
+    batch = random_batch()
+    assert_close(augment(batch, Augmentation(), Noise((0,))), batch, atol=0, rtol=0)
+
+
+def test_the_caller_s_batch_is_left_alone():
+    batch = random_batch(clips=20)
+    before = copy.deepcopy(batch)
+    augment(batch, EVERYTHING, Noise((0,)))
+    assert_close(batch, before, atol=0, rtol=0)
+
+
+def test_a_clip_is_changed_alike_in_any_part_of_the_batch():
+    batch = random_batch(clips=8)
+    rows = slice(5, 8)
+    part = {name: values[rows] for name, values in batch.items()}
+
+    of_whole = augment(batch, EVERYTHING, Noise((0,), total=8))
+    of_part = augment(part, EVERYTHING, Noise((0,), total=8, rows=rows))
+
+    assert_close(of_part, {name: values[rows] for name, values in of_whole.items()})
+
+
+def test_the_asked_share_of_clips_keeps_only_the_key_frame():
+    changed = augment(all_visible(2000), Augmentation(key_frame_only=0.3), Noise((0,)))
+    lost_share_by_step = 1 - changed["visible"].float().mean((0, 2))
+    assert lost_share_by_step.tolist() == pytest.approx([0.3, 0.3, 0, 0.3], abs=0.03)
+
+
+def test_clips_lose_from_none_to_the_asked_share_of_their_actors():
+    changed = augment(all_visible(500, steps=20), Augmentation(hide=0.4), Noise((0,)))
+    hidden_share = 1 - changed["visible"].float().mean((1, 2))
+    assert hidden_share.min() == 0
+    assert hidden_share.mean() == pytest.approx(0.2, abs=0.02)
+    assert hidden_share.max() == pytest.approx(0.4, abs=0.02)
+
+
+def test_varied_noise_is_from_none_to_one_and_a_half_times_the_measured():
+    batch = all_visible(500, steps=1)
+    lowered_feet = Augmentation(boxes={"bias": (0, 0.1, 0, 0)}, vary_boxes=True)
+    _, top, _, feet = batch["boxes"].unbind(-1)
+
+    changed = augment(batch, lowered_feet, Noise((0,)))
+
+    shift = changed["boxes"][..., 3] - feet
+    strength = shift / (0.1 * (feet - top))
+    assert strength.min() == pytest.approx(0, abs=0.02)
+    assert strength.max() == pytest.approx(1.5, abs=0.02)
+
+
+def test_a_bystander_does_not_inherit_the_action_of_its_slot():
+    batch = all_visible(10)
+    batch["visible"][:, :, -1] = False
+
+    changed = augment(batch, Augmentation(boxes={"bystanders": 1}), Noise((0,)))
+
+    assert changed["visible"].all()
+    assert (changed["actions"][:, -1] == NO_ACTION).all()
+    assert torch.equal(changed["actions"][:, :-1], batch["actions"][:, :-1])
+
+
+def test_the_ball_moves_with_the_camera():
+    batch = all_visible(8)
+    top_left = batch["boxes"][:, 0, :1, :2]
+    batch["ball"] = top_left.expand(-1, 5, -1)
+
+    changed = augment(batch, Augmentation(camera={"pan": 0.2}), Noise((0,)))
+
+    assert not torch.allclose(changed["ball"], batch["ball"])
+    assert_close(changed["ball"][:, :1], changed["boxes"][:, 0, :1, :2])
+
+
+def test_the_temperature_makes_the_confidence_equal_the_accuracy():
+    logits = np.array([[2.0, 0.0]] * 4)
+    metrics = validation_metrics(logits, labels=np.array([0, 0, 0, 1]))
+
+    # Three of four are right, and sigmoid(2 / temperature) is 3/4 at this temperature.
+    assert metrics["temperature"] == pytest.approx(2 / np.log(3), abs=1e-3)
+    assert metrics["val_loss"] == pytest.approx(-np.log([0.75, 0.75, 0.75, 0.25]).mean())
+    assert metrics["val_mca"] == 75
+
+
+def test_clips_that_are_all_right_do_not_drive_the_temperature_to_zero():
+    metrics = validation_metrics(np.eye(2), labels=np.array([0, 1]))
+    assert metrics["temperature"] == pytest.approx(0.25, abs=1e-3)
+
+
+def test_the_joint_term_is_weighted_and_trains_the_whole_latent_model():
+    model = small_model()
+    objective = classifier_objective(model, joint=0.5, jacobian=0)
+    terms = objective(random_batch(), step_at())
+
+    assert_close(terms["loss"], terms["entropy"] + 0.5 * terms["latent"])
+    assert {model.latent.prior, model.latent.decoder} <= set(objective.trained)
