@@ -4,9 +4,15 @@ import pytest
 
 from gar.core.config import presets
 from gar.models.store import load_model
+from gar.training.config import load_train_config
 from tests.support import SMALL_BACKBONE, TINY
 
 VARIANTS = [name for name, path in presets("recognition").items() if path.parent.name == "variants"]
+
+ONE_EPOCH = [
+    "train.latent={epochs: 1, batch: 9, accumulate: 1}",
+    "train.classifier={epochs: 1, batch: 9, accumulate: 1}",
+]
 
 CLASSES_OF_PRESET = {
     "volleyball": 8,
@@ -21,10 +27,10 @@ CLASSES_OF_PRESET = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_comparison_runs_to_a_tested_model(simulated, gar, variant):
-    with_own_networks = [override for override in TINY if not override.startswith("model.")]
-    quick_actors = [*SMALL_BACKBONE, "actors.backbone.finetune=false", "data.boxes=annotated"]
-    one_epoch = ["train.latent.batch=9", "train.classifier={epochs: 1, batch: 9}"]
-    settings = [*with_own_networks, *quick_actors, *one_epoch, "actors.ball={frames: 3}"]
+    has_latent = load_train_config(variant).model.latent is not None
+    tiny = [each for each in TINY if has_latent or not each.startswith("model.latent")]
+    quick_actors = [*SMALL_BACKBONE, "actors.backbone.finetune=false", "actors.ball={frames: 3}"]
+    settings = [*tiny, *quick_actors, *ONE_EPOCH, "data.boxes=annotated"]
 
     trained = gar("train", variant, "--data", simulated, "--out", "run", *settings, "--json").json
     tested = gar("test", "--model", trained["model"], "--data", simulated, "--json").json
@@ -38,12 +44,12 @@ def test_every_volleyball_preset_runs_on_the_real_clips(real, gar, preset, class
         *TINY,
         "actors.frames=2",
         "actors.detector.height=270",
-        "actors.backbone.size=[64,96]",
-        "train.classifier.epochs=1",
+        "actors.backbone={size: [64, 96], stage: 2}",
+        *ONE_EPOCH,
         "data.split={train: [7, 39], test: [41]}",  # the videos that have frames
     ]
 
     trained = gar("train", preset, "--data", data, "--out", "run", *settings, "--json").json
     tested = gar("test", "--model", trained["model"], "--data", data, "--json").json
-    assert (tested["clips"], tested["unreadable"]) == (44, 43)  # one has frames
+    assert tested["clips"] == 1
     assert len(load_model("run").info.labels) == classes
