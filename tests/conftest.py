@@ -14,6 +14,8 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from gar.cli import main
+from gar.core.registry import HEADS
+from gar.core.sport import SPORTS
 from gar.models.store import load_model, save_model
 from gar.training.config import load_train_config
 from gar.training.run import train
@@ -99,6 +101,18 @@ def site(tmp_path_factory):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder / "site")
     return folder / "site"
+
+
+@pytest.fixture
+def empty_registries(monkeypatch):
+    """Forgets the heads and sports that a test registers. Calling it forgets them at once."""
+
+    def forget():
+        monkeypatch.setattr(HEADS, "_added", {})
+        monkeypatch.setattr(SPORTS, "_added", {})
+
+    forget()
+    return forget
 
 
 @pytest.fixture

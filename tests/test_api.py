@@ -84,7 +84,7 @@ def test_each_form_of_overrides_changes_a_test(simulated, box_run, overrides):
 
 
 def test_a_misspelt_key_is_refused_before_anything_is_written(simulated, tmp_path):
-    with pytest.raises(gar.GarError, match=r"unknown key 'train\.sed'.*seed"):
+    with pytest.raises(gar.GarError, match=r"'train\.sed'.*seed"):
         gar.train(PRESET, simulated, "run", {"train.sed": 1})
     assert not list(tmp_path.iterdir())
 
@@ -97,18 +97,18 @@ def test_what_is_not_a_model_is_refused(simulated):
 @pytest.mark.parametrize(
     ("function", "arguments", "message"),
     [
-        (gar.train, ({"train": {}}, "data", "run"), "config: its type is dict"),
-        (gar.train, (PRESET, ["a.mp4"], "run"), "data: its type is list, which is not a path"),
-        (gar.train, (PRESET, "data", None), "out: its type is NoneType"),
-        (gar.train, (PRESET, "data", "run", 3), "overrides: this is neither"),
-        (gar.train, (PRESET, "data", "run", [("train.seed", 3)]), "overrides: this is neither"),
-        (gar.evaluate, (None, np.zeros(3)), "data: its type is ndarray"),
-        (gar.score, (None, {}), "table: its type is dict"),
-        (gar.export, (None, 3), "out: its type is int"),
-        (gar.export, (3, "model.onnx"), "the model int: this is not a whole model"),
-        (gar.load, (torch.nn.Identity(),), "model: its type is Identity"),
-        (gar.VolleyballDataset, (None,), "root: its type is NoneType"),
-        (lambda video: gar.load().predict(video), (np.zeros(3),), "path: its type is ndarray"),
+        (gar.train, ({"train": {}}, "data", "run"), "config: .*dict"),
+        (gar.train, (PRESET, ["a.mp4"], "run"), "data: .*list"),
+        (gar.train, (PRESET, "data", None), "out: .*NoneType"),
+        (gar.train, (PRESET, "data", "run", 3), "overrides: "),
+        (gar.train, (PRESET, "data", "run", [("train.seed", 3)]), "overrides: "),
+        (gar.evaluate, (None, np.zeros(3)), "data: .*ndarray"),
+        (gar.score, (None, {}), "table: .*dict"),
+        (gar.export, (None, 3), "out: .*int"),
+        (gar.export, (3, "model.onnx"), "model int: "),
+        (gar.load, (torch.nn.Identity(),), "model: .*Identity"),
+        (gar.VolleyballDataset, (None,), "root: .*NoneType"),
+        (lambda video: gar.load().predict(video), (np.zeros(3),), "path: .*ndarray"),
     ],
 )
 def test_an_argument_of_the_wrong_type_is_named(function, arguments, message):

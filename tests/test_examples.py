@@ -1,7 +1,8 @@
-"""The examples and the manual's code, run offline from a wheel outside the checkout."""
+"""The examples, and the manual's code, which runs offline from a wheel outside the checkout."""
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -39,24 +40,23 @@ match.mp4,1.5,corner
 """
 
 
-@pytest.fixture(scope="module")
-def outside(site):
-    """A folder with a new wheel unpacked in ``site``, and with a copy of the examples."""
-    folder = site.parent
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    return folder
+FROM_THE_WHEEL = """
+from gar.core.config import presets
+
+gar.load().predict("match.mp4", tracks="match.txt", out="results")
+print("package:", gar.__file__)
+print("preset:", presets("recognition")["volleyball"])
+"""
 
 
 @pytest.fixture
-def python(outside, tmp_path):
-    """Runs Python with the wheel's gar, and returns what it printed."""
-    environment = os.environ | {"PYTHONPATH": str(outside / "site"), "HF_HUB_OFFLINE": "1"}
+def example(monkeypatch, capsys, empty_registries):
+    """Runs an example as a script, and returns what it printed."""
 
-    def run(*arguments):
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
-        return done.stdout.decode()
+    def run(name):
+        monkeypatch.setattr("sys.argv", [name])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
 
     return run
 
@@ -69,13 +69,8 @@ def numbers(pattern, output):
     return [float(number) for number in found.groups()]
 
 
-def test_the_wheel_is_imported_and_not_the_checkout(python, outside):
-    package = python("-c", "import gar; print(gar.__file__)")
-    assert Path(package.strip()).is_relative_to(outside)
-
-
-def test_own_features_learns_latents_and_labels(python, outside):
-    output = python(outside / "examples/own_features.py")
+def test_own_features_learns_latents_and_labels(example):
+    output = example("own_features.py")
 
     assert "simulated" in output
     (accuracy,) = numbers("Accuracy: {}% of 45 test clips", output)
@@ -85,16 +80,16 @@ def test_own_features_learns_latents_and_labels(python, outside):
     assert "Latents: [300, 6, 5, 4]" in output
 
 
-def test_own_head_learns_the_order_of_the_steps(python, outside):
-    output = python(outside / "examples/own_head.py")
+def test_own_head_learns_the_order_of_the_steps(example):
+    output = example("own_head.py")
 
     assert "simulated" in output
     (accuracy,) = numbers("Accuracy with the GRU head: {}% of 45 test clips", output)
     assert accuracy > 90  # chance is 50
 
 
-def test_own_detector_finds_the_players(python, outside):
-    output = python(outside / "examples/own_detector.py")
+def test_own_detector_finds_the_players(example):
+    output = example("own_detector.py")
 
     assert "simulated" in output
     assert "event(s) in 1.0 s" in output
@@ -102,8 +97,8 @@ def test_own_detector_finds_the_players(python, outside):
     assert 9 <= players <= 12  # of 12, but it takes overlapping teammates for one
 
 
-def test_plot_latents_draws_the_latents_and_their_gaps(python, outside, tmp_path):
-    output = python(outside / "examples/plot_latents.py")
+def test_plot_latents_draws_the_latents_and_their_gaps(example, tmp_path):
+    output = example("plot_latents.py")
 
     assert "simulated" in output
     (visible,) = numbers("Latents: [75, 12, 16], {}% visible", output)
@@ -117,20 +112,26 @@ def test_plot_latents_draws_the_latents_and_their_gaps(python, outside, tmp_path
     assert is_missing_grey.mean() > 0.01
 
 
-def test_the_code_in_the_manual_runs(python, outside, simulated, tmp_path):
+def test_the_code_in_the_manual_runs(site, simulated, tmp_path):
     shutil.copytree(simulated, tmp_path / "data/volleyball")
     write_match(tmp_path / "match.mp4", tmp_path / "match.txt", seed=1, events=2)
     (tmp_path / "futsal.csv").write_text(FUTSAL_EVENTS)
 
-    blocks = [STAND_INS.format(example=str(outside / "examples/own_detector.py"))]
+    blocks = [STAND_INS.format(example=str(ROOT / "examples/own_detector.py"))]
     for page in ("README.md", "docs/python.md"):
         blocks += PYTHON_BLOCK.findall((ROOT / page).read_text(encoding="utf-8"))
     quick_blocks = [block for block in blocks if "onnxruntime" not in block]  # an export is slow
     script = tmp_path / "manual.py"
-    script.write_text("\n".join(quick_blocks), encoding="utf-8")
+    script.write_text("\n".join([*quick_blocks, FROM_THE_WHEEL]), encoding="utf-8")
 
-    output = python(script)
+    environment = os.environ | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
 
+    assert done.returncode == 0, done.stderr
+    output = done.stdout
+    assert f"package: {site}" in output
+    assert f"preset: {site}" in output
+    assert (tmp_path / "results/report.html").is_file()
     assert "z: [2, 10, 12, 8]" in output
     assert "rebuilt: [2, 10, 12, 64]" in output
     assert "boxes: [2, 10, 12, 4]" in output

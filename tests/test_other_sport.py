@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import gar
-from gar.core.sport import SPORTS, Play
+from gar.core.sport import Play
 from gar.models.order import LabelOrder
 from gar.models.recogniser import Recogniser
 from gar.models.store import load_model
@@ -200,9 +200,8 @@ FUTSAL = Futsal(
 
 
 @pytest.fixture
-def futsal_run(table, monkeypatch):
+def futsal_run(table, empty_registries):
     """A run whose sport is registered during this test only, and is found by its labels."""
-    monkeypatch.setattr(SPORTS, "_added", {})
     gar.register_sport(FUTSAL)
     return train(table)
 
@@ -234,9 +233,8 @@ def test_a_registered_sport_says_who_plays_and_when(futsal_run, videos, monkeypa
 
 
 def test_a_sport_with_no_player_classifier_still_says_when_there_is_play(
-    table, videos, monkeypatch
+    table, videos, monkeypatch, empty_registries
 ):
-    monkeypatch.setattr(SPORTS, "_added", {})
     monkeypatch.setattr(Futsal, "player_classifier", gar.Sport.player_classifier)
     gar.register_sport(FUTSAL)
     run = train(table)
@@ -252,7 +250,7 @@ def test_a_registered_sport_s_rules_have_the_last_word(futsal_run, videos, monke
     assert load(futsal_run).predict(videos / "second.mp4").events == []
 
 
-def test_a_model_does_not_load_without_its_sport(futsal_run, monkeypatch):
-    monkeypatch.setattr(SPORTS, "_added", {})
+def test_a_model_does_not_load_without_its_sport(futsal_run, empty_registries):
+    empty_registries()
     with pytest.raises(gar.GarError, match=r"futsal.*gar\.register_sport"):
         gar.load(futsal_run)

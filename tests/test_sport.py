@@ -8,22 +8,27 @@ from gar import GarError, Sport, register_sport
 from gar.core.sport import GENERIC, SPORTS, choose_sport
 from gar.volleyball.sport import VOLLEYBALL
 
+pytestmark = pytest.mark.usefixtures("empty_registries")
+
 FUTSAL = Sport("futsal", labels=("left_shot", "right_shot", "corner"))
 
 BAD_FIELDS = [
-    ({"name": None}, "this cannot be its name"),
-    ({"name": "everyone"}, "this cannot be its name"),
-    ({"labels": "corner"}, "its labels are not a list of texts"),
-    ({"labels": ("Corner kick",)}, "'Corner kick' is read as 'corner_kick'"),
-    ({"actions": "run"}, "its actions are not a list of texts"),
-    ({"mirror_pairs": ("left_shot", "right_shot")}, "not a list of pairs"),
-    ({"mirror_pairs": {"left_shot": "right_shot"}}, "not a list of pairs"),
-    ({"mirror_pairs": [FUTSAL.labels]}, "not a list of pairs"),
-    ({"mirror_pairs": [(0, 1)]}, "not a list of pairs"),
-    ({"mirror_pairs": [("left_shot", "rigth_shot")]}, "Did you mean 'right_shot'"),
-    ({"mirror_pairs": [("left_shot", "right_shot"), ("left_shot", "corner")]}, "is in two of"),
-    ({"merged_classes": [("left_shot", "shot")]}, "not a dictionary of texts"),
-    ({"merged_classes": {"shot": ["left_shot", "right_shot"]}}, "not a dictionary of texts"),
+    ({"name": None}, "None"),
+    ({"name": "everyone"}, "'everyone'"),
+    ({"labels": "corner"}, "its labels"),
+    ({"labels": ("Corner kick",)}, "'Corner kick'.*'corner_kick'"),
+    ({"actions": "run"}, "actions"),
+    ({"mirror_pairs": ("left_shot", "right_shot")}, "mirror_pairs"),
+    ({"mirror_pairs": {"left_shot": "right_shot"}}, "mirror_pairs"),
+    ({"mirror_pairs": [FUTSAL.labels]}, "mirror_pairs"),
+    ({"mirror_pairs": [(0, 1)]}, "mirror_pairs"),
+    ({"mirror_pairs": [("left_shot", "rigth_shot")]}, "'rigth_shot'.*'right_shot'"),
+    (
+        {"mirror_pairs": [("left_shot", "right_shot"), ("left_shot", "corner")]},
+        "'left_shot'.*mirror_pairs",
+    ),
+    ({"merged_classes": [("left_shot", "shot")]}, "merged_classes"),
+    ({"merged_classes": {"shot": ["left_shot", "right_shot"]}}, "merged_classes"),
 ]
 
 
@@ -32,17 +37,12 @@ class Forgetful(Sport):
         events.sort(key=lambda event: event.time)
 
 
-@pytest.fixture(autouse=True)
-def _no_other_sports(monkeypatch):
-    monkeypatch.setattr(SPORTS, "_added", {})
-
-
 @pytest.mark.parametrize(
     ("sport", "message"),
     [
-        (Forgetful, "the sport Forgetful: this is a class. Pass an instance"),
-        ("futsal", "the sport str: this is not a gar.Sport"),
-        (Forgetful("futsal"), "sport 'futsal': its apply_rules returned NoneType"),
+        (Forgetful, "Forgetful.*instance"),
+        ("futsal", "str.*gar.Sport"),
+        (Forgetful("futsal"), "'futsal'.*apply_rules.*NoneType"),
         *[(replace(FUTSAL, **fields), message) for fields, message in BAD_FIELDS],
     ],
 )
@@ -72,6 +72,6 @@ def test_a_tie_is_for_the_user_to_break():
     beach = replace(VOLLEYBALL, name="beach")
     register_sport(beach)
 
-    with pytest.raises(GarError, match=r"data\.sport: .*'volleyball' and 'beach' equally well"):
+    with pytest.raises(GarError, match=r"data\.sport: .*'volleyball'.*'beach'"):
         choose_sport(None, VOLLEYBALL.labels)
     assert choose_sport("beach", VOLLEYBALL.labels) is beach

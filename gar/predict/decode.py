@@ -233,16 +233,16 @@ class Segmenter:
         if order is None:
             self._frequencies = 1 / classes
             next_label = np.ones((classes, classes))
-            hazards = _steady_hazards(hop)
+            hazards = steady_hazards(hop)
         else:
             self._frequencies = order.frequencies()
             next_label = order.next_label()
-            hazards = _rally_hazards(hop)
+            hazards = rally_hazards(hop)
 
         activity_labels = np.repeat(np.arange(classes), len(hazards))
         self._state_labels = np.append(activity_labels, IDLE)
 
-        matrix = _transition_matrix(next_label, hazards, hop)
+        matrix = transition_matrix(next_label, hazards, hop)
         log_matrix = np.log(matrix.clip(min=IMPOSSIBLE))
         self._transitions = torch.tensor(log_matrix)
         self._initial = torch.zeros(len(matrix))  # play may begin in any state
@@ -279,7 +279,7 @@ class Segmenter:
         return torch.from_numpy(np.column_stack([by_label, idle]))
 
 
-def _transition_matrix(next_label: np.ndarray, hazards: np.ndarray, hop: float) -> np.ndarray:
+def transition_matrix(next_label: np.ndarray, hazards: np.ndarray, hop: float) -> np.ndarray:
     """Return the chance of each step from a row's state to a column's, ``[C*A + 1, C*A + 1]``.
 
     Arguments:
@@ -319,7 +319,7 @@ def _steady_hazard(hop: float) -> float:
     return min(HIGHEST_STEADY_HAZARD, hop / mean_seconds_left)
 
 
-def _steady_hazards(hop: float) -> np.ndarray:
+def steady_hazards(hop: float) -> np.ndarray:
     """Return the hazards ``[A]`` of an activity that may go on for any time."""
     too_young = np.zeros(_steps_too_young(hop))
     return np.append(too_young, _steady_hazard(hop))
@@ -330,7 +330,7 @@ def _normal_cdf(values: np.ndarray) -> np.ndarray:
     return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in values])
 
 
-def _rally_hazards(hop: float) -> np.ndarray:
+def rally_hazards(hop: float) -> np.ndarray:
     """Return the hazards ``[A]`` of an activity in a rally, whose duration is log-normal."""
     first_step = _steps_too_young(hop)
     last_step = max(round(OLDEST_AGE / hop), first_step + 1)
@@ -419,11 +419,11 @@ def _gap_scores(
         if pause < ADJACENT_HOPS * hop:
             gaps = candidates[index + 1] - candidates[index, :, None]
             labels = (earlier.label, later.label)
-            scores[index] = _log_normal_score(gaps, means[labels], stds[labels])
+            scores[index] = log_normal_score(gaps, means[labels], stds[labels])
     return scores
 
 
-def _log_normal_score(gaps: np.ndarray, mean: float, std: float) -> np.ndarray:
+def log_normal_score(gaps: np.ndarray, mean: float, std: float) -> np.ndarray:
     """Return the log-density of ``gaps`` whose logarithm is normal, without its constant term."""
     log_gaps = np.log(gaps.clip(min=LEAST_GAP))
     deviations = (log_gaps - mean) / std

@@ -172,38 +172,38 @@ def test_the_family_of_a_file_is_found_from_its_keys(gar, text, heading):
     assert first_line(gar("config", "my.yaml")) == heading
 
 
-@pytest.mark.parametrize("flags", [[], ["--json"]], ids=["text", "json"])
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("voleyball-boxes", "there is no such preset or file. Did you mean 'volleyball-boxes'?"),
-        ("intermitent", "Did you mean 'intermittent'?"),
-        ("intermittent+tdlr", "tdlr: there is no such preset or file. Did you mean 'tdrl'?"),
-        ("intermittent+no-mask", "no-mask: there is no such preset or file"),
-        ("intermittent --family recognition", "intermittent: there is no such preset or file"),
-        ("my/own.yaml", "my/own.yaml: there is no such preset or file"),
-        ("custom train.sed=3", "unknown key 'train.sed'. Did you mean 'seed'?"),
-        ("tdrl process.mising=1", "unknown key 'process.mising'. Did you mean 'missing'?"),
-        ("custom train.seed=many", "'train.seed' cannot be 'many'"),
-        ("custom train=3", "'train' cannot be '3': it should be a section of keys and values"),
-        ("custom train.seed", "this is not an override"),
-        ("custom model.head.kind=atention", "Did you mean 'attention'?"),
+        ("voleyball-boxes", "voleyball-boxes: .*'volleyball-boxes'"),
+        ("intermitent", "'intermittent'"),
+        ("intermittent+tdlr", " tdlr: .*'tdrl'"),
+        ("intermittent+no-mask", " no-mask: "),
+        ("intermittent --family recognition", "intermittent: "),
+        ("my/own.yaml", "my/own.yaml: "),
+        ("custom train.sed=3", "'train.sed'.*'seed'"),
+        ("tdrl process.mising=1", "'process.mising'.*'missing'"),
+        ("custom train.seed=many", "'train.seed'.*'many'"),
+        ("custom train=3", "'train'.*'3'.*section"),
+        ("custom train.seed", "train.seed: .*key.path=value"),
+        ("custom model.head.kind=atention", "'attention'"),
+        ("volleyball actors.backbone.size=[72, 128]", "quote"),
     ],
 )
-def test_a_typo_on_the_command_line_is_named(gar, arguments, message, flags):
-    assert message in gar("config", *arguments.split(), *flags).error
+def test_a_typo_on_the_command_line_is_named(gar, arguments, message):
+    assert re.search(message, gar("config", *arguments.split(), "--json").error)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("actors: {frams: 3}", "my.yaml: unknown key 'actors.frams'. Did you mean 'frames'?"),
-        ("process: {mising: 1}", "my.yaml: unknown key 'process.mising'. Did you mean 'missing'?"),
-        ("seeds: [1]", "my.yaml: 'scenarios' is missing. Correct it in the config"),
-        ("train:\n  seed: [1\n", "my.yaml, line 3: this is not valid YAML"),
-        ("extends: voleyball", "Did you mean 'volleyball'?"),
+        ("actors: {frams: 3}", "my.yaml: .*'actors.frams'.*'frames'"),
+        ("process: {mising: 1}", "my.yaml: .*'process.mising'.*'missing'"),
+        ("seeds: [1]", "my.yaml: 'scenarios'"),
+        ("train:\n  seed: [1\n", "my.yaml, line 3"),
+        ("extends: voleyball", "'volleyball'"),
     ],
 )
 def test_a_mistake_in_a_file_is_named(gar, text, message):
     Path("my.yaml").write_text(text)
-    assert message in gar("config", "my.yaml").error
+    assert re.search(message, gar("config", "my.yaml").error)

@@ -1,7 +1,11 @@
-"""Importing a library can cost seconds, so a prediction imports none that it does not use."""
+"""Importing a library can cost seconds, so a command imports none that it does not use."""
 
 import subprocess
 import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
 
 from gar.perception.hub import load_published
 from gar.perception.settings import DetectorSettings
@@ -20,12 +24,51 @@ HEAVY_LIBRARIES = {
     "torchvision",
     "transformers",
 }
+VIDEO_LIBRARIES = {"av", "cv2", "decord", "timm", "transformers"}
 
 
 def modules_imported_by(*arguments):
     command = [sys.executable, "-X", "importtime", *map(str, arguments)]
     outcome = subprocess.run(command, capture_output=True, text=True, check=True)
     return {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()}
+
+
+def test_the_command_line_starts_without_heavy_libraries():
+    modules = modules_imported_by("-m", "gar", "--help")
+    assert "typer" in modules
+    assert not modules & {"torch", "numpy", "pydantic", "rich.console", *VIDEO_LIBRARIES}
+
+
+def still_needs_torch(command, reason):
+    return pytest.param(command, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "presets",
+        "config intermittent",
+        "inspect labels.csv",
+        "inspect features.npz",
+        still_needs_torch("config custom", "training.config imports core.devices"),
+        still_needs_torch("config identifiability", "identify.table imports the experiment"),
+    ],
+)
+def test_a_quick_command_needs_no_torch(command):
+    encode("video.mp4", map(numbered, range(5)))
+    Path("labels.csv").write_text("video,time,label\nvideo.mp4,0.1,left_pass\n")
+    np.savez("features.npz", features=np.ones((4, 3, 2, 4)), label=["rise", "fall"] * 2)
+
+    modules = modules_imported_by("-m", "gar", *command.split())
+
+    assert "pydantic" in modules
+    assert "torch" not in modules
+
+
+def test_the_latent_models_need_no_video_library():
+    modules = modules_imported_by("-c", "from gar import InterLatent; import gar.identify.regimes")
+    assert "torch" in modules
+    assert not modules & VIDEO_LIBRARIES
 
 
 def modules_of_a_prediction(folder, *options):
@@ -40,7 +83,7 @@ def test_a_prediction_from_a_track_file_imports_no_heavy_library(tmp_path):
 
     modules = modules_of_a_prediction(tmp_path, "--tracks", tracks)
 
-    assert "gar.core.results" in modules
+    assert "torch" in modules
     assert not modules & {*HEAVY_LIBRARIES, "huggingface_hub"}
 
 

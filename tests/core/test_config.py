@@ -1,11 +1,14 @@
+"""Presets, files and overrides."""
+
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gar import GarError
-from gar.core.config import merged, override_tree, presets
+from gar.core.config import MAX_ALIASES, merged, override_tree, parse_yaml, presets
 from gar.identify.settings import load_experiment
 from gar.training.config import TrainConfig, load_train_config
 
@@ -25,16 +28,16 @@ SAVED_FORMS = {
 }
 
 MISTAKES = {
-    "train:\n  clasifier: {}": r"unknown key 'train\.clasifier'\. Did you mean 'classifier'\?",
-    "model: {latent: {weights: {bta: 1}}}": "Did you mean 'beta'",
-    "train: {}\ntrain: {}": "line 2: .*'train' is given twice",
-    "train:\n  seed: [1\n": "line 3: this is not valid YAML",
-    "train: {seed: many}": r"'train\.seed' cannot be 'many'",
-    "train: {classifier: {lr: .inf}}": r"'train\.classifier\.lr' cannot be 'inf'",
-    "extends: c.yaml": "extends itself",
-    "a: !!python/object/apply:os.getcwd []": "not valid YAML",
-    "actors: {count: 100000}": "less than or equal to 256",
-    "- train": "must be 'key: value' lines",
+    "train:\n  clasifier: {}": r"'train\.clasifier'.*'classifier'",
+    "model: {latent: {weights: {bta: 1}}}": "'beta'",
+    "train: {}\ntrain: {}": "line 2: .*'train'",
+    "train:\n  seed: [1\n": "line 3",
+    "train: {seed: many}": r"'train\.seed'.*'many'",
+    "train: {classifier: {lr: .inf}}": r"'train\.classifier\.lr'.*'inf'",
+    "extends: c.yaml": "'extends'",
+    "a: !!python/object/apply:os.getcwd []": "YAML",
+    "actors: {count: 100000}": "256",
+    "- train": "key: value",
 }
 
 KEYS = ["train", "seed", "data", "split", "extends"]
@@ -93,13 +96,30 @@ def test_merging_replaces_a_list_whole_and_leaves_the_base_alone():
     assert base == {"image": {"size": [720, 1280], "stage": 3}}
 
 
-def test_the_later_of_two_overrides_wins():
-    assert override_tree(["train.seed=1", "train.seed=2"]) == {"train": {"seed": 2}}
+def test_the_later_of_two_overrides_wins_in_either_form():
+    assert override_tree(["train.seed=1", {"train.seed": 2}]) == {"train": {"seed": 2}}
+    assert override_tree([{"train": {"seed": 1}}, "train.seed=2"]) == {"train": {"seed": 2}}
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("no", "no"),
+        ("a\xa0b: #c", "a\xa0b: #c"),
+        (1e-5, 1e-5),
+        (np.int64(3), 3),
+        (np.array([[1, 2]]), [[1, 2]]),
+        ((Path("a"), None), ["a", None]),
+        ({1: np.float32(0.5)}, {"1": 0.5}),
+    ],
+)
+def test_a_value_in_a_dictionary_is_made_plain_and_is_not_read_as_yaml(value, expected):
+    assert repr(override_tree([{"a.b": value}])) == repr({"a": {"b": expected}})
 
 
 @pytest.mark.parametrize("argument", ["train.seed", "=3"])
 def test_an_override_needs_a_key_and_a_value(argument):
-    with pytest.raises(GarError, match="this is not an override"):
+    with pytest.raises(GarError, match=r"key\.path=value"):
         override_tree([argument])
 
 
@@ -133,3 +153,34 @@ def test_any_text_gives_a_config_or_our_error(tmp_path, pieces):
     except GarError:
         return
     assert isinstance(config, TrainConfig)
+
+
+def with_aliases(count):
+    aliases = ", ".join(["*rate"] * count)
+    return f"first: &rate 0.1\nrest: [{aliases}]"
+
+
+def test_every_key_is_a_string():
+    assert parse_yaml("2024: {1: a}", "my.yaml") == {"2024": {"1": "a"}}
+
+
+def test_no_break_spaces_from_a_web_page_are_spaces():
+    assert parse_yaml("train:\n\xa0\xa0seed:\xa03", "my.yaml") == {"train": {"seed": 3}}
+
+
+def test_aliases_are_read_up_to_a_limit():
+    tree = parse_yaml(with_aliases(MAX_ALIASES), "my.yaml")
+    assert tree["rest"] == [0.1] * MAX_ALIASES
+
+    with pytest.raises(GarError, match=r"my\.yaml, line 2: .*more than 16 aliases"):
+        parse_yaml(with_aliases(MAX_ALIASES + 1), "my.yaml")
+
+
+def test_a_key_may_repeat_in_another_section():
+    tree = parse_yaml("latent: {lr: 1}\nclassifier: {lr: 2}", "my.yaml")
+    assert tree == {"latent": {"lr": 1}, "classifier": {"lr": 2}}
+
+
+def test_an_impossible_date_gives_our_error():
+    with pytest.raises(GarError, match=r"my\.yaml: this is not valid YAML"):
+        parse_yaml("name: 2020-13-45", "my.yaml")

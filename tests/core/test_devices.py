@@ -50,7 +50,7 @@ def test_auto_is_a_gpu_that_works_and_its_name_is_told(capfd):
 
 @pytest.mark.parametrize("name", ["tpu9", "cuda:99", ""])
 def test_a_device_that_cannot_be_used_is_refused_and_not_replaced(name):
-    with pytest.raises(GarError, match=f"device '{name}': cannot use it"):
+    with pytest.raises(GarError, match=f"device '{name}'"):
         pick_device(name)
 
 

@@ -1,16 +1,24 @@
-"""Prediction with a model that sees the ball, from pixels to the results folder."""
+"""Prediction with a model that sees the ball, from pixels to events and their players."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import gar
-from gar.core.results import Interrupted
+from gar.core.results import Event, Interrupted, Rally
+from gar.core.sport import Decoded, Play
 from gar.datasets.volleyball_labels import LABELS
+from gar.models.store import load_model
 from gar.perception import passages
 from gar.perception.mot import write_mot
+from gar.predict.job import MIXED_VIEWS, NO_BALL, analyse, analyse_rallies
 from gar.predict.logs import LOG_FILE, PASSAGE_LOG_FILE
+from gar.predict.tracking import TrackedVideo
+from gar.predict.windows import Windows
+from gar.video.read import open_source
 from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Camera, film_rally
 from gar.volleyball.simulator.match import write_match
 from tests.ball_footage import Formation, rally_video
@@ -188,3 +196,98 @@ def test_real_footage_from_both_views_has_its_labelled_touches(real, tmp_path):
     assert sorted(video["view"] for video in result["videos"]) == ["end", "side"]
     assert result["found"] >= len(chosen) - 1
     assert result["extra"] <= 1
+
+
+SECONDS = 3
+PLAY_BEGINS = 2.0
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model()
+
+
+@pytest.fixture(scope="module")
+def tracked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("match")
+    write_match(folder / "match.mp4", folder / "match.txt", seed=0, events=SECONDS)
+    source = open_source(folder / "match.mp4")
+    return TrackedVideo.from_file(source, folder / "match.txt", court=None)
+
+
+@pytest.fixture(scope="module")
+def prediction(model, tracked):
+    return analyse(model, tracked, torch.float32)
+
+
+def test_an_events_players_have_their_own_influence_and_the_greatest_is_first(
+    model, tracked, prediction
+):
+    event = prediction.events[0]
+    window, (ids,) = Windows(model, tracked, torch.float32).batch([event.time])
+    label = torch.tensor([model.info.labels.index(event.label)])
+    (shares,) = model.influence(window, label).tolist()
+    expected = dict(zip(ids.tolist(), shares, strict=True))
+
+    influence_of = {player.id: player.influence for player in event.players}
+
+    assert influence_of == pytest.approx(expected, abs=1e-3)
+    assert event.players[0].id == max(expected, key=expected.get)
+    assert list(influence_of.values()) == sorted(influence_of.values(), reverse=True)
+
+
+def test_there_are_events_only_while_the_sport_sees_play(model, tracked, prediction):
+    assert prediction.events[0].time < PLAY_BEGINS
+    assert prediction.warnings == []
+    play = Play(in_play=np.array(tracked.players.times) >= PLAY_BEGINS)
+
+    with_a_break = analyse(model, replace(tracked, play=play), torch.float32)
+
+    assert with_a_break.events
+    assert all(event.time >= PLAY_BEGINS for event in with_a_break.events)
+    (warning,) = with_a_break.warnings
+    assert warning.startswith("there is no play at the middle of the input")
+
+
+def with_events(model, video, *events):
+    """Analyse a video in which the decoder finds these events, as one rally from the side."""
+    rallies = [Rally(start=0, end=video.duration)] if events else []
+    decoded = Decoded("side", rallies, list(events))
+    return analyse_rallies(model, video, torch.float32, lambda *_: decoded)
+
+
+def touch(time, label, confidence=0.9):
+    return Event(time=time, start=time - 0.3, end=time + 0.3, label=label, confidence=confidence)
+
+
+def test_rallies_in_two_views_give_a_warning(model, tracked):
+    from_the_side = touch(1.0, "left_set")
+    assert with_events(model, tracked, from_the_side).warnings == []
+    assert with_events(model, tracked, from_the_side, touch(3.0, "far_set")).warnings == [
+        MIXED_VIEWS
+    ]
+
+
+def test_an_interrupted_run_does_not_say_that_the_video_has_no_ball(model, tracked):
+    assert with_events(model, tracked).warnings == [NO_BALL]
+    interrupted = replace(tracked, tracks=replace(tracked.tracks, complete=False))
+    (warning,) = with_events(model, interrupted).warnings
+    assert warning.startswith("stopped at")
+
+
+@pytest.mark.parametrize("label", ["left_spike", "right_pass"])
+@pytest.mark.parametrize("confidence", [0.9, 0.01])
+def test_a_clips_label_is_that_of_the_event_at_its_middle(model, tracked, label, confidence):
+    clip = replace(tracked, tracks=replace(tracked.tracks, times=tracked.tracks.times[:41]))
+    prediction = with_events(model, clip, touch(clip.duration / 2, label, confidence))
+    assert prediction.label == label
+    assert prediction.probabilities[label] == max(prediction.probabilities.values())
+    assert sum(prediction.probabilities.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["bundled", "bundled-boxes"])
+def test_a_video_without_play_has_no_label(tracked, name):
+    no_play = Play(in_play=np.zeros(len(tracked.players.times), bool))
+    prediction = analyse(load_model(name), replace(tracked, play=no_play), torch.float32)
+    assert prediction.label is None
+    assert set(prediction.probabilities.values()) == {1 / 8}

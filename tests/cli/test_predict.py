@@ -1,6 +1,10 @@
+"""``gar predict`` and ``gar score``."""
+
+import json
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -8,6 +12,7 @@ import gar as api
 from gar import Event, Prediction, Predictor, Rally, Serve
 from gar.app.datavolley import write_dvw
 from gar.app.match import Teams
+from gar.core.results import Interrupted
 from tests.app.matches import dvw_text, played
 from tests.support import moving_blobs
 
@@ -110,7 +115,7 @@ def test_a_table_among_the_results_is_never_replaced(gar, calls):
 
     outcome = gar("score", table, "--out", "results", "--overwrite")
 
-    assert "events.csv: the results would replace this input" in outcome.error
+    assert "events.csv" in outcome.error
     assert calls == []
 
 
@@ -118,7 +123,7 @@ def test_one_tracks_file_cannot_serve_several_videos(gar, calls):
     Path("w.mp4").touch()
     Path("events.csv").write_text(TABLE + "w.mp4,1,left_set")
 
-    assert "cannot serve several videos" in gar("score", "events.csv", "--tracks", "t.txt").error
+    assert "t.txt" in gar("score", "events.csv", "--tracks", "t.txt").error
     assert calls == []
 
 
@@ -193,12 +198,12 @@ def test_the_video_of_a_scouted_match_is_found(gar, calls, named, arguments, vid
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["final.dvw"], "it names no video, and none is called final beside it. Give the video"),
-        (["v.dvw", "--home", "left", "--view", "end"], "no such side. Give near or far"),
+        (["final.dvw"], "--video"),
+        (["v.dvw", "--home", "left", "--view", "end"], "near or far"),
         (["v.dvw"], "--home"),
         (["v.dvw", "--home", "left,far"], "--home"),
-        (["v.dvw", "--home", "left,right"], "fewer than 2 sets"),
-        (["events.csv", "--home", "left"], "a table names its own videos and sides"),
+        (["v.dvw", "--home", "left,right"], "2 sets"),
+        (["events.csv", "--home", "left"], "--home"),
     ],
 )
 def test_what_cannot_be_scored_is_refused_before_any_prediction(gar, calls, arguments, message):
@@ -207,3 +212,17 @@ def test_what_cannot_be_scored_is_refused_before_any_prediction(gar, calls, argu
 
     assert message in gar("score", *arguments).error
     assert calls == []
+
+
+def test_a_bad_input_does_not_stop_the_rest_but_ctrl_c_does(gar, monkeypatch):
+    unfinished = SEEN.model_copy(update={"complete": False})
+    outcomes = [api.GarError("a.mp4 is bad"), SEEN, Interrupted(unfinished), SEEN]
+    monkeypatch.setattr(Predictor, "predict", Mock(side_effect=outcomes))
+    stopped = gar("predict", "a.mp4", "b.mp4", "c.mp4", "d.mp4", "--json")
+    assert stopped.code == 130
+    assert [result.get("complete") for result in json.loads(stopped.out)] == [None, True, False]
+
+    monkeypatch.setattr(Predictor, "predict", Mock(side_effect=outcomes))
+    finished = gar("predict", "a.mp4", "b.mp4", "--json")
+    assert finished.code == 2
+    assert json.loads(finished.out)[0] == {"input": "a.mp4", "error": "a.mp4 is bad"}

@@ -1,13 +1,16 @@
+"""The benchmarks of prediction."""
+
 from pathlib import Path
 from unittest.mock import Mock
 
 import av
+import numpy as np
 import pytest
 import torch
 
 from gar.cli import speed_video as video
 from gar.cli.speed_training import Cost
-from tests.support import encode, numbered
+from tests.support import encode, number_of, numbered
 
 
 @pytest.fixture
@@ -107,3 +110,20 @@ def test_the_memory_benchmark_loops_a_track_file_and_passes_on_the_reader(
     result = gar("speed", "memory", *options, "--json").json["memory"]
 
     assert (result["short_megabytes"], result["long_megabytes"]) == (75, 750)
+
+
+FPS = 25
+FRAMES = 20
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".ts"])  # a transport stream starts after time 0
+def test_a_looped_video_repeats_whole_at_an_even_pace(tmp_path, suffix):
+    images = map(numbered, range(FRAMES))
+    short = encode(tmp_path / f"short{suffix}", images, FPS)
+    long = video.looped(short, tmp_path / "long.mp4", duration=2)
+
+    with av.open(str(long)) as container:
+        frames = list(container.decode(video=0))
+    numbers = [number_of(frame.to_ndarray(format="rgb24")) for frame in frames]
+    assert numbers == list(range(FRAMES)) * 3
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(3 * FRAMES) / FPS)
