@@ -122,12 +122,13 @@ def _families_that_fit(name: str, overrides: list[str]) -> list[Family]:
 def _load_first(name: str, overrides: list[str], families: list[Family]) -> tuple[Family, Any]:
     """Load the config as the first family that accepts it, or raise the first one's error."""
     from gar.core.config import load_config
-    from gar.training.config import load_train_config
 
     errors = []
     for family in families:
         try:
             if family is Family.recognition:
+                from gar.training.config import load_train_config
+
                 return family, load_train_config(name, overrides)
             return family, load_config(resolve_name(SCHEMA_OF[family]), family, name, overrides)
         except GarError as error:
