@@ -1,7 +1,9 @@
 """DETR with a ResNet-50 (Carion et al., 2020) in plain torch, for inference only.
 
-Importing transformers and timm takes longer than detecting in dozens of frames. So gar runs its
-default detector with this network, which computes the same from the same published weights.
+It computes the same as transformers' model from the same weights, and starts far sooner: it loads
+in 0.2 CPU-seconds, where importing transformers takes 4. A cached trace of that model is no help.
+With torch 2.14, ``torch.jit`` is deprecated, and loading what ``torch.export`` saved takes 5
+CPU-seconds and imports torch's compiler.
 
 In shapes, S is the number of cells in the feature map, Q the number of queries and D their size.
 """

@@ -157,6 +157,17 @@ class Flight:
         least, most = GRAVITY_RANGE
         return self.duration < 0.3 or least < self.arc.gravity < most
 
+    def miss(self, arc: Arc) -> float:
+        """Return by how many pixels ``arc`` typically misses its points."""
+        return float(np.median(np.linalg.norm(arc.at(self.times) - self.points, axis=1)))
+
+    def part(self, kept: np.ndarray) -> "Flight":
+        """Return the flight through the points that a mask keeps, unless they are too few."""
+        if kept.all() or kept.sum() < FEWEST_POINTS:
+            return self
+        evidence = self.evidence * float(kept.mean())
+        return Flight.through(self.times[kept], self.points[kept], evidence)
+
     def joined(self, later: "Flight") -> "Flight":
         times = np.concatenate([self.times, later.times])
         points = np.concatenate([self.points, later.points])

@@ -17,7 +17,6 @@ from gar.core.arrays import nearest_index
 from gar.perception.ball import Candidates
 from gar.perception.camera import IDENTITY, CameraPath, transform
 from gar.perception.flights import (
-    FEWEST_POINTS,
     Flight,
     FlightFinder,
     follow_one_ball,
@@ -235,29 +234,25 @@ def _follow(frames: Sequence[Candidates], size: tuple[int, int]) -> Passage:
     rivals = FlightFinder(frames, size).find()
     path = follow_one_ball(rivals)
 
-    # Each flight is cut off where it meets the next, and those with no bend between are joined.
+    times = np.array([frame.time for frame in frames])
+    camera = CameraPath(times, np.array([frame.pose for frame in frames]), size)
+    return Passage(_tidy(path), camera, frames[0].shot, second_ball_share(path, rivals))
+
+
+def _tidy(path: list[Flight]) -> list[Flight]:
+    """Cut each flight off where it meets the next, and join those that have no bend between."""
     flights = path[:1]
     for flight in path[1:]:
         last = flights.pop()
         time = meet(last, flight).time
-        parts = [_part(last, last.times <= time), _part(flight, flight.times > time)]
-        if parts[0].end < parts[1].start:
-            whole = parts[0].joined(parts[1])
-            offsets = [whole.arc.at(part.times) - part.points for part in parts]
-            if not any(np.median(np.linalg.norm(each, axis=1)) > SAME_PATH for each in offsets):
-                parts = [whole]
-        flights += parts
-
-    times = np.array([frame.time for frame in frames])
-    camera = CameraPath(times, np.array([frame.pose for frame in frames]), size)
-    return Passage(flights, camera, frames[0].shot, second_ball_share(path, rivals))
-
-
-def _part(flight: Flight, kept: np.ndarray) -> Flight:
-    if kept.all() or kept.sum() < FEWEST_POINTS:
-        return flight
-    evidence = flight.evidence * float(kept.mean())
-    return Flight.through(flight.times[kept], flight.points[kept], evidence)
+        first = last.part(last.times <= time)
+        second = flight.part(flight.times > time)
+        whole = first.joined(second) if first.end < second.start else None
+        if whole and max(first.miss(whole.arc), second.miss(whole.arc)) <= SAME_PATH:
+            flights.append(whole)
+        else:
+            flights += [first, second]
+    return flights
 
 
 def follow_through_clip(candidates: Iterable[Candidates], size: tuple[int, int]) -> np.ndarray:
