@@ -11,7 +11,7 @@ import gar as api
 from gar import GarError
 from gar.datasets.settings import BoxNoise
 from gar.models.store import MODEL_FILE, load_model, model_file, save_model
-from gar.training.evaluate import clip_probabilities, plot_confusion, read_split
+from gar.training.evaluate import Answers, clip_probabilities, plot_confusion, read_split
 from tests.training.plots import axes_of
 
 
@@ -142,6 +142,19 @@ def test_the_difference_is_that_of_the_two_tests(simulated, box_run, gar):
     assert low < result["difference"] < high
     assert swapped["interval"] == pytest.approx([-high, -low])
     assert swapped["p"] == result["p"]
+
+
+def test_answers_are_paired_by_the_names_of_their_clips(simulated):
+    model = load_model("bundled-boxes")
+    held_out = read_split(model, simulated, "all", ["data.labels=original"])
+    predicted = np.array(model.info.labels)[clip_probabilities(model, held_out).argmax(1)]
+    pairs = zip(held_out.clips, predicted, strict=True)
+    is_right = {clip.name: clip.label == label for clip, label in pairs}
+
+    answers = Answers.of(model, held_out)
+
+    assert [clip.name for clip in answers.clips] == sorted(is_right) != list(is_right)
+    assert answers.is_right.tolist() == [is_right[name] for name in sorted(is_right)]
 
 
 def test_a_model_does_not_differ_from_itself(simulated, box_run, gar):

@@ -24,6 +24,11 @@ def test_accuracies_by_hand():
     assert scores["merged_mca"] == pytest.approx(80)
 
 
+def test_no_answer_is_wrong_for_every_class():
+    scores = score(truth=range(8), predicted=[-1] * 8)
+    assert scores["mca"] == scores["mpca"] == scores["merged_mca"] == 0
+
+
 def test_each_interval_belongs_to_its_own_accuracy():
     scores = score(truth=[0, 0, 0, 1, 6] * 100, predicted=[0, 0, 2, 1, 2] * 100)
     for name in ("mca", "mpca", "merged_mca"):
