@@ -88,6 +88,16 @@ def test_a_search_fits_each_listed_change_only_when_asked():
     assert len(identify(experiment)["tried"]) == 1
 
 
+def test_a_search_keeps_the_most_penalised_fit_that_is_as_good_as_the_best(monkeypatch):
+    losses = iter([1.0, 1.2, 1.4, 1.6])  # for penalties of 1e-4 to 1e-1
+    monkeypatch.setattr(Fitted, "held_out_loss", lambda *_: next(losses))
+    monkeypatch.setattr(Fitted, "standard_error", lambda *_: 0.5)
+
+    result = identify(load_experiment("interlatent", BRIEF), search=True)
+
+    assert result["chosen"]["model.weights"]["decoder"] == 1e-2
+
+
 def test_an_earlier_result_is_not_overwritten(gar):
     command = ["identify", "fastica", *BRIEF, "--out", "out"]
     first = gar(*command, "--json").json
