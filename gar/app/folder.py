@@ -66,9 +66,12 @@ class ResultsFolder:
     def is_of(self, source: Source) -> bool:
         """Say whether the folder is this video's, or nobody's yet."""
         known = self.origin().content
+        if known:
+            _, content = recording_of(source.path)
+            return content == known
         earlier = self.timeline()
-        if known or earlier is None:
-            return not known or known == recording_of(source.path)[1]
+        if earlier is None:
+            return True
 
         # A folder of release 0.1 has no hash, so all else that it knows of its video must fit.
         name, _ = recording_of(source.path)
@@ -117,8 +120,7 @@ class ResultsFolder:
 
     def refuse_to_replace(self, path: Path) -> None:
         """Refuse an input that is one of the results."""
-        results = [names.TIMELINE, names.BALL, names.TRACKS, names.MOVEMENT, names.VIDEO]
-        results += match_file_names(None)
+        results = [*names.OF_THE_MODEL, *match_file_names(None), names.VIDEO]
         OutputFolder(self.path, Origin(command=COMMAND), results, [path]).check(overwrite=True)
 
     def check_for(
@@ -131,12 +133,12 @@ class ResultsFolder:
     ) -> None:
         """Refuse to replace an input, another video's results, or files that are not gar's."""
         copy = self.copy_name(source.path)
-        written = [names.TIMELINE, names.BALL, names.MOVEMENT, *match_file_names(rules), copy]
+        written = [*names.OF_THE_MODEL, *match_file_names(rules), copy]
         written += [reel.file_name for reel in reels]
         if annotate:
             written.append(names.ANNOTATED)
-        if not self.is_input(names.TRACKS):
-            written.append(names.TRACKS)
+        if self.is_input(names.TRACKS):  # the user's tracks already stand where they belong
+            written.remove(names.TRACKS)
         outputs = self._outputs_for(source, copy, written)
         outputs.check(overwrite=True)  # an input is refused first, as no option allows that
         if overwrite:

@@ -125,9 +125,6 @@ class Match:
         latest = bisect_right(self._starts, time) - 1
         return latest if latest >= 0 and self.rallies[latest].holds(time) else None
 
-    def events_of(self, rally: int) -> list[Event]:
-        return [self.events[index] for index in self.event_indices[rally]]
-
     def team_of(self, event: Event) -> int | None:
         """Return the team of the side that an event's label names, if the sport has teams."""
         side = side_of(event.label, (*SIDES, *END_SIDES))

@@ -2,11 +2,11 @@
 
 from gar.video.read import COPY_NAMES
 
-# These hold the model's own result.
 TIMELINE = "timeline.json"
 BALL = "ball.csv"
 TRACKS = "tracks.txt"
 MOVEMENT = "movement.jsonl"
+OF_THE_MODEL = (TIMELINE, BALL, TRACKS, MOVEMENT)
 
 # These show the corrected match, as does a sport's own export.
 EVENTS = "events.csv"

@@ -76,6 +76,25 @@ def test_a_failure_leaves_the_earlier_results():
     assert shown() == {"a": "1", "b": "1"}
 
 
+def test_a_stop_between_two_files_makes_neither_a_stranger(monkeypatch):
+    write(folder(), a="1", b="1")
+    replace = Path.replace
+
+    def stopping(path, target):
+        if target == OUT / "b":
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", stopping)
+        with pytest.raises(KeyboardInterrupt):
+            write(folder(), a="2", b="2")
+    assert shown() == {"a": "2", "b": "1"}
+
+    write(folder(), a="3", b="3")
+    assert shown() == {"a": "3", "b": "3"}
+
+
 def test_a_copied_folder_is_still_known():
     write(folder(), a="1")
     copy = Path(shutil.copytree(OUT, "copy", copy_function=shutil.copyfile))

@@ -33,6 +33,7 @@ def test_rotation_and_mirroring_are_applied(tmp_path, degrees, mirror):
         expected = np.fliplr(expected)
     difference = first_image(path).astype(int) - expected
     assert np.abs(difference).mean() < 4
+    assert PyAVSource(path).can_be_copied != mirror, "browsers rotate, but do not mirror"
 
 
 @pytest.mark.parametrize(
