@@ -221,8 +221,9 @@ def read_table(
     for row in rows:
         record = Record(row, table.headers[-1])
         is_above = row.line < first.row.line
-        # A name may start with "#", so such a row is data if it is complete.
-        is_complete = len(row.cells) >= len(needed) and is_time(record.cell("time"))
+        # A name may start with "#", so a full row with a time or a file's name is no comment.
+        has_data = is_time(record.cell("time")) or re.search(r"\.\w{2,4}$", row.cells[0])
+        is_complete = has_data and len(row.cells) >= len(needed)
         if row.line in headers:
             if row.cells != record.header.row.cells:
                 table.headers.append(headers[row.line])

@@ -257,6 +257,11 @@ def test_columns_are_found_by_name_and_times_are_in_their_unit(text, video):
     assert moments(text) == [(video, 30, "set"), (video, 90, "spike")]
 
 
+def test_a_faulty_row_of_a_video_whose_name_starts_like_a_comment_is_not_skipped():
+    with pytest.raises(GarError, match="line 2: 'soon'"):
+        moments("video,time,label\n#1.mp4,soon,set")
+
+
 def test_a_clock_time_under_hours_needs_all_its_parts():
     assert moments("time (h),label\n0:01:15,set") == [("", 75, "set")]
     with pytest.raises(GarError, match=r"line 2: .*'1:15'"):

@@ -290,3 +290,9 @@ def test_inspect_knows_tracks_that_are_saved_as_csv(gar, tmp_path, header):
 def test_a_coordinate_like_a_thousand_is_a_decimal_among_other_decimals(tmp_path):
     first, _ = read_states(tmp_path, "1,7,1.026,20,30,40\n2,7,2.5,20,30,40\n")
     assert first.boxes[0, 0] == pytest.approx(0.01026)
+
+
+@pytest.mark.parametrize(("track_id", "kept"), [(1, 1), (-1, 0)])
+def test_an_absent_person_is_kept_longer_if_the_file_gives_ids(tmp_path, track_id, kept):
+    states, _ = read(tmp_path, f"1,{track_id},150,40,10,40\n")
+    assert len(states[50]["ids"]) == kept  # two seconds later
