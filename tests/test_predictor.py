@@ -143,10 +143,10 @@ def test_a_bad_argument_is_named(arguments, message):
 
 
 def test_real_footage_of_a_rally_and_of_a_park(real, gar):
+    videos = [real / "footage/side_club.mp4", real / "footage/not_volleyball.mp4"]
+
     # The default precision is integers, which each kind of CPU rounds in its own way.
-    options = ["--precision", "fp32", "--json"]
-    club = gar("predict", real / "footage/side_club.mp4", *options).json
-    park = gar("predict", real / "footage/not_volleyball.mp4", *options, "--rate", 0.5).json
+    club, park = gar("predict", *videos, "--precision", "fp32", "--json").json
 
     assert club["events"][-1]["label"] == "right_winpoint"
     assert park["events"] == []
