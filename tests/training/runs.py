@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,26 @@ def tiny_config(*overrides, preset="volleyball-boxes"):
     """A preset with very small networks and two epochs of each phase."""
     brief = BRIEF if preset == "adapt" else TINY
     return load_train_config(preset, [*brief, *overrides])
+
+
+def real_clips_with_frames(real):
+    """Link to the real dataset, but list only the clips with frames, which is quicker to read."""
+    source = real / "volleyball"
+    linked = Path("volleyball").resolve()
+    linked.mkdir()
+    for folder in source.glob("volleyball_*"):  # the tracks and the ball
+        (linked / folder.name).symlink_to(folder)
+
+    for annotations in source.glob("videos/*/annotations.txt"):
+        video = linked / "videos" / annotations.parent.name
+        for line in annotations.read_text().splitlines():
+            frames = annotations.with_name(line.partition(".")[0])
+            if frames.is_dir():
+                video.mkdir(parents=True, exist_ok=True)
+                (video / frames.name).symlink_to(frames)
+                with (video / annotations.name).open("a") as file:
+                    print(line, file=file)
+    return linked
 
 
 class KilledError(BaseException):

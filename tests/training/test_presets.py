@@ -6,6 +6,7 @@ from gar.core.config import presets
 from gar.models.store import load_model
 from gar.training.config import load_train_config
 from tests.support import SMALL_BACKBONE, TINY
+from tests.training.runs import real_clips_with_frames
 
 VARIANTS = [name for name, path in presets("recognition").items() if path.parent.name == "variants"]
 
@@ -39,14 +40,14 @@ def test_every_comparison_runs_to_a_tested_model(simulated, gar, variant):
 
 @pytest.mark.parametrize(("preset", "classes"), CLASSES_OF_PRESET.items())
 def test_every_volleyball_preset_runs_on_the_real_clips(real, gar, preset, classes):
-    data = real / "volleyball"
+    data = real_clips_with_frames(real)
     settings = [
         *TINY,
         "actors.frames=2",
         "actors.detector.height=270",
         "actors.backbone={size: [64, 96], stage: 2}",
         *ONE_EPOCH,
-        "data.split={train: [7, 39], test: [41]}",  # the videos that have frames
+        "data.split={train: [7, 39], test: [41]}",
     ]
 
     trained = gar("train", preset, "--data", data, "--out", "run", *settings, "--json").json

@@ -14,6 +14,7 @@ from gar.training.config import load_train_config
 from gar.training.evaluate import read_split
 from gar.training.setup import TrainSetup
 from tests.support import SMALL_BACKBONE, TINY, BlobDetector, moving_blobs
+from tests.training.runs import real_clips_with_frames
 
 SEVEN_CLIPS = [
     "data={boxes: tracked, split: {train: [7, 10, 39, 41]}}",
@@ -30,7 +31,7 @@ SEVEN_CLIPS = [
 @pytest.mark.parametrize("recipe", ["volleyball", "volleyball-paper"])
 def test_a_recipe_fits_the_real_clips_and_their_mirror_images(real, recipe, monkeypatch):
     monkeypatch.setattr(footage, "read_image", functools.cache(footage.read_image))  # for speed
-    data = real / "volleyball"
+    data = real_clips_with_frames(real)
     model = load_model(gar.train(recipe, data, "run", SEVEN_CLIPS))
     info = model.info
     held_out = read_split(model, data, "train", ["runtime.device=cpu"]).data
