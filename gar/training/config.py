@@ -17,8 +17,15 @@ from pydantic import (
     model_validator,
 )
 
-from gar.core.config import Settings, Tree, flattened, load_config, override_tree, read_config
-from gar.core.devices import Precision
+from gar.core.config import (
+    Precision,
+    Settings,
+    Tree,
+    flattened,
+    load_config,
+    override_tree,
+    read_config,
+)
 from gar.core.errors import bad_input
 from gar.core.registry import HEADS
 from gar.core.sport import SPORTS

@@ -22,17 +22,19 @@ SEVEN_CLIPS = [
     "actors.backbone={weights: random, size: [72, 128], stage: 2}",
     "model.latent={size: 16, width: 64}",
     "train.latent.epochs=2",
-    "train.classifier={epochs: 80, accumulate: 1, lr: 3.0e-3}",
+    "train.classifier={accumulate: 1, lr: 3.0e-3}",
     "train.augment.flip=true",
     "runtime={workers: 0, device: cpu, precision: fp32, tensorboard: false}",
 ]
 
 
-@pytest.mark.parametrize("recipe", ["volleyball", "volleyball-paper"])
-def test_a_recipe_fits_the_real_clips_and_their_mirror_images(real, recipe, monkeypatch):
+@pytest.mark.parametrize(("recipe", "epochs"), [("volleyball", 50), ("volleyball-paper", 80)])
+def test_a_recipe_fits_the_real_clips_and_their_mirror_images(real, recipe, epochs, monkeypatch):
     monkeypatch.setattr(footage, "read_image", functools.cache(footage.read_image))  # for speed
     data = real_clips_with_frames(real)
-    model = load_model(gar.train(recipe, data, "run", SEVEN_CLIPS))
+    model = load_model(
+        gar.train(recipe, data, "run", [*SEVEN_CLIPS, f"train.classifier.epochs={epochs}"])
+    )
     info = model.info
     held_out = read_split(model, data, "train", ["runtime.device=cpu"]).data
     clips = ClipDataset(held_out.clips, info.actors, info.labels, held_out.cache, info.mirror, True)
