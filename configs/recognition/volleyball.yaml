@@ -1,6 +1,6 @@
 # The strongest recipe for the Volleyball benchmark, which needs a GPU.
 # It learns from the clips' labels alone: people are detected, and gar's tracker follows the ball.
-# docs/recipes.md gives the evidence for each choice.
+# docs/train.md gives the evidence for each choice.
 published_mca: 95.7
 data: {boxes: detected, ball_source: tracked}
 actors:

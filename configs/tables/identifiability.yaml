@@ -1,4 +1,4 @@
-# The table of identifiability results in docs/identify.md.
+# The table of identifiability results in docs/results.md.
 # The settings were chosen on seed 0, which is not among the seeds here.
 seeds: [1, 2, 3]
 scenarios:
