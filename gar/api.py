@@ -410,14 +410,14 @@ def apply_corrections(
         The numbers of ``events`` and ``rallies``, how many events were ``changed`` from the
         model's, and the path of the ``report``.
     """
-    from gar.app.importing import import_file, read_labelled
+    from gar.app.importing import import_file
     from gar.app.names import REPORT
     from gar.app.reviewed import ReviewedFolder
 
     file = None if table is None else as_path(table, "table")
     reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
     reviewed.check(overwrite, render)
-    change = None if file is None else partial(import_file, path=file, read=read_labelled)
+    change = None if file is None else partial(import_file, path=file)
     reviewed.update(change, annotate=render)
 
     match = reviewed.match()

@@ -17,8 +17,7 @@ import yaml
 from pydantic_core import to_jsonable_python
 
 from gar.core.config import Settings, section_class
-from gar.identify.settings import Experiment
-from gar.identify.table import Table
+from gar.identify.settings import Experiment, Table
 from gar.training.config import TrainConfig
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"
@@ -37,7 +36,7 @@ INTRODUCTION = """\
 This page lists every key of the three kinds of config: those of [`gar train`](#gar-train), of
 [`gar identify`](#gar-identify) and of [`gar identify --table`](#gar-identify---table).
 `gar extract` and `gar benchmark` take the same configs as `gar train`.
-[Training](training.md#configs) explains how to write a config and how to override its keys.
+[Training](train.md#configs) explains how to write a config and how to override its keys.
 
 A key has its default only if neither the preset nor you set it. `gar config NAME` prints the values
 that a preset really uses. An unknown key, or a value outside its range, is refused.

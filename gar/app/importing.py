@@ -7,7 +7,7 @@ import math
 import os
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -73,10 +73,8 @@ class _BrowserFile(Settings):
     changes: list[tuple[NonNegativeFloat, str]]
 
 
-def import_file(
-    review: Review, path: Path, read: Callable[[Path, Prediction, Teams], Labelled]
-) -> Corrections:
-    """Return the corrections after importing a file. ``read`` reads one that gar did not write."""
+def import_file(review: Review, path: Path) -> Corrections:
+    """Return the corrections after importing a table, a scout's file or other corrections."""
     if has_format(path, FORMAT):
         return rebase(Corrections.load(path), review.prediction)
     if has_format(path, BROWSER_FORMAT):
@@ -84,7 +82,7 @@ def import_file(
         saved = validate(_BrowserFile, stored, path, "Save it from the report page again.")
         return with_browser_changes(review.corrections, saved.changes)
     # A file with rough times takes finer ones from the match, and the analyst's are the best.
-    labelled = read(path, review.match.as_prediction(), review.corrections.teams)
+    labelled = read_labelled(path, review.match.as_prediction(), review.corrections.teams)
     return with_table(review.corrections, labelled)
 
 

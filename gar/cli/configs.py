@@ -30,7 +30,7 @@ COMMAND_OF = {
 SCHEMA_OF = {
     Family.recognition: "gar.training.config:TrainConfig",
     Family.identify: "gar.identify.settings:Experiment",
-    Family.tables: "gar.identify.table:Table",
+    Family.tables: "gar.identify.settings:Table",
 }
 
 MAIN_PRESETS = (

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ConfigDict
 
-from gar.core.config import Settings, load_config, override_tree, validate
+from gar.core.config import Overrides, Settings, load_config, override_tree, validate
 from gar.core.errors import GarError, bad_input, suggest
 from gar.core.registry import DATASET_READERS
 from gar.core.sport import GENERIC, choose_sport, side_of
@@ -234,7 +234,7 @@ class InspectionSettings(Settings):
     """The window of frames that each clip needs."""
 
 
-def inspection_settings(config: str | None, overrides: Sequence[str]) -> InspectionSettings:
+def inspection_settings(config: str | None, overrides: Overrides) -> InspectionSettings:
     """The settings of a preset or a YAML file, or else the defaults, with ``overrides`` applied."""
     if config is None:
         return validate(InspectionSettings, override_tree(overrides), "gar inspect")

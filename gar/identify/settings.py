@@ -1,6 +1,5 @@
 """The config of an identifiability experiment."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from gar.core.config import Settings, load_config
+from gar.core.config import Overrides, Settings, load_config
 from gar.latent.settings import LossWeights
 
 MIN_STEPS = 3
@@ -132,6 +131,8 @@ class MethodSettings(Settings):
     def _check_encoder(self) -> "MethodSettings":
         if self.infer_support and (self.encoder != "mlp" or self.past):
             raise ValueError("model.infer_support needs model.encoder=mlp and model.past=0")
+        if self.encoder == "flow" and self.prior.kind in ("labelled-regime", "adversarial"):
+            raise ValueError(f"the prior {self.prior.kind} cannot train with model.encoder=flow")
         return self
 
     @property
@@ -184,6 +185,30 @@ class Experiment(Settings):
     likelihood is within a standard error of the best, the most penalised is kept."""
 
 
-def load_experiment(name: str | Path, overrides: Sequence[str] = ()) -> Experiment:
+class Scenario(Settings):
+    """One process, and the methods to compare on it."""
+
+    overrides: list[str] = []  # noqa: RUF012 - pydantic copies defaults
+    """The ``key.path=value`` changes made to every method's config, such as process.missing=1."""
+    methods: list[str] = Field(min_length=1)
+    """The presets or YAML files to run."""
+    seeds: list[int] | None = Field(None, min_length=1)
+    """Its own seeds, in place of the table's."""
+
+
+class Table(Settings):
+    """The config of a table of experiments."""
+
+    seeds: list[int] = Field(min_length=1)
+    """Each method runs once with each of these seeds, and the table holds the medians."""
+    scenarios: dict[str, Scenario]
+    """The scenarios, under the titles that the table gives them."""
+    settings: dict[str, list[str]] = {}  # noqa: RUF012 - pydantic copies defaults
+    """For a method, the ``key.path=value`` changes made to its config in every scenario."""
+    lead_of: str | None = None
+    """A method whose lead in MCC over each other one is reported, with a paired 95% interval."""
+
+
+def load_experiment(name: str | Path, overrides: Overrides = ()) -> Experiment:
     """Load a preset or a YAML file, and apply the ``key.path=value`` overrides."""
     return load_config(Experiment, "identify", name, overrides)

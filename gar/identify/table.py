@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 from scipy import stats
 
-from gar.core.config import Settings, load_config
+from gar.core.config import load_config
 from gar.core.errors import bad_input
 from gar.core.files import has_format, read_json, write_json, write_text
 from gar.core.hashing import hash_of
@@ -19,7 +18,7 @@ from gar.core.progress import notice
 from gar.core.tables import markdown_table, write_csv
 from gar.identify.experiment import FORMAT, VERSION, identify
 from gar.identify.plots import plot_bars
-from gar.identify.settings import load_experiment
+from gar.identify.settings import Table, load_experiment
 
 METRICS = ("mcc", "mcc_spearman", "support_f1", "regime_accuracy", "transition_mse", "seconds")
 """The numbers that a result may hold, in the order in which they are shown."""
@@ -28,30 +27,6 @@ WORST_OF = {"mcc": "worst_mcc", "support_f1": "worst_f1", "regime_accuracy": "wo
 """The metrics whose lowest value over the seeds is shown too, and the names of those columns."""
 
 COLUMNS = ("scenario", "method", *METRICS, *WORST_OF.values(), "lead", "lead_low", "lead_high")
-
-
-class Scenario(Settings):
-    """One process, and the methods to compare on it."""
-
-    overrides: list[str] = []  # noqa: RUF012 - pydantic copies defaults
-    """The ``key.path=value`` changes made to every method's config, such as process.missing=1."""
-    methods: list[str] = Field(min_length=1)
-    """The presets or YAML files to run."""
-    seeds: list[int] | None = Field(None, min_length=1)
-    """Its own seeds, in place of the table's."""
-
-
-class Table(Settings):
-    """The config of a table of experiments."""
-
-    seeds: list[int] = Field(min_length=1)
-    """Each method runs once with each of these seeds, and the table holds the medians."""
-    scenarios: dict[str, Scenario]
-    """The scenarios, under the titles that the table gives them."""
-    settings: dict[str, list[str]] = {}  # noqa: RUF012 - pydantic copies defaults
-    """For a method, the ``key.path=value`` changes made to its config in every scenario."""
-    lead_of: str | None = None
-    """A method whose lead in MCC over each other one is reported, with a paired 95% interval."""
 
 
 def build_table(

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 
 from gar.core import limits
 from gar.core.errors import bad_input
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LARGEST_OVERHANG = 1.0  # of the image; a box may reach past the edge, but further out is a mistake
 CORNERS = "Give each box as x1 y1 x2 y2, not as a corner or a centre with a size."
@@ -146,17 +148,17 @@ def _as_arrays(boxes: Any, scores: Any, source: str, fix: str) -> tuple[np.ndarr
 
 def as_array(values: Any, dtype: type | None = None) -> np.ndarray:
     """A copy of a list, an array or a tensor on any device."""
-    return np.array(values.tolist() if isinstance(values, torch.Tensor) else values, dtype)
+    return np.array(values.tolist() if hasattr(values, "detach") else values, dtype)
 
 
-def is_far_outside(coordinates: np.ndarray | torch.Tensor) -> bool:
+def is_far_outside(coordinates: "np.ndarray | Tensor") -> bool:
     """Whether any of these is too far outside 0..1 to be a fraction of the image. NaN is not."""
     too_low = coordinates < -LARGEST_OVERHANG
     too_high = coordinates > 1 + LARGEST_OVERHANG
     return bool(too_low.any() or too_high.any())
 
 
-def has_swapped_corners(boxes: np.ndarray | torch.Tensor) -> bool:
+def has_swapped_corners(boxes: "np.ndarray | Tensor") -> bool:
     """Whether any of ``boxes [P, 4]`` ends before it begins, as most in ``x y w h`` do."""
     return bool((boxes[:, 2:] < boxes[:, :2]).any())
 

@@ -15,7 +15,7 @@ from natsort import natsorted
 from sklearn.metrics import confusion_matrix
 from torch import Tensor
 
-from gar.core.config import Settings, merged, override_tree, validate
+from gar.core.config import Overrides, Settings, merged, override_tree, validate
 from gar.core.errors import bad_input, suggest
 from gar.core.files import has_format, write_json
 from gar.core.noise import Noise
@@ -97,7 +97,7 @@ def read_split(
     model: Recogniser,
     path: Path,
     split: str = "test",
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     plugins: Plugins = NO_PLUGINS,
 ) -> HeldOutSet:
     """Read a split with the ``data`` settings that the model was trained with, and overrides."""
@@ -142,14 +142,14 @@ def read_split(
     )
 
 
-def split_inputs(model: Recogniser, path: Path, split: str, overrides: Sequence[str]) -> Inputs:
+def split_inputs(model: Recogniser, path: Path, split: str, overrides: Overrides) -> Inputs:
     """Return the ``inputs`` that ``read_split`` would give, without running any network."""
     data = _settings(model.info, overrides).data
     dataset = open_dataset(path, data, model.info.actors)
     return scoring_inputs(model, _clips_to_score(model.info, dataset, split), data)
 
 
-def _settings(info: ModelInfo, overrides: Sequence[str]) -> _Overridable:
+def _settings(info: ModelInfo, overrides: Overrides) -> _Overridable:
     # The pairs to mirror may name labels that this dataset lacks, and testing flips nothing.
     stored = {"data": {**info.data, "mirror": []}}
     changes = override_tree(overrides)

@@ -39,10 +39,6 @@ def test_the_command_line_starts_without_heavy_libraries():
     assert not modules & {"torch", "numpy", "pydantic", "rich.console", *VIDEO_LIBRARIES}
 
 
-def still_needs_torch(command, reason):
-    return pytest.param(command, marks=pytest.mark.xfail(reason=reason, strict=True))
-
-
 @pytest.mark.parametrize(
     "command",
     [
@@ -50,8 +46,8 @@ def still_needs_torch(command, reason):
         "config intermittent",
         "inspect labels.csv",
         "inspect features.npz",
-        still_needs_torch("config custom", "training.config imports core.devices"),
-        still_needs_torch("config identifiability", "identify.table imports the experiment"),
+        "config custom",
+        "config identifiability",
     ],
 )
 def test_a_quick_command_needs_no_torch(command):
