@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
-Overrides = Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
+Change = str | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Sequence[Change]
 """Changes to a config, as ``{"train.seed": 3}`` or as ``["train.seed=3"]``."""
 
 
@@ -279,7 +280,7 @@ def compare(
         runs = seed_runs(Path(model)) if isinstance(model, str | os.PathLike) else []
         return [_own_copy(run) for run in runs] or [_own_copy(model)]
 
-    def answer(recogniser: "Recogniser", plugins: "Plugins", runtime: list[Any]) -> Answers:
+    def answer(recogniser: "Recogniser", plugins: "Plugins", runtime: list[Change]) -> Answers:
         held_out = read_split(recogniser, dataset, split, runtime + changes, plugins)
         return Answers.of(recogniser, held_out)
 
@@ -431,7 +432,7 @@ def apply_corrections(
 
 def _changes(
     overrides: Overrides, labels: str | None = None, tracks: StrPath | None = None
-) -> list[Any]:
+) -> list[Change]:
     """Return a caller's overrides as a list, followed by those that the keywords stand for."""
     is_list = isinstance(overrides, Iterable) and not isinstance(overrides, str | Mapping)
     changes: list[Any] = list(overrides) if is_list else [overrides]
@@ -446,7 +447,7 @@ def _changes(
     return changes
 
 
-def _own_copy(model: "Predictor | StrPath | None") -> tuple["Recogniser", "Plugins", list[Any]]:
+def _own_copy(model: "Predictor | StrPath | None") -> tuple["Recogniser", "Plugins", list[Change]]:
     """Return a model that may be changed, its detector and tracker, and its device's overrides."""
     from gar.models.store import load_model
     from gar.perception.pipeline import NO_PLUGINS

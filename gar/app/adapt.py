@@ -17,7 +17,7 @@ from gar.app.corrections import CORRECTIONS_FILE
 from gar.app.match import Match
 from gar.app.names import TIMELINE
 from gar.app.reviewed import ReviewedFolder
-from gar.core.config import override_tree
+from gar.core.config import Overrides, override_tree
 from gar.core.devices import keeping_random_state
 from gar.core.errors import bad_input
 from gar.core.files import write_json
@@ -68,7 +68,7 @@ Rally = list[Clip]
 
 
 def adapt(
-    sources: Sequence[Path], out: Path, overrides: Sequence[str] = (), overwrite: bool = False
+    sources: Sequence[Path], out: Path, overrides: Overrides = (), overwrite: bool = False
 ) -> dict[str, Any]:
     """Adapt the model ``train.init`` into the run folder ``out``, and return the report.
 
@@ -117,7 +117,7 @@ def adapt(
     return report
 
 
-def _config_and_model(overrides: Sequence[str]) -> tuple[TrainConfig, Recogniser]:
+def _config_and_model(overrides: Overrides) -> tuple[TrainConfig, Recogniser]:
     for section in override_tree(overrides):
         if section in ("actors", "model"):
             cause = f"the keys under '{section}' are those of the model that is adapted"

@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gar.core.config import Precision as Precision
 from gar.core.errors import bad_input, first_line, suggest
 from gar.core.progress import notice
 

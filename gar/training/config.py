@@ -4,7 +4,6 @@ docs/config.md is generated from the docstrings under the fields. This module im
 """
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +17,7 @@ from pydantic import (
 )
 
 from gar.core.config import (
+    Overrides,
     Precision,
     Settings,
     Tree,
@@ -229,7 +229,7 @@ class TrainConfig(Settings):
         return self
 
 
-def load_train_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainConfig:
+def load_train_config(name: str | Path, overrides: Overrides = ()) -> TrainConfig:
     """Load a preset or a YAML file, and apply the ``key.path=value`` overrides."""
     config = load_config(TrainConfig, "recognition", name, overrides)
     HEADS.check(config.model.head.kind, name, "model.head.kind")
@@ -240,9 +240,7 @@ def load_train_config(name: str | Path, overrides: Sequence[str] = ()) -> TrainC
     return config
 
 
-def _refuse_other_architecture(
-    config: TrainConfig, name: str | Path, overrides: Sequence[str]
-) -> None:
+def _refuse_other_architecture(config: TrainConfig, name: str | Path, overrides: Overrides) -> None:
     """Refuse a key that ``train.init`` would overrule, unless it only comes with a preset."""
     asked = flattened(override_tree(overrides))
     in_file = flattened(read_config(name, "recognition"))

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch.distributions import Laplace, Normal
 from torch.testing import assert_close
@@ -66,3 +67,8 @@ def test_a_model_that_infers_its_support_has_the_settings_that_its_config_shows(
     model = build_model(method, input_dim=3, latent_dim=3)
     assert model.weights.beta == method.weights.beta != 1
     assert model.encoder.width(progress=0) == 0.3
+
+
+@pytest.mark.parametrize("preset", ["leap", "nctrl-paper"])
+def test_a_flow_is_refused_a_prior_that_needs_a_loss_of_its_own(gar, preset):
+    assert "model.encoder" in gar("identify", preset, "model.encoder=flow").error

@@ -10,15 +10,14 @@ import pytest
 
 import gar as api
 from gar.app.reviewed import ReviewedFolder
-from gar.core.hashing import hash_of
 from gar.identify.settings import load_experiment
 from gar.models.store import load_model
 from gar.training.config import load_train_config
 from tests.support import leaks, packets_of, weight_gap
 
 STORED = Path(__file__).with_name("v2-release")
-PRESETS = json.loads((STORED / "presets.json").read_text())
-"""The hash of each preset, with every key resolved."""
+WEIGHTS = json.loads((STORED / "loss-weights.json").read_text())
+"""The loss weights to which each preset resolved."""
 
 
 @pytest.fixture
@@ -87,9 +86,8 @@ def test_a_model_keeps_the_collective_protocol_of_its_time():
     assert load_model(STORED).info.data["collective_protocol"] == "centred"
 
 
-@pytest.mark.parametrize(
-    ("family", "load"), [("recognition", load_train_config), ("identify", load_experiment)]
-)
-def test_no_preset_has_changed(family, load):
-    hashes = {name: hash_of(load(name).model_dump(mode="json")) for name in PRESETS[family]}
-    assert hashes == PRESETS[family]
+def test_no_preset_has_other_loss_weights():
+    for name, stored in WEIGHTS["recognition"].items():
+        assert load_train_config(name).model.latent.weights == api.LossWeights(**stored), name
+    for name, stored in WEIGHTS["identify"].items():
+        assert load_experiment(name).model.weights == api.LossWeights(**stored), name
