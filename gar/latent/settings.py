@@ -1,4 +1,4 @@
-"""The weights of the loss. They are apart from the model, so a config needs no torch."""
+"""The weights of the latent model's loss. They are apart from it, so a config needs no torch."""
 
 from pydantic import NonNegativeFloat
 

@@ -1,5 +1,7 @@
 """Events from the players alone: the model slides along the video, and is asked all the time.
 
+This serves models that do not use the ball. With the ball, the sport decodes its own rallies.
+
 1. ``score_windows`` gives the labels' probabilities at every moment. A break or a camera cut ends a
    stretch of play.
 2. ``Segmenter`` cuts each stretch into activities. The classifier's favourite label flickers, so a
