@@ -1,6 +1,7 @@
 """Events from the players alone: the model slides along the video, and is asked all the time.
 
-This serves models that do not use the ball. With the ball, the sport decodes its own rallies.
+This serves when the ball is not followed, or the model's labels are not its sport's. Otherwise the
+sport's ``rally_decoder`` finds the events.
 
 1. ``score_windows`` gives the labels' probabilities at every moment. A break or a camera cut ends a
    stretch of play.
