@@ -97,7 +97,11 @@ def _draw_ball(image: np.ndarray, ball: BallPath, time: float, scale: float) -> 
     now = max(time, round(time, TIME_DECIMALS))  # the ball's times may have been rounded up
     first = bisect_left(ball, now - TRAIL_SECONDS, key=itemgetter(0))
     stop = bisect_right(ball, now, key=itemgetter(0))
-    path = [(now - seen, (round(x * width), round(y * height))) for seen, x, y in ball[first:stop]]
+    path = []
+    for seen, x, y in ball[first:stop]:
+        age = now - seen
+        pixel = round(x * width), round(y * height)
+        path.append((age, pixel))
 
     for (start_age, start), (end_age, end) in pairwise(path):
         if start_age - end_age <= 0.15:  # or else the ball was lost between them

@@ -191,8 +191,9 @@ class PickledTracks:
         limits.check_actors(self.path, count)
         tracks = Tracks.empty(len(frames), count)
         for step, boxes in boxes_by_step.items():
+            has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
             tracks.boxes[step, : len(boxes)] = boxes
-            tracks.visible[step, : len(boxes)] = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+            tracks.visible[step, : len(boxes)] = has_area
         return tracks, len(frames) - len(rows_by_step)
 
     def assign_actions(self, tracks: Tracks, annotated: Tracks, clip: str) -> None:

@@ -220,7 +220,8 @@ def _crops(
         # A crop has at least one pixel, wherever its box lies.
         start = np.round(boxes[actor, :2] * size).clip(0, size - 1).astype(int)
         end = np.round(boxes[actor, 2:] * size).clip(start + 1, size).astype(int)
-        crops[actor] = resize_image(image[start[1] : end[1], start[0] : end[0]], *settings.size)
+        crop = image[start[1] : end[1], start[0] : end[0]]
+        crops[actor] = resize_image(crop, *settings.size)
     return crops
 
 

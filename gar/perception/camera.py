@@ -92,7 +92,9 @@ class SteadyFrame:
 def working_size(width: int, height: int) -> tuple[int, int]:
     """Return the even width and height for the ball's search. Even a strip can be halved twice."""
     scale = (WORKING_PIXELS / (width * height)) ** 0.5
-    return max(16, 2 * round(width * scale / 2)), max(16, 2 * round(height * scale / 2))
+    even_width = 2 * round(width * scale / 2)
+    even_height = 2 * round(height * scale / 2)
+    return max(16, even_width), max(16, even_height)
 
 
 def steady_frames(

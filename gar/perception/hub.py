@@ -99,7 +99,9 @@ class HubDetector:
             return self.published.size
         height, width = image.shape[:2]
         scale = self.settings.height * (16 / 9 / (height * width)) ** 0.5
-        return 32 * max(1, round(height * scale / 32)), 32 * max(1, round(width * scale / 32))
+        rows = max(1, round(height * scale / 32))
+        columns = max(1, round(width * scale / 32))
+        return 32 * rows, 32 * columns
 
     def _normalise(self, images: np.ndarray) -> Tensor:
         """Turn RGB images ``[B, H, W, 3]`` into the network's input ``[B, 3, H, W]``."""

@@ -150,7 +150,8 @@ def _check_boxes(table: MotTable, width: int, height: int) -> None:
         raise bad_input(table.path, "its boxes look like fractions of the image", FORMAT)
 
     overshoots = np.mean((right > 1) | (bottom > 1)) > STRAY_SHARE
-    if overshoots and not table.has_header and (boxes[:, 2:] - boxes[:, :2] > boxes[:, :2]).all():
+    sizes_could_be_corners = (right - left > left).all() and (bottom - top > top).all()
+    if overshoots and not table.has_header and sizes_could_be_corners:
         cause = "its fifth and sixth columns look like a corner, and not like a width and a height"
         raise bad_input(table.path, cause, "If so, add the first line frame,id,x1,y1,x2,y2.")
 

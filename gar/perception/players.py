@@ -47,7 +47,9 @@ class Court:
         corners = np.reshape(numbers, (-1, 2))
 
         for (a, b), (c, d) in combinations(pairwise([*corners, *corners[:1]]), 2):
-            if _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0:
+            cd_straddles_ab = _side(a, b, c) * _side(a, b, d) < 0
+            ab_straddles_cd = _side(c, d, a) * _side(c, d, b) < 0
+            if cd_straddles_ab and ab_straddles_cd:
                 fix = "Give the corners in order round the court."
                 raise bad_input(source, "two of its sides cross", fix)
         if len(corners) < 3 or cv2.contourArea(corners.astype(np.float32)) == 0:

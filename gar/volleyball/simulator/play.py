@@ -98,7 +98,10 @@ class Bodies(NamedTuple):
 def move_players(frame: int, event: Event, phases: np.ndarray) -> Bodies:
     """Sway the players round their spots with ``phases [12, 4]``, and act out the nearest event."""
     waves = np.sin(frame * SWAY_FREQUENCIES + phases)
-    from_net, y = (np.tile(SPOTS, (2, 1)) + waves[:, :2] * (26, 14) + waves[:, 2:] * (10, 4)).T
+    spots = np.tile(SPOTS, (2, 1))
+    wide_sway = waves[:, :2] * (26, 14)
+    small_sway = waves[:, 2:] * (10, 4)
+    from_net, y = (spots + wide_sway + small_sway).T
     positions = np.column_stack([NET_X + AWAY_FROM_NET * from_net, y])
     poses = POSES["stand"] + waves[:, 1:] * (10, 10, 0.1)
     jumps = np.zeros(PLAYERS)
