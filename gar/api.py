@@ -364,9 +364,10 @@ def score(
         cause = "a table names its own videos and sides"
         raise bad_input(table, cause, "Leave out --video and --home, which are for a .dvw file.")
     videos = read_labelled_videos(table, predictor.labels, SPORTS[info.sport])
-    if options.get("tracks") and len(videos) > 1:
-        cause = "one tracks file cannot serve several videos"
-        raise bad_input(options["tracks"], cause, "Give a table of one video.")
+    for kind in ("tracks", "ball"):
+        if options.get(kind) and len(videos) > 1:
+            cause = f"one {kind} file cannot serve several videos"
+            raise bad_input(options[kind], cause, "Give a table of one video.")
     return scorer.score(videos, predict_each([labelled.path for labelled in videos]))
 
 

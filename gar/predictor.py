@@ -23,6 +23,7 @@ from gar.core.sport import SPORTS
 from gar.models.recogniser import ClipClassifier
 from gar.models.store import ModelPath, load_model, model_file
 from gar.perception.detector import Detector
+from gar.perception.given_ball import read_ball
 from gar.perception.pipeline import Plugins
 from gar.perception.players import Court
 from gar.perception.settings import DetectorSettings
@@ -106,6 +107,7 @@ class Predictor:
         *,
         out: Path | str | None = None,
         tracks: Path | str | None = None,
+        ball: Path | str | None = None,
         render: bool = False,
         clips: Sequence[str] = (),
         court: str | None = None,
@@ -120,6 +122,7 @@ class Predictor:
             path: The video or the folder.
             out: A folder for the exports and the report page. Interrupted work there is carried on.
             tracks: Boxes in MOT text format, to use in place of the detector.
+            ball: A table of ``time,x,y``, to use in place of the search for the ball.
             render: Also write an annotated video to ``out``.
             clips: Labels, for each of which a highlight reel is written to ``out``.
             court: A polygon, ``x,y x,y x,y ...``. Whoever stands in it is a player.
@@ -139,10 +142,11 @@ class Predictor:
         views = {"auto": None, **{name: name for name in get_args(View)}}
         if view not in views:
             raise bad_input(f"view '{view}'", "there is no such view", suggest(str(view), views))
-        job, remarks = self._open(path, tracks, court, fps, reader)
+        job, remarks = self._open(path, tracks, ball, court, fps, reader)
 
         folder = None if out is None else as_path(out, "out")
-        results = ResultsFolder(folder, [Path(tracks)] if tracks else []) if folder else None
+        inputs = [Path(file) for file in (tracks, ball) if file]
+        results = ResultsFolder(folder, inputs) if folder else None
         if results:
             results.check_for(job.source, overwrite, render, reels, rules_of(self._sport))
 
@@ -166,6 +170,7 @@ class Predictor:
         path: Path | str,
         *,
         tracks: Path | str | None = None,
+        ball: Path | str | None = None,
         step: float | None = None,
         court: str | None = None,
         fps: float | None = None,
@@ -184,7 +189,7 @@ class Predictor:
             fix = "Give seconds, at least 0.001."
             raise bad_input(f"step={step}", "this cannot be the time between two steps", fix)
 
-        job, warnings = self._open(path, tracks, court, fps, reader)
+        job, warnings = self._open(path, tracks, ball, court, fps, reader)
         self._announce(detects=not tracks)
         video = job.track_everywhere()
         if not video.tracks.complete:
@@ -235,6 +240,7 @@ class Predictor:
         self,
         path: Path | str,
         tracks: Path | str | None,
+        ball: Path | str | None,
         court: str | None,
         fps: float | None,
         reader: Reader,
@@ -254,11 +260,19 @@ class Predictor:
         remarks = [outline.check(source.width, source.height)] if outline else []
         if fps and not source.path.is_dir():
             remarks.append("--fps has no effect, because a video states its own times")
+        if ball and self.model.info.actors.ball is None:
+            remarks.append("--ball has no effect, because this model sees no ball")
+        warnings = [f"{source.path.name}: {remark}" for remark in remarks if remark]
+
         pipeline = replace(self._pipeline, court=outline)
         job = VideoJob(
             self.model, self._dtype, source, pipeline, track_file, longest_gap=self._longest_gap
         )
-        return job, [f"{source.path.name}: {remark}" for remark in remarks if remark]
+        if ball:
+            passages, faults = read_ball(as_path(ball, "ball"), source)
+            job = replace(job, given_ball=passages)
+            warnings += faults
+        return job, warnings
 
     def _announce(self, detects: bool) -> None:
         announce_device(

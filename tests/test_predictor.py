@@ -62,8 +62,8 @@ def test_ctrl_c_keeps_the_events_so_far_and_running_again_carries_on(predict, bl
     assert partial.events
     assert partial.duration == pytest.approx(2.8, abs=0.1)
 
-    with Path("parts/sightings.jsonl").open("a") as log:
-        log.write('{"sighting": {"ti')  # as a kill would leave it
+    with next(Path("parts/.gar").glob("*.jsonl")).open("a") as log:
+        log.write('{"states": [{"ti')  # as a kill would leave it
     resumed = predict(video, "--json", "--out", "parts").json
 
     assert resumed["events"] == whole["events"]

@@ -22,7 +22,7 @@ LEFT_HALF = "0,0 160,0 160,180 0,180"
 
 NAMES = {
     "predict": "timeline.json events.csv rallies.csv ball.csv events.vtt events.xml tracks.txt "
-    "report.html annotated.mp4 video.mp4 highlights-pass.mp4 sightings.jsonl passages.jsonl "
+    "report.html annotated.mp4 video.mp4 highlights-pass.mp4 "
     "movement.jsonl events.dvw corrections.json",
     "train": "run.json model.safetensors checkpoint.safetensors metrics.jsonl "
     "tensorboard/events.out.tfevents.1 benchmark-test.json test/metrics.json",
@@ -37,7 +37,6 @@ MAIN_RESULT = {
     "benchmark": "benchmark.csv",
     "identify": "result.json",
 }
-LOGS = ("sightings.jsonl", "passages.jsonl", ".lock")
 KEEP_EVERY_RESULT = ("test", "benchmark")
 
 
@@ -86,8 +85,8 @@ def full_at_write(number):
 
 
 def shown(folder=OUT):
-    """The content of each result, without the logs of unfinished work."""
-    files = [path for path in folder.iterdir() if path.is_file() and path.name not in LOGS]
+    """The content of each result."""
+    files = [path for path in folder.iterdir() if path.is_file() and path.name != ".lock"]
     return {path.name: path.read_bytes() for path in files}
 
 

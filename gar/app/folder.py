@@ -137,8 +137,8 @@ class ResultsFolder:
         written += [reel.file_name for reel in reels]
         if annotate:
             written.append(names.ANNOTATED)
-        if self.is_input(names.TRACKS):  # the user's tracks already stand where they belong
-            written.remove(names.TRACKS)
+        for name in filter(self.is_input, (names.TRACKS, names.BALL)):
+            written.remove(name)  # the user's own file already stands where it belongs
         outputs = self._outputs_for(source, copy, written)
         outputs.check(overwrite=True)  # an input is refused first, as no option allows that
         if overwrite:
@@ -199,7 +199,8 @@ class ResultsFolder:
             spared=[*spared, copy] if has_copy else spared,
         ) as staging:
             stored.save(staging / names.TIMELINE)
-            write_ball_csv(staging / names.BALL, stored)
+            if not self.is_input(names.BALL):
+                write_ball_csv(staging / names.BALL, stored)
             write_movement(staging / names.MOVEMENT, video.players, stored, source.fps)
             if not self.is_input(names.TRACKS):
                 states = map(video.players.at, video.tracks.times)

@@ -44,6 +44,9 @@ class View(StrEnum):
 Tracks = Annotated[
     Path | None, Option(help="Your own boxes in MOT text format, in place of the detector.")
 ]
+Ball = Annotated[
+    Path | None, Option(help="Your own path of the ball as time,x,y, in place of the search.")
+]
 Court = Annotated[
     str | None, Option(help='The court as "x,y x,y x,y ...". Whoever stands in it plays.')
 ]

@@ -24,6 +24,7 @@ def predict(
         Option(help="Write the exports and the report here, a subfolder each for several inputs."),
     ] = None,
     tracks: options.Tracks = None,
+    ball: options.Ball = None,
     render: Annotated[bool, Option("--render", help="Write an annotated video.")] = False,
     clips: Annotated[
         list[str] | None, Option(help="Cut a highlight reel of this label. Repeatable.")
@@ -41,9 +42,10 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Recognise the activities in videos."""
-    if tracks and len(inputs) > 1:
-        cause = "one tracks file cannot serve several inputs"
-        raise bad_input(tracks, cause, "Give one input at a time.")
+    for kind, file in (("tracks", tracks), ("ball", ball)):
+        if file and len(inputs) > 1:
+            cause = f"one {kind} file cannot serve several inputs"
+            raise bad_input(file, cause, "Give one input at a time.")
 
     with working():
         start_quickly()
@@ -69,6 +71,7 @@ def predict(
                     path,
                     out=folder,
                     tracks=tracks,
+                    ball=ball,
                     render=render,
                     clips=clips or [],
                     view=view.value,
@@ -162,6 +165,7 @@ def score(
         Option(help="Keep each video's results in a subfolder of this, and reuse its detections."),
     ] = None,
     tracks: options.Tracks = None,
+    ball: options.Ball = None,
     view: options.CameraView = options.View.auto,
     court: options.Court = None,
     fps: options.Fps = None,
@@ -193,6 +197,7 @@ def score(
             video=video,
             home=home,
             tracks=tracks,
+            ball=ball,
             view=view.value,
             court=court,
             fps=fps,

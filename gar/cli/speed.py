@@ -48,6 +48,9 @@ def speed(
     tracks: Annotated[
         Path | None, Option(help="A track file of --video, for the memory benchmark.")
     ] = None,
+    ball: Annotated[
+        Path | None, Option(help="The ball's path in --video, for the memory benchmark.")
+    ] = None,
     config: Annotated[
         str, Option(help="The preset or YAML file for the recipe and loader benchmarks.")
     ] = "volleyball",
@@ -66,8 +69,9 @@ def speed(
     needs_video = Benchmark.video in chosen or Benchmark.memory in chosen
     if needs_video and video is None and not random_weights:
         raise typer.BadParameter("the video and memory benchmarks need --video")
-    if tracks is not None and video is None:
-        raise typer.BadParameter("--tracks needs the --video that it was made on")
+    for flag, file in (("--tracks", tracks), ("--ball", ball)):
+        if file is not None and video is None:
+            raise typer.BadParameter(f"{flag} needs the --video that it was made on")
 
     with working(), TemporaryDirectory() as folder:
         import torch
@@ -103,7 +107,9 @@ def speed(
             Benchmark.prior: lambda: speed_training.prior_speed(picked),
             Benchmark.epoch: lambda: speed_training.epoch_speed(str(picked), epoch_clips),
             Benchmark.video: lambda: speed_video.video_speed(footage, picked, random_weights),
-            Benchmark.memory: lambda: speed_video.video_memory(footage, minutes, flags, tracks),
+            Benchmark.memory: lambda: speed_video.video_memory(
+                footage, minutes, flags, tracks, ball
+            ),
             Benchmark.recipe: lambda: speed_training.recipe_speed(recipe),
             Benchmark.loader: lambda: speed_training.loader_speed(recipe),
         }

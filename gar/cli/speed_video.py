@@ -9,9 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
+import numpy as np
 import torch
 
 from gar.cli.speed_training import Cost, cost_of, cost_of_process, peak_megabytes
+from gar.core.tables import write_csv
+from gar.perception.given_ball import read_ball
 from gar.perception.hub import RANDOM, load_with_transformers
 from gar.perception.mot import write_mot
 from gar.perception.settings import DetectorSettings
@@ -98,11 +101,15 @@ def _plain_cost(
 
 
 def video_memory(
-    video: Path, minutes: float, options: Sequence[str], tracks: Path | None = None
+    video: Path,
+    minutes: float,
+    options: Sequence[str],
+    tracks: Path | None = None,
+    ball: Path | None = None,
 ) -> dict[str, Any]:
     """Measure the peak memory of ``gar predict --render`` over ``minutes``, and a tenth of that.
 
-    The video and its ``tracks`` are looped. ``ratio`` is 1 if memory does not grow with length.
+    The video, its ``tracks`` and its ``ball`` are looped. ``ratio`` is 1 if memory does not grow.
     """
 
     def megabytes(duration: float) -> float:
@@ -117,6 +124,14 @@ def video_memory(
                 long_tracks = Path(folder, "long.txt")
                 write_mot(long_tracks, states, source.width, source.height)
                 command.append(f"--tracks={long_tracks}")
+            if ball is not None:
+                source = PyAVSource(video)
+                passages, _ = read_ball(ball, source)
+                rows = [row for passage in passages for row in passage.ball_path().tolist()]
+                starts = np.arange(0, duration, source.duration).tolist()
+                long_rows = [(start + time, x, y) for start in starts for time, x, y in rows]
+                write_csv(Path(folder, "long.csv"), ("time", "x", "y"), long_rows)
+                command.append(f"--ball={folder}/long.csv")
             return peak_megabytes(["-m", "gar", *command])
 
     short = megabytes(60 * minutes / 10)

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
@@ -68,7 +68,7 @@ def _console() -> "Console":
 
 def run_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Future[Result]]:
+) -> Generator[Future[Result], None, None]:
     """Yield ``function(item)`` for each item in order, while the next ``threads`` are under way."""
     with ThreadPoolExecutor(threads) as pool:
         queue: deque[Future[Result]] = deque()

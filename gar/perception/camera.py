@@ -97,12 +97,10 @@ def working_size(width: int, height: int) -> tuple[int, int]:
     return max(16, even_width), max(16, even_height)
 
 
-def steady_frames(
-    frames: Iterable[Frame], size: tuple[int, int], first_shot: int = 0
-) -> Iterator[SteadyFrame]:
+def steady_frames(frames: Iterable[Frame], size: tuple[int, int]) -> Iterator[SteadyFrame]:
     """Yield the frames in grey at ``size``, with the camera's pose. Repeats are left out."""
     pose = IDENTITY
-    shot = first_shot
+    shot = 0
     corners = np.zeros((0, 2), np.float32)
     last_period = None
     last_time = -math.inf
@@ -119,10 +117,7 @@ def steady_frames(
                 continue
             period = math.floor(frame.time / CORNERS_LAST)  # by the clock: a resumed search agrees
             if period != last_period or len(corners) < 2 * FEWEST_CORNERS:
-                found = cv2.goodFeaturesToTrack(
-                    before, maxCorners=80, qualityLevel=0.01, minDistance=24, blockSize=5
-                )
-                corners = corners[:0] if found is None else found[:, 0]
+                corners = _corners(before)
                 last_period = period
 
             motion, corners, inlier_share = _camera_motion(before, after, corners)
@@ -131,12 +126,28 @@ def steady_frames(
                 shot += 1
                 last_period = None
             elif motion is not None:
-                motion[:2, 2] *= 2  # from the halved image to the whole
                 pose = pose @ motion
 
         before = after
         last_time = frame.time
         yield SteadyFrame(frame.time, grey, pose, shot)
+
+
+def motion_between(first: SteadyFrame, second: SteadyFrame) -> np.ndarray | None:
+    """Return the matrix that leads from ``second`` back to ``first``, or None across a cut."""
+    before = halved(first.grey)
+    after = halved(second.grey)
+    motion, _, inlier_share = _camera_motion(before, after, _corners(before))
+    if is_cut(before, after, inlier_share):
+        return None
+    return IDENTITY if motion is None else motion
+
+
+def _corners(image: np.ndarray) -> np.ndarray:
+    found = cv2.goodFeaturesToTrack(
+        image, maxCorners=80, qualityLevel=0.01, minDistance=24, blockSize=5
+    )
+    return np.zeros((0, 2), np.float32) if found is None else found[:, 0]
 
 
 def _camera_motion(
@@ -163,6 +174,7 @@ def _camera_motion(
     height, width = before.shape
     outline = np.array([[0, 0], [width, 0], [0, height], [width, height]])
     is_still = np.abs(transform(motion, outline) - outline).max() < STILL_PIXELS
+    motion[:2, 2] *= 2  # from the halved image to the whole
     return None if is_still else motion, moved, inliers.sum() / len(corners)
 
 

@@ -67,6 +67,7 @@ class Passage:
     shot: int = 0  # the number of cuts before it
     second_ball: float = 0.0  # the share of the flights' time in which another ball flies as well
     edges: Edges | None = None  # of a frame near its middle, among which a sport may find its lines
+    given: np.ndarray | None = None  # the user's own rows, which are then its ``ball_path``
 
     @property
     def start(self) -> float:
@@ -105,6 +106,8 @@ class Passage:
 
         x and y are fractions of the image. The arc fills in where the ball was not seen.
         """
+        if self.given is not None:
+            return self.given
         times = self.camera.times
         points = np.full((len(times), 2), np.nan)
         for touch in self.touches:
@@ -122,7 +125,7 @@ class Passage:
         return np.column_stack([times, fractions])[in_image]
 
     def to_json(self) -> dict[str, Any]:
-        """The passage as ``passages.jsonl`` stores it. Arcs are fitted again when it is read."""
+        """The passage as the log stores it. Arcs are fitted again when it is read."""
         flights = []
         for flight in self.flights:
             seen = {"times": flight.times.tolist(), "points": flight.points.tolist()}
@@ -138,6 +141,7 @@ class Passage:
             "shot": self.shot,
             "second_ball": self.second_ball,
             "edges": edges,
+            "given": None if self.given is None else self.given.tolist(),
         }
 
     @classmethod
@@ -157,7 +161,8 @@ class Passage:
         edges = None
         if stored.get("edges"):
             edges = Edges(stored["edges"]["time"], np.reshape(stored["edges"]["ends"], (-1, 2, 2)))
-        return cls(flights, camera, stored["shot"], stored["second_ball"], edges)
+        given = None if stored["given"] is None else np.array(stored["given"])
+        return cls(flights, camera, stored["shot"], stored["second_ball"], edges, given)
 
 
 class Searched(NamedTuple):

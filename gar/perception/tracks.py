@@ -107,7 +107,7 @@ class TrackerState:
         return TrackerState(self.time, shot=self.shot + 1, next_id=self.next_id)
 
     def to_json(self) -> dict[str, Any]:
-        """The state as it is stored. These keys are part of the format of ``sightings.jsonl``."""
+        """The state as the log stores it."""
         return {
             "time": self.time,
             "ids": self.ids.tolist(),

@@ -19,12 +19,11 @@ import torch
 from gar.core.results import TIME_DECIMALS, Event, Original, Prediction, View
 from gar.core.sport import SPORTS, Decoded, RallyDecoder, allowed_events
 from gar.models.recogniser import ClipClassifier, Recogniser
-from gar.perception.ball import BallCheck
+from gar.perception.passages import Passage
 from gar.perception.pipeline import TrackingPipeline
 from gar.perception.tracks import Trajectories
 from gar.predict.decode import Scores, decode_events, score_windows
-from gar.predict.logs import LOG_FILE, PASSAGE_LOG_FILE, PassageLog, TrackLog
-from gar.predict.tracking import LONGEST_GAP, BallSearch, TrackedVideo
+from gar.predict.tracking import LONGEST_GAP, Ball, TrackedVideo, track_video
 from gar.predict.windows import WINDOWS_AT_ONCE, Windows, with_players
 from gar.video.frames import Source
 from gar.video.read import recording_of
@@ -68,6 +67,7 @@ class VideoJob:
         folder: Where the slow work is logged, if anywhere.
         view: Where the camera stands, if the user has said so.
         longest_gap: The most seconds between two detections while a ball flies.
+        given_ball: The user's own path of the ball, to use in place of the search for it.
     """
 
     model: Recogniser
@@ -78,23 +78,20 @@ class VideoJob:
     folder: Path | None = None
     view: View | None = None
     longest_gap: float = LONGEST_GAP
+    given_ball: list[Passage] | None = None
 
     def run(self) -> tuple[TrackedVideo, Prediction]:
         """Return the tracks and the timeline. After Ctrl-C, they are not ``complete``."""
-        if self.folder is not None:
-            TrackLog.put_away(self.folder / LOG_FILE)
-            PassageLog.put_away(self.folder / PASSAGE_LOG_FILE)
-
-        check = self._ball_check()
+        ball = self._ball()
         decoder = SPORTS[self.model.info.sport].rally_decoder(self.model.info.labels)
-        if check is None or decoder is None:
+        if ball is None or decoder is None:
             video = self.track_everywhere()
             return video, analyse(self.model, video, self.dtype, self.view)
 
         if self.track_file is not None:
             return self._run_on_given_tracks(decoder)
 
-        video = self._track_near_ball(check)
+        video = self._track_near_ball(ball)
         prediction = analyse_rallies(self.model, video, self.dtype, decoder, self.view)
         if prediction.rallies or not self._may_hide_play(video):
             return video, prediction
@@ -106,12 +103,14 @@ class VideoJob:
     def track_everywhere(self) -> TrackedVideo:
         """Track the players all through the video, and the ball too if the model sees it."""
         video = self._track_people(self.pipeline)
-        check = self._ball_check()
-        if check is None or not video.tracks.complete:
+        ball = self._ball()
+        if ball is None or not video.tracks.complete:
             return video
-        findings = BallSearch(check).run(self.source, self.folder)
-        tracks = replace(video.tracks, complete=findings.tracks.complete)
-        return replace(video, tracks=tracks, passages=findings.passages)
+        if isinstance(ball, list):
+            return replace(video, passages=ball)
+        found = track_video(self.source, None, self.folder, ball)
+        tracks = replace(video.tracks, complete=found.complete)
+        return replace(video, tracks=tracks, passages=found.passages)
 
     def _run_on_given_tracks(self, decoder: RallyDecoder) -> tuple[TrackedVideo, Prediction]:
         video = self.track_everywhere()
@@ -129,9 +128,11 @@ class VideoJob:
         sample = Trajectories(states[::stride], video.players.margin)
         return SPORTS[self.model.info.sport].find_view(sample, video.aspect)
 
-    def _ball_check(self) -> BallCheck | None:
+    def _ball(self) -> Ball | None:
         info = self.model.info
-        return None if info.actors.ball is None else SPORTS[info.sport].ball_check()
+        if info.actors.ball is None:
+            return None
+        return SPORTS[info.sport].ball_check() if self.given_ball is None else self.given_ball
 
     def _any_view_pipeline(self) -> TrackingPipeline:
         classifier = self.pipeline.settings.players_sport().any_view_classifier()
@@ -143,10 +144,10 @@ class VideoJob:
         count = self.model.info.actors.count
         return TrackedVideo.detect(self.source, pipeline, count, self.folder, self.view)
 
-    def _track_near_ball(self, check: BallCheck) -> TrackedVideo:
+    def _track_near_ball(self, ball: Ball) -> TrackedVideo:
         pipeline = self._any_view_pipeline()
-        findings = BallSearch(check, pipeline, self.longest_gap).run(self.source, self.folder)
-        return TrackedVideo.near_ball(self.source, findings, pipeline, self.model.info.actors.count)
+        tracks = track_video(self.source, pipeline, self.folder, ball, self.longest_gap)
+        return TrackedVideo.near_ball(self.source, tracks, pipeline, self.model.info.actors.count)
 
     def _may_hide_play(self, video: TrackedVideo) -> bool:
         """Say whether a video with no rally is worth asking the players about.
@@ -307,7 +308,7 @@ def _prediction(video: TrackedVideo, warning: str | None, **found: Any) -> Predi
 
     ball_times = video.ball[:, :1].round(TIME_DECIMALS)
     ball_places = video.ball[:, 1:].round(BALL_DECIMALS)
-    name, content = recording_of(video.source.path)
+    name, content = recording_of(*video.source.paths)
     return Prediction(
         input=str(video.source.path.resolve()),
         original=Original(name=name, hash=content),

@@ -1,7 +1,6 @@
 """The slow pass over a video, which gives a ``TrackedVideo``.
 
-``track_video`` finds everyone all through. ``BallSearch`` follows the ball everywhere, and finds
-people only near it.
+``track_video`` finds people only while the ball flies, or all through if no ball is followed.
 """
 
 import math
@@ -9,37 +8,31 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from gar.core.arrays import nearest_index
-from gar.core.devices import threads
-from gar.core.hashing import hash_of
 from gar.core.progress import notice, progress
 from gar.core.results import View
 from gar.core.sport import Play
-from gar.perception.ball import BallCheck, find_candidates
-from gar.perception.camera import steady_frames, working_size
+from gar.perception.ball import BallCheck
+from gar.perception.camera import working_size
 from gar.perception.mot import stream_mot
 from gar.perception.passages import Passage, Searched, ball_at, find_passages
 from gar.perception.pipeline import TrackingPipeline
 from gar.perception.players import Court, PackedStates, without_the_departed
 from gar.perception.schedule import times_around_touches
-from gar.perception.tracks import TrackerState, Trajectories
-from gar.predict.logs import (
-    LOG_FILE,
-    PASSAGE_LOG_FILE,
-    LogEntry,
-    PassageEntry,
-    PassageLog,
-    TrackLog,
-)
+from gar.perception.search import Part, chained, search_parts
+from gar.perception.tracks import Trajectories
+from gar.predict.logs import TrackLog, VideoTracks
 from gar.video.frames import EPSILON, Frame, FrameCursor, Source
-from gar.video.images import one_opencv_thread
 from gar.video.read import pixels_identity
+
+Ball = BallCheck | list[Passage]
+"""What finds the ball, or else the user's own path of it."""
 
 LONGEST_GAP = 1.5
 """Seconds between two detections of a passage. Optical flow keeps most players for so long."""
@@ -65,7 +58,7 @@ class TrackedVideo:
     """
 
     source: Source
-    tracks: "VideoTracks"
+    tracks: VideoTracks
     players: Trajectories
     play: Play | None = None
     passages: Sequence[Passage] = ()
@@ -73,8 +66,7 @@ class TrackedVideo:
     @classmethod
     def from_file(cls, source: Source, path: Path, court: Court | None) -> "TrackedVideo":
         """Take the players from a MOT text file. The user has chosen them, so all of them play."""
-        with closing(source.frames()) as frames:
-            times = array("d", (frame.time for frame in frames))
+        times = array("d", (frame.time for frame in source.frames()))
         size = (source.width, source.height)
         everyone, warnings = stream_mot(path, times, *size)
         if court is not None:
@@ -105,11 +97,11 @@ class TrackedVideo:
 
     @classmethod
     def near_ball(
-        cls, source: Source, findings: "Findings", pipeline: TrackingPipeline, count: int
+        cls, source: Source, tracks: VideoTracks, pipeline: TrackingPipeline, count: int
     ) -> "TrackedVideo":
         """Take up to ``count`` players at a time from the people who were found near the ball."""
-        players = Trajectories(pipeline.players(findings.tracks.states, count), PASSAGE_MARGIN)
-        return cls(source, findings.tracks, players, passages=findings.passages)
+        players = Trajectories(pipeline.players(tracks.states, count), PASSAGE_MARGIN)
+        return cls(source, tracks, players, passages=tracks.passages)
 
     @cached_property
     def ball(self) -> np.ndarray:
@@ -150,249 +142,132 @@ class TrackedVideo:
         return self.play.in_play[nearest_index(self.players.times, times)]
 
 
-@dataclass
-class VideoTracks:
-    """Everyone who was tracked in a video, as far as tracking has come.
-
-    Attributes:
-        states: the tracks after each detection.
-        times: the time of every frame up to the last state, or of all frames once ``complete``.
-        warnings: the faults that were met in the video or in the track file.
-        complete: whether the end of the video was reached.
-    """
-
-    states: list[TrackerState] = field(default_factory=list)
-    times: array = field(default_factory=partial(array, "d"))
-    warnings: list[str] = field(default_factory=list)
-    complete: bool = False
-
-    @property
-    def last_time(self) -> float:
-        """The time of the last frame so far, or 0 if there is none."""
-        return self.times[-1] if self.times else 0.0
-
-    def add(self, entry: LogEntry) -> None:
-        """Take in the next step of tracking."""
-        if entry.state is not None:
-            self.states.append(entry.state)
-        self.times.extend(entry.times)
-        self.warnings.extend(entry.warnings)
-        self.complete = entry.state is None
-
-
-def track_video(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> VideoTracks:
-    """Find everyone in a video. Ctrl-C ends it early, with tracks that are not ``complete``.
+def track_video(
+    source: Source,
+    pipeline: TrackingPipeline | None,
+    folder: Path | None,
+    ball: Ball | None = None,
+    longest_gap: float = LONGEST_GAP,
+) -> VideoTracks:
+    """Track a video. Ctrl-C ends it early, with tracks that are not ``complete``.
 
     Arguments:
-        source: the video.
-        pipeline: detects and tracks the people.
-        folder: where to log the work, so that a later call reuses it or carries on from it. A
-            pipeline that has no ``identity`` neither reads nor writes the log. One that cannot
-            resume reuses a complete log, and starts a partial one again.
+        source: The video.
+        pipeline: Detects and tracks the people. With None, only the ball is followed.
+        folder: Where to log the work, so that a later call reuses it or carries on from it. A
+            pipeline that has no ``identity`` neither reads nor writes the log.
+        ball: With this, people are detected only in its passages.
+        longest_gap: The most seconds between two detections of a passage.
     """
-    log = _find_log(source, pipeline, folder)
-    tracks = VideoTracks() if log is None else _restore(log, pipeline)
-    if tracks.complete:
-        return tracks
+    tracks = VideoTracks()
+    log = None
+    if folder is not None and (pipeline is None or pipeline.identity is not None):
+        people = pipeline and pipeline.identity
+        log = TrackLog(folder, [pixels_identity(source), people, _identity(ball), longest_gap])
+        tracks = log.read()
+        if tracks.complete:
+            return tracks
+        if ball is None and pipeline is not None and not pipeline.can_resume:
+            log.start_again()
+            tracks = VideoTracks()
 
+    if ball is not None:
+        steps = _steps_near_ball(source, pipeline, tracks, ball, longest_gap)
+    elif pipeline is not None:
+        steps = _steps_all_through(source, pipeline, tracks)
     if tracks.last_time > 0:
         notice(f"Carrying on from {tracks.last_time:.1f} s")
     with (
         suppress(KeyboardInterrupt),
         progress(f"Tracking {source.path.name}", source.duration, tracks.last_time) as report,
-        closing(_track_remainder(source, pipeline, tracks)) as entries,
+        closing(steps),
     ):
-        for entry in entries:
+        for step in steps:
+            faults = dict.fromkeys(source.warnings)
+            step.warnings = [fault for fault in faults if fault not in tracks.warnings]
             if log is not None:
-                log.append(entry)
-            tracks.add(entry)
+                log.append(step)
+            tracks.add(step)
             report(tracks.last_time)
     return tracks
 
 
-def _find_log(source: Source, pipeline: TrackingPipeline, folder: Path | None) -> TrackLog | None:
-    if folder is None or pipeline.identity is None:
-        return None
-    identity = hash_of(*pixels_identity(source), pipeline.identity)
-    return TrackLog(folder / LOG_FILE, identity)
-
-
-def _restore(log: TrackLog, pipeline: TrackingPipeline) -> VideoTracks:
-    """The logged tracks, or empty ones if ``pipeline`` could not finish them."""
-    tracks = VideoTracks()
-    for entry in log.read():
-        tracks.add(entry)
-    if tracks.complete or pipeline.can_resume:
-        return tracks
-    log.start_again()
-    return VideoTracks()
+def _identity(ball: Ball | None) -> object:
+    if isinstance(ball, list):
+        return [passage.given for passage in ball]
+    return None if ball is None else ball.identity
 
 
 class FrameTimes:
-    """Holds the times of the frames that the pipeline reads, which runs ahead of its states."""
+    """The times of the frames that were read after those of ``tracks``, and are in no step yet."""
 
-    def __init__(self, after: float) -> None:
-        self._after = after
+    def __init__(self, tracks: VideoTracks) -> None:
+        self.after = tracks.last_time if tracks.times else -math.inf
         self._times = array("d")
 
-    def record(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Pass all the frames on, and note those that are later than ``after``."""
-        for frame in frames:
-            if frame.time > self._after + EPSILON:
-                self._times.append(frame.time)
-            yield frame
+    def extend(self, times: Iterable[float]) -> None:
+        self._times.extend(time for time in times if time > self.after + EPSILON)
 
     def take_until(self, time: float) -> array:
-        """Remove and return the noted times up to and with ``time``."""
         count = bisect_right(self._times, time)
         taken = self._times[:count]
         del self._times[:count]
         return taken
 
 
-def _track_remainder(
+def _steps_all_through(
     source: Source, pipeline: TrackingPipeline, tracks: VideoTracks
-) -> Generator[LogEntry, None, None]:
-    """The entries that follow ``tracks``. The caller adds each before it asks for the next."""
-    if tracks.states:
-        resume_from = tracks.states[-1]
-        start = resume_from.time
-        frame_times = FrameTimes(after=start)
-    else:
-        resume_from = None
-        start = 0.0
-        frame_times = FrameTimes(after=-math.inf)
+) -> Generator[VideoTracks, None, None]:
+    """Yield a step for each detection that follows ``tracks``."""
+    times = FrameTimes(tracks)
+    resume_from = tracks.states[-1] if tracks.states else None
 
-    with closing(source.frames(start)) as frames:
-        for state in pipeline.track_video(frame_times.record(frames), resume_from):
-            times = frame_times.take_until(state.time)
-            yield LogEntry(state, times, new_warnings(source, tracks))
-    times = frame_times.take_until(math.inf)
-    yield LogEntry(None, times, new_warnings(source, tracks))
-
-
-def new_warnings(source: Source, tracks: VideoTracks) -> list[str]:
-    """Return the faults of ``source`` that ``tracks`` does not yet hold."""
-    return [warning for warning in source.warnings if warning not in tracks.warnings]
-
-
-@dataclass
-class Findings:
-    """What the search has found in a video so far.
-
-    Attributes:
-        passages: The parts in which a ball flies.
-        tracks: The people in those parts, the times of all frames, and whether the end was reached.
-        reached: The last part that was searched.
-    """
-
-    passages: list[Passage] = field(default_factory=list)
-    tracks: VideoTracks = field(default_factory=VideoTracks)
-    reached: Searched | None = None
-
-    def add(self, entry: PassageEntry) -> None:
-        """Take in the next step of the search."""
-        if entry.searched is not None:
-            self.passages.extend(entry.searched.passages)
-            self.reached = entry.searched
-        self.tracks.states.extend(entry.states)
-        self.tracks.times.extend(entry.times)
-        self.tracks.warnings.extend(entry.warnings)
-        self.tracks.complete = entry.searched is None
-
-
-@dataclass(frozen=True)
-class BallSearch:
-    """Finds a video's passages, and detects people at the touches in them.
-
-    Attributes:
-        check: Tells the ball from other things that move.
-        pipeline: Detects and tracks the people. With None, only the ball is followed.
-        longest_gap: The most seconds between two detections of a passage.
-    """
-
-    check: BallCheck
-    pipeline: TrackingPipeline | None = None
-    longest_gap: float = LONGEST_GAP
-
-    def run(self, source: Source, folder: Path | None = None) -> Findings:
-        """Search a video. Ctrl-C ends it early, with tracks that are not ``complete``.
-
-        The work is logged in ``folder``, so that a later call reuses it or carries on from it.
-        """
-        log = self._find_log(source, folder)
-        findings = Findings()
-        for entry in log.read() if log else []:
-            findings.add(entry)
-        if findings.tracks.complete:
-            return findings
-
-        if findings.tracks.last_time > 0:
-            notice(f"Carrying on from {findings.tracks.last_time:.1f} s")
-        with suppress(KeyboardInterrupt), closing(self._remainder(source, findings)) as entries:
-            for entry in entries:
-                if log is not None:
-                    log.append(entry)
-                findings.add(entry)
-        return findings
-
-    def _find_log(self, source: Source, folder: Path | None) -> PassageLog | None:
-        people = None if self.pipeline is None else self.pipeline.identity
-        is_unidentified = self.pipeline is not None and people is None
-        if folder is None or is_unidentified:
-            return None
-        identity = hash_of(pixels_identity(source), self.check.identity, people, self.longest_gap)
-        return PassageLog(folder / PASSAGE_LOG_FILE, identity)
-
-    def _remainder(self, source: Source, findings: Findings) -> Generator[PassageEntry, None, None]:
-        """The entries that follow ``findings``. The caller adds each before asking for the next."""
-        reached = findings.reached or Searched([], until=-math.inf, shot=0)
-        frame_times = FrameTimes(after=reached.until)
-        size = working_size(source.width, source.height)
-
-        with (
-            closing(_with_progress(source, start=max(reached.until, 0.0))) as frames,
-            closing(FrameCursor(source)) as cursor,
-        ):
-            steady = steady_frames(frame_times.record(frames), size, reached.shot)
-            candidates = find_candidates(steady, self.check)
-            unsearched = (frame for frame in candidates if frame.time > reached.until)
-            for searched in _on_one_thread(find_passages(unsearched, size)):
-                states = self._track_people(searched.passages, cursor, findings.tracks.states)
-                times = frame_times.take_until(searched.until)
-                yield PassageEntry(searched, states, times, new_warnings(source, findings.tracks))
-
-        times = frame_times.take_until(math.inf)
-        yield PassageEntry(None, [], times, new_warnings(source, findings.tracks))
-
-    def _track_people(
-        self, passages: list[Passage], cursor: FrameCursor, earlier: list[TrackerState]
-    ) -> list[TrackerState]:
-        states: list[TrackerState] = []
-        if self.pipeline is None:
-            return states
-        for passage in passages:
-            touches = [touch.time for touch in passage.touches]
-            times = times_around_touches(touches, passage.start, passage.end, self.longest_gap)
-            so_far = states or earlier
-            states += self.pipeline.track_at(cursor, times, after=so_far[-1] if so_far else None)
-        return states
-
-
-def _with_progress(source: Source, start: float) -> Generator[Frame, None, None]:
-    """Yield the frames from ``start`` on, and show how far they have come."""
-    title = f"Following the ball in {source.path.name}"
-    with progress(title, source.duration, start) as report, closing(source.frames(start)) as frames:
+    def timed(frames: Iterable[Frame]) -> Iterator[Frame]:
         for frame in frames:
+            times.extend([frame.time])
             yield frame
-            report(frame.time)
+
+    with closing(source.frames(tracks.last_time)) as frames:
+        for state in pipeline.track_video(timed(frames), resume_from):
+            yield VideoTracks([state], times.take_until(state.time))
+    yield VideoTracks([], times.take_until(math.inf), complete=True)
 
 
-def _on_one_thread(parts: Iterator[Searched]) -> Iterator[Searched]:
-    """Make each part on one thread. Its steps are so small that more would only spin and wait."""
-    while True:
-        with threads(1), one_opencv_thread():
-            part = next(parts, None)
-        if part is None:
+def _steps_near_ball(
+    source: Source,
+    pipeline: TrackingPipeline | None,
+    tracks: VideoTracks,
+    ball: Ball,
+    longest_gap: float,
+) -> Generator[VideoTracks, None, None]:
+    """Yield the passages that follow ``tracks``, with their people."""
+    times = FrameTimes(tracks)
+    last_state = tracks.states[-1] if tracks.states else None
+
+    def timed(parts: Iterable[Part]) -> Iterator[Part]:
+        for part in parts:
+            times.extend(part.times)
+            source.warnings.extend(part.warnings)
+            yield part
+
+    def stretches() -> Generator[Searched, None, None]:
+        if not isinstance(ball, BallCheck):
+            times.extend(frame.time for frame in source.frames(tracks.last_time))
+            yield from (Searched([each], each.end, 0) for each in ball[len(tracks.passages) :])
             return
-        yield part
+        with closing(search_parts(source, ball, tracks.last_time)) as parts:
+            candidates = chained(timed(parts), times.after, tracks.shot)
+            yield from find_passages(candidates, working_size(source.width, source.height))
+
+    with closing(FrameCursor(source)) as cursor, closing(stretches()) as searched:
+        for passages, until, shot in searched:
+            step = VideoTracks([], times.take_until(until), passages, shot)
+            for passage in passages:
+                if pipeline is None:
+                    break
+                touches = [touch.time for touch in passage.touches]
+                chosen = times_around_touches(touches, passage.start, passage.end, longest_gap)
+                step.states += pipeline.track_at(cursor, chosen, after=last_state)
+                last_state = step.states[-1] if step.states else last_state
+            yield step
+    yield VideoTracks([], times.take_until(math.inf), complete=True)

@@ -79,6 +79,11 @@ class Source:
     warnings: list[str]  # the faults that were met so far
     can_seek: bool = True  # without decoding all that comes before
 
+    @property
+    def paths(self) -> list[Path]:
+        """All the files that it reads. ``path`` is the first."""
+        return [self.path]
+
     def frames(self, start: float = 0.0) -> Generator[Frame, None, None]:
         """Yield from ``start`` seconds on the very frames that reading from the beginning gives."""
         raise NotImplementedError

@@ -53,11 +53,15 @@ def fingerprints(path: Path, fps: float) -> list[Any]:
     return [*found, positions] if has_gaps else found
 
 
-def recording_of(path: Path) -> tuple[str, str]:
-    """Return the name and the hash of a video or a folder of frames.
+def recording_of(path: Path, *later: Path) -> tuple[str, str]:
+    """Return the name and the hash of a video or a folder of frames, and any that continue it.
 
     A results folder's copy has other bytes than its original, and counts as that original.
     """
+    if later:
+        names, hashes = zip(*map(recording_of, [path, *later]), strict=True)
+        return names[0], hash_of(*hashes)
+
     path = path.resolve()
     if path.is_dir():
         images = list_images(path)

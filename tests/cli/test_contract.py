@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 FLAGS = {
     "predict": "--model --out --tracks --render --clips --court --fps --rate --detector "
-    "--detector-height --precision --reader --device --overwrite --view",
+    "--detector-height --precision --reader --device --overwrite --view --ball",
     "demo": "--out",
     "train": "--data --out --labels --seed --init --overwrite --resume",
     "test": "--data --model --split --labels --context --detector-noise --out --tracks --overwrite",
@@ -25,13 +25,13 @@ FLAGS = {
     "identify": "--data --out --seed --search --table --overwrite",
     "calibrate": "--data --stills --out --scenes --overwrite",
     "speed": "--video --random-weights --clips --minutes --rate --device --config --set --data "
-    "--reader --tracks",
+    "--reader --tracks --ball",
     "review": "--import --render --port --browser --overwrite",
     "adapt": "--out --model --overwrite",
     "compare": "--data --split --labels --tracks",
     "presets": "",
     "score": "--model --tolerance --out --tracks --court --fps --rate --view --video --home "
-    "--detector --detector-height --precision --reader --device --overwrite",
+    "--detector --detector-height --precision --reader --device --overwrite --ball",
     "config": "--family",
     "export": "--out --overwrite",
 }
@@ -47,8 +47,8 @@ NAMES = (
 PARAMETERS = {
     "load": "model * device precision detector detector_height rate tracker players",
     "Predictor": "model device precision * detector tracker ** detector_settings",
-    "Predictor.predict": "self path * out tracks render clips court fps reader overwrite view",
-    "Predictor.encode": "self path * tracks step court fps reader",
+    "Predictor.predict": "self path * out tracks ball render clips court fps reader overwrite view",
+    "Predictor.encode": "self path * tracks ball step court fps reader",
     "Predictor.classify": "self boxes visible aspect appearance ball scene",
     "train": "config data out overrides * overwrite resume detector tracker labels",
     "evaluate": "model data overrides * split out context detector_noise detector tracker labels "

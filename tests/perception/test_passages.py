@@ -1,9 +1,7 @@
 """Following the ball, from pixels to passages."""
 
 import csv
-import json
 from itertools import islice
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -132,13 +130,6 @@ def test_what_moves_without_falling_is_no_ball():
 def test_a_stored_passage_has_the_same_path():
     passage, _ = film_rally()
     assert np.array_equal(Passage.from_json(passage.to_json()).ball_path(), passage.ball_path())
-
-
-def test_a_stored_passage_is_written_as_it_was_read():
-    log = Path(__file__).parents[1] / "stored/v2/passages.jsonl"
-    stored = json.loads(log.read_text().splitlines()[1])["searched"]["passages"][0]
-    written = Passage.from_json(stored).to_json()
-    assert json.dumps(written) == json.dumps(stored | {"edges": stored.get("edges")})
 
 
 def test_the_ball_of_a_real_broadcast(real):

@@ -253,7 +253,7 @@ def test_without_an_identity_nothing_is_cached(video, detector_identity, tracker
     predictor.predict(video, out="out")
 
     assert detector.calls == 2 * DETECTIONS
-    assert not Path("out/sightings.jsonl").exists()
+    assert not list(Path("out").rglob("*/*.jsonl"))
 
 
 def test_tracks_are_cached_until_an_identity_changes(video):

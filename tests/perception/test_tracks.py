@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import pytest
 
 from gar.perception.tracks import NOBODY, TrackerState, Trajectories
@@ -29,12 +26,6 @@ def test_nobody_is_there_outside_the_video():
 
     assert window.visible.tolist() == [[False, False], [True, False], [True, False]]
     assert ids.tolist() == [1, NOBODY]
-
-
-def test_a_stored_state_is_written_as_it_was_read():
-    log = Path(__file__).parents[1] / "stored/v1/sightings.jsonl"
-    stored = json.loads(log.read_text().splitlines()[1])["sighting"]
-    assert json.dumps(TrackerState.from_json(stored).to_json()) == json.dumps(stored)
 
 
 def test_a_stored_state_whose_arrays_differ_in_length_is_refused():

@@ -15,7 +15,6 @@ from gar.models.store import load_model
 from gar.perception import passages
 from gar.perception.mot import write_mot
 from gar.predict.job import MIXED_VIEWS, NO_BALL, analyse, analyse_rallies
-from gar.predict.logs import LOG_FILE, PASSAGE_LOG_FILE
 from gar.predict.tracking import TrackedVideo
 from gar.predict.windows import Windows
 from gar.video.read import open_source
@@ -167,10 +166,7 @@ def test_a_short_clip_without_a_ball_is_named_from_its_players(formation, tmp_pa
 def test_a_run_of_the_box_model_changes_no_later_result(rally, formation, tmp_path):
     box_model = gar.load("bundled-boxes", device="cpu", players="everyone")
     box_model.predict(rally, out=tmp_path)
-    assert not (tmp_path / PASSAGE_LOG_FILE).exists()
-
     assert load().predict(rally, out=tmp_path) == load().predict(rally)
-    assert not (tmp_path / LOG_FILE).exists()
 
     calls = formation.calls
     box_model.predict(rally, out=tmp_path)

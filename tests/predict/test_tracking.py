@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -46,9 +44,8 @@ def source(tmp_path):
     return open_source(moving_blobs(tmp_path / "video.mp4", FRAMES / 25))
 
 
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "sightings.jsonl"
+def logs_in(folder):
+    return list(folder.glob(".gar/*.jsonl"))
 
 
 def test_there_is_a_state_for_each_detection_and_a_time_for_each_frame(source):
@@ -66,10 +63,10 @@ def test_ctrl_c_keeps_the_frames_up_to_the_last_state(source):
 
 
 @pytest.mark.parametrize("tracker", [IoUTracker(), NamedLeftToRight()])
-def test_a_complete_log_is_reused(source, log, tracker):
-    first = track_video(source, make_pipeline(tracker), log.parent)
+def test_a_complete_log_is_reused(source, tmp_path, tracker):
+    first = track_video(source, make_pipeline(tracker), tmp_path)
     pipeline = make_pipeline(tracker)
-    second = track_video(source, pipeline, log.parent)
+    second = track_video(source, pipeline, tmp_path)
     assert pipeline.detector.calls == 0
     assert second.complete
     assert as_json(second) == as_json(first)
@@ -84,15 +81,16 @@ def test_a_complete_log_is_reused(source, log, tracker):
     ],
 )
 def test_a_partial_log_is_carried_on_only_by_a_pipeline_that_can_resume(
-    source, log, tracker, calls
+    source, tmp_path, tracker, calls
 ):
-    whole = track_video(source, make_pipeline(tracker), log.parent)
+    whole = track_video(source, make_pipeline(tracker), tmp_path)
+    (log,) = logs_in(tmp_path)
     whole_log = log.read_bytes()
     log.unlink()
 
-    track_video(source, make_pipeline(tracker, interrupt_at=3), log.parent)
+    track_video(source, make_pipeline(tracker, interrupt_at=3), tmp_path)
     pipeline = make_pipeline(tracker)
-    tracks = track_video(source, pipeline, log.parent)
+    tracks = track_video(source, pipeline, tmp_path)
     assert pipeline.detector.calls == calls
     assert as_json(tracks) == as_json(whole)
     assert list(tracks.times) == FRAME_TIMES
@@ -100,65 +98,57 @@ def test_a_partial_log_is_carried_on_only_by_a_pipeline_that_can_resume(
 
 
 @pytest.mark.parametrize("nameless", [{"detector_identity": None}, {"tracker": LeftToRight()}])
-def test_without_an_identity_the_log_is_neither_read_nor_written(source, log, nameless):
-    track_video(source, make_pipeline(**nameless), log.parent)
-    assert not log.exists()
+def test_without_an_identity_the_log_is_neither_read_nor_written(source, tmp_path, nameless):
+    track_video(source, make_pipeline(**nameless), tmp_path)
+    assert not logs_in(tmp_path)
 
-    unreadable = '{"format": "gar-sightings", "version": 2}\n'
-    log.write_text(unreadable)
     pipeline = make_pipeline(**nameless)
-    assert track_video(source, pipeline, log.parent).complete
+    assert track_video(source, pipeline, tmp_path).complete
     assert pipeline.detector.calls == DETECTIONS
-    assert log.read_text() == unreadable
 
 
-def test_the_log_of_another_detector_is_replaced(source, log):
-    track_video(source, make_pipeline(detector_identity="old"), log.parent)
+def test_the_log_of_another_detector_is_replaced(source, tmp_path):
+    track_video(source, make_pipeline(detector_identity="old"), tmp_path)
     for calls in (DETECTIONS, 0):
         pipeline = make_pipeline(detector_identity="new")
-        track_video(source, pipeline, log.parent)
+        track_video(source, pipeline, tmp_path)
         assert pipeline.detector.calls == calls
 
 
-def test_the_log_of_a_video_that_has_changed_is_replaced(source, log):
-    track_video(source, make_pipeline(), log.parent)
+def test_the_log_of_a_video_that_has_changed_is_replaced(source, tmp_path):
+    track_video(source, make_pipeline(), tmp_path)
     shorter = open_source(moving_blobs(source.path, seconds=0.4))
-    assert len(track_video(shorter, make_pipeline(), log.parent).times) == 10
+    assert len(track_video(shorter, make_pipeline(), tmp_path).times) == 10
 
 
 @pytest.mark.parametrize("ending", [b"", b"not json\n"], ids=["no line end", "damaged"])
-def test_tracking_carries_on_from_the_last_good_line(source, log, ending):
-    track_video(source, make_pipeline(), log.parent)
+def test_tracking_carries_on_from_the_last_good_line(source, tmp_path, ending):
+    track_video(source, make_pipeline(), tmp_path)
+    (log,) = logs_in(tmp_path)
     whole_log = log.read_bytes()
-    header, first, second, *_ = whole_log.splitlines(keepends=True)
-    log.write_bytes(header + first + second.rstrip() + ending)
+    first, second, *_ = whole_log.splitlines(keepends=True)
+    log.write_bytes(first + second.rstrip() + ending)
 
     pipeline = make_pipeline()
-    track_video(source, pipeline, log.parent)
+    track_video(source, pipeline, tmp_path)
     assert pipeline.detector.calls == DETECTIONS - 1
     assert log.read_bytes() == whole_log
 
 
-def test_a_log_of_a_later_version_is_refused(source, log):
-    log.write_text(json.dumps({"format": "gar-sightings", "version": 2}) + "\n")
-    with pytest.raises(GarError, match="Upgrade gar"):
-        track_video(source, make_pipeline(), log.parent)
-
-
 def test_a_log_that_cannot_be_written_is_reported(source, tmp_path):
-    with pytest.raises(GarError, match=r"sightings\.jsonl: cannot write it"):
+    with pytest.raises(GarError, match=r"\.jsonl: cannot write it"):
         track_video(source, make_pipeline(), tmp_path / "missing")
 
 
-def test_a_fault_of_the_video_is_logged_once(source, log):
-    folder = log.parent / "frames"
+def test_a_fault_of_the_video_is_logged_once(source, tmp_path):
+    folder = tmp_path / "frames"
     folder.mkdir()
     for number, frame in enumerate(source.frames()):
         Image.fromarray(frame.image).save(folder / f"{number}.jpg")
     (folder / "2.jpg").write_text("damaged")
 
-    track_video(open_source(folder), make_pipeline(), log.parent)
-    (warning,) = track_video(open_source(folder), make_pipeline(), log.parent).warnings
+    track_video(open_source(folder), make_pipeline(), tmp_path)
+    (warning,) = track_video(open_source(folder), make_pipeline(), tmp_path).warnings
     assert "2.jpg" in warning
 
 

@@ -14,8 +14,6 @@ from gar.datasets.cache import Cache
 from gar.datasets.extraction import stored_tracks
 from gar.identify import experiment as identify
 from gar.models.store import load_model
-from gar.predict.logs import TrackLog
-from gar.predict.tracking import VideoTracks
 from gar.training import benchmark
 from gar.training import evaluate as report
 from gar.training.config import load_train_config
@@ -131,18 +129,6 @@ def test_a_newer_timeline_is_refused(tmp_path):
     newer.write_text(json.dumps({**stored, "version": 99}))
     with pytest.raises(GarError, match=r"timeline\.json.*version 99.*Upgrade gar"):
         Prediction.load(newer)
-
-
-def test_a_log_of_tracks():
-    log = TrackLog(STORED / "sightings.jsonl", "stored")
-    tracks = VideoTracks()
-    for entry in log.read():
-        tracks.add(entry)
-
-    assert log.good_bytes == log.path.stat().st_size
-    assert tracks.complete
-    assert list(tracks.times) == [0, 0.04]
-    assert tracks.states[0].ids.tolist() == [1]
 
 
 @pytest.mark.parametrize(

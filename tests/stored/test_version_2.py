@@ -11,7 +11,6 @@ from gar import Prediction, Rally, Serve
 from gar.app.reviewed import ReviewedFolder
 from gar.core.outputs import Origin, OutputFolder
 from gar.models.store import load_model
-from gar.predict.logs import PassageLog
 from tests.support import weight_gap
 
 STORED = Path(__file__).with_name("v2")
@@ -77,14 +76,6 @@ def test_a_timeline():
         Rally(start=0.1, end=1.6, serve=Serve(time=0.2, side="far"), winner="near"),
         Rally(start=1.8, end=2.0, serve=None, winner=None),
     ]
-
-
-def test_a_log_of_passages():
-    part, end = PassageLog(STORED / "passages.jsonl", "stored").read()
-    (passage,) = part.searched.passages
-    assert passage.ball_path()[-1].tolist() == pytest.approx([2.58, 0.6697, 0.4255], abs=1e-3)
-    assert [state.ids.tolist() for state in part.states] == [[1, 2]]
-    assert end.searched is None
 
 
 def test_corrections_and_movement_open():
