@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gar.core.errors import bad_input, suggest
@@ -119,6 +120,11 @@ class Sport:
         cause = f"the sport '{self.name}' cannot simulate a ball"
         raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
 
+    def reader_sights(self, data: Path, config: Any) -> Any:
+        """What a reader learns from: simulated play, and the real play of the dataset ``data``."""
+        cause = f"the sport '{self.name}' cannot simulate matches"
+        raise bad_input("reader", cause, "Set it to null.")
+
     def apply_rules(self, events: list[Event], labels: Sequence[str]) -> list[Event]:
         """The ``events`` that the rules of the game allow, from a model of these ``labels``."""
         return events
@@ -205,10 +211,19 @@ class Decoded:
     view: View | None  # that of most rallies
     rallies: list[Rally]
     events: list[Event]  # the touches and the points, without their players
+    players: set[int] | None = None  # the ids of those who play, if that was judged
+    unread: Sequence[tuple[float, float]] = ()  # from when to when it looks like play, but is none
 
 
-Recognise = Callable[[Sequence[float]], Mapping[str, "np.ndarray"]]
-"""Asks the model at N rising times of a video, and gives each label's probabilities ``[N]``."""
+class Recognise(Protocol):
+    def __call__(
+        self, times: Sequence[float], players: set[int] | None = None
+    ) -> Mapping[str, np.ndarray]:
+        """Ask the model at N rising times of a video, and give each label's probabilities ``[N]``.
+
+        With ``players``, it is shown only the people who have those ids.
+        """
+
 
 RallyDecoder = Callable[[Sequence[Any], Any, Recognise, "View | None"], Decoded]
 """Finds rallies, given the passages, the players, the model, and the view if the user names it."""

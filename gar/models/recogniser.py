@@ -16,7 +16,8 @@ from gar.latent.observed import zero_missing
 from gar.models.features import Actors, Batch, FeatureExtractor, mirrored
 from gar.models.heads import HeadSpec, build_head, check_output, differentiable_kernels
 from gar.models.order import LabelOrder
-from gar.models.settings import ActorSettings, ModelSettings
+from gar.models.reader import Reader
+from gar.models.settings import ActorSettings, ModelSettings, ReaderSettings
 from gar.perception.detector import CORNERS, has_swapped_corners, is_far_outside
 
 
@@ -32,6 +33,7 @@ class Recogniser(nn.Module):
 
     ``describer`` makes a batch into actors, ``latent`` encodes them, and the logits of ``heads``
     are averaged. A baseline with no ``latent`` classifies the actors' features themselves.
+    All that is for a clip. A ``reader`` is a network of its own, for whole matches.
     """
 
     def __init__(self, info: "ModelInfo") -> None:
@@ -43,20 +45,7 @@ class Recogniser(nn.Module):
         latent_dim = self.describer.size
         settings = info.model.latent
         if settings is not None:
-            self.latent = InterLatent(
-                self.describer.size,
-                settings.size,
-                hidden_dim=settings.width,
-                encoder_depth=settings.depth,
-                decoder_depth=settings.depth,
-                prior_dim=settings.prior_width,
-                bends=settings.bends,
-                past=settings.past,
-                kinds=self.describer.kinds,
-                isotropic=settings.isotropic,
-                leaky_outputs=settings.leaky_outputs,
-                weights=settings.weights,
-            )
+            self.latent = settings.build(self.describer.size, self.describer.kinds)
             latent_dim = self.latent.latent_dim
         self.carries_latents = settings is not None and settings.carry
 
@@ -66,9 +55,15 @@ class Recogniser(nn.Module):
         self.heads = nn.ModuleList(build_head(self.head_spec) for _ in range(head.members))
         self.token_dim: int | None = getattr(self.heads[0], "token_dim", None)
 
+        self.reader = Reader(info.reader) if info.reader else None
+
     @property
     def device(self) -> torch.device:
         return self.describer.centre.device
+
+    def set_reader(self, reader: Reader | None) -> None:
+        self.reader = reader
+        self.info = self.info.model_copy(update={"reader": reader and reader.settings})
 
     def probabilities(self, batch: Batch) -> Tensor:
         """Return the calibrated probabilities ``[B, C]``."""
@@ -166,6 +161,9 @@ class ModelInfo(Settings):
     """What the model sees of a clip."""
     model: ModelSettings
     """Its architecture."""
+    reader: ReaderSettings | None = None
+    """That of the network that reads whole matches, if it has one of its own."""
+
     labels: list[str]
     """The activities, in the order of its outputs."""
     sport: str = GENERIC.name

@@ -4,7 +4,7 @@ The baselines are other settings of the same parts. Reading a config needs no to
 here may import it.
 """
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -13,6 +13,9 @@ from gar.core import limits
 from gar.core.config import Settings
 from gar.latent.settings import LossWeights
 from gar.perception.settings import DetectorSettings
+
+if TYPE_CHECKING:
+    from gar.latent.interlatent import InterLatent
 
 
 class BackboneSettings(Settings):
@@ -143,6 +146,24 @@ class LatentSettings(Settings):
     weights: LossWeights = LossWeights()
     """The weights of the terms of the loss."""
 
+    def build(self, input_dim: int, kinds: int) -> "InterLatent":
+        from gar.latent.interlatent import InterLatent
+
+        return InterLatent(
+            input_dim,
+            self.size,
+            hidden_dim=self.width,
+            encoder_depth=self.depth,
+            decoder_depth=self.depth,
+            prior_dim=self.prior_width,
+            bends=self.bends,
+            past=self.past,
+            kinds=kinds,
+            isotropic=self.isotropic,
+            leaky_outputs=self.leaky_outputs,
+            weights=self.weights,
+        )
+
 
 class HeadSettings(Settings):
     """The classifier that reads the latents, ``model.head`` in a config."""
@@ -177,3 +198,19 @@ class ModelSettings(Settings):
     """The classifier."""
     masked: bool = True
     """Tell the model who is missing. Otherwise it sees an actor whose features are all zero."""
+
+
+class ReaderSettings(Settings):
+    """The network that reads a whole match, ``reader.model`` in a config."""
+
+    latent: LatentSettings | None = LatentSettings(size=24, width=64, prior_width=4, bends=0)
+    """Its temporal latent model. With null, it reads the actors' features."""
+
+    noise: bool = True
+    """Also read the prior's estimate of each latent's noise, which is large at a touch."""
+
+    width: int = Field(128, ge=2, le=8192, multiple_of=2)
+    """The units of a step. Each person has half as many."""
+
+    dilations: tuple[PositiveInt, ...] = (1, 2, 4, 8, 16, 32, 1, 3, 9)
+    """How many steps away each convolution over time looks. A step is a tenth of a second."""

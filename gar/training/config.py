@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from gar.core import limits
 from gar.core.config import (
     Overrides,
     Precision,
@@ -30,7 +31,7 @@ from gar.core.errors import bad_input
 from gar.core.registry import HEADS
 from gar.core.sport import SPORTS
 from gar.datasets.settings import BallNoise, BoxNoise, CameraNoise, DataSettings
-from gar.models.settings import ActorSettings, ModelSettings
+from gar.models.settings import ActorSettings, ModelSettings, ReaderSettings
 
 
 class RuntimeSettings(Settings):
@@ -81,7 +82,7 @@ class Schedule(Settings):
     save memory. They change the result only with ``actors.backbone.train_norms``."""
 
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """With ``muon``, Muon trains the matrices of attention layers and AdamW trains the rest."""
+    """With ``muon``, Muon trains the matrices of residual layers and AdamW trains the rest."""
 
     lr: PositiveFloat = 1e-3
     """The peak learning rate of everything but the backbone."""
@@ -186,6 +187,37 @@ class TrainSettings(Settings):
     """The random changes made to each training clip."""
 
 
+class ReaderTraining(Settings):
+    """How the network that reads whole matches is trained, ``reader`` in a config."""
+
+    model: ReaderSettings | None = ReaderSettings()
+    """Its architecture. With null, the reader of ``train.init`` is trained further."""
+
+    sights: PositiveInt = 8000
+    """The sights in an epoch. A sight is a stretch of video, and each simulated one is new."""
+
+    steps: int = Field(140, ge=30, le=6000)
+    """The length of a sight, in tenths of a second."""
+
+    people: int = Field(20, ge=1, le=limits.ACTORS_PER_FRAME)
+    """The slots for people in a sight. A trained reader takes any number."""
+
+    real: float = Field(0.04, ge=0, le=1)
+    """The share of the sights that are real. The others are simulated."""
+
+    latent: Schedule = Schedule(epochs=1, batch=16, lr=5e-3)
+    """Phase 1, which trains its latent model without labels."""
+
+    classifier: Schedule = Schedule(batch=16, optimizer="muon", lr=3e-3, weight_decay=0.05)
+    """Phase 2, which trains the whole reader."""
+
+    joint: NonNegativeFloat = 0.05
+    """As ``train.joint``. It keeps the prior, whose noise is read, up with the encoder."""
+
+    jacobian: NonNegativeFloat = 1e-5
+    """As ``train.jacobian``. It is applied at every 16th step, and 16 times as strongly."""
+
+
 class TrainConfig(Settings):
     """The whole config of ``gar train``."""
 
@@ -197,6 +229,9 @@ class TrainConfig(Settings):
     """The networks between the actors and the activity."""
     train: TrainSettings = TrainSettings()
     """How they are trained."""
+    reader: ReaderTraining | None = None
+    """Also train a reader, after the classifier of clips. Write ``{}`` for the defaults."""
+
     runtime: RuntimeSettings = RuntimeSettings()
     """Where they are trained. These keys may change when a run is resumed."""
     published_mca: float | None = None
@@ -224,7 +259,7 @@ class TrainConfig(Settings):
 
     @model_validator(mode="after")
     def _check_epochs(self) -> "TrainConfig":
-        if not self.train.classifier.epochs:
+        if not self.train.classifier.epochs and not (self.reader and self.train.init):
             raise ValueError("train.classifier.epochs must be at least 1")
         return self
 

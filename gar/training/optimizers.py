@@ -8,7 +8,10 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from gar.models.heads import AttentionLayer
+from gar.models.reader import AmongOthers, OverTime
 from gar.training.config import Schedule
+
+MUON_LAYERS = (AttentionLayer, AmongOthers, OverTime)
 
 
 def build_optimizers(
@@ -17,7 +20,7 @@ def build_optimizers(
     """Return AdamW, and Muon if it has anything to train. A group's peak rate is its ``peak``."""
     for_muon: set[nn.Parameter] = set()
     for layer in module.modules():
-        if schedule.optimizer == "muon" and isinstance(layer, AttentionLayer):
+        if schedule.optimizer == "muon" and isinstance(layer, MUON_LAYERS):
             for_muon.update(each for each in layer.parameters() if each.ndim == 2)
 
     # A checkpoint knows a parameter by its place in these groups, so their order must stay.

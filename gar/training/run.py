@@ -2,6 +2,7 @@
 
 setup.py        reads the dataset, builds the model, and puts each clip's actors in the cache
 train_model     runs phase 1 and phase 2, each a ``Stage`` with an objective from losses.py
+reading.py      does the same for a reader of whole matches, if the config has one
 loop.py         fits a stage
 run_folder.py   resumes a run that was stopped, and saves the model
 """
@@ -29,6 +30,7 @@ from gar.training.config import TrainConfig
 from gar.training.known_videos import remembered
 from gar.training.loop import Stage, chosen_epoch, fit
 from gar.training.losses import Anchor, ClassifierObjective, LatentObjective, check_head, validate
+from gar.training.reading import train_reader
 from gar.training.run_folder import RunFolder, RunRecord, as_run_began
 from gar.training.runtime import Runtime
 from gar.training.setup import (
@@ -119,11 +121,16 @@ def train(
                 learned = learned if protocol == "train" else extraction.ready
                 model = train_model("final", setup, learned, [], epochs, cache, checkpointer)
 
+            model.set_reader(setup.start_reader)
+            if config.reader is not None:
+                sights = setup.dataset.sport.reader_sights(data, config)
+                train_reader(model, sights, config, checkpointer)
+
         facts = _besides_weights(setup, [ready.clip for ready in learned], chosen)
         facts["warnings"] = extraction.warnings
         if needs_detector(clips):
             facts["plugins"] = plugins.stored_names
-        model.info = setup.info.model_copy(update=facts)
+        model.info = model.info.model_copy(update=facts)
         run.finish(model)
     return TrainResult(out / MODEL_FILE, chosen)
 

@@ -18,6 +18,7 @@ from gar.datasets.opening import EVERY_SPLIT, in_split, mirror_indices, open_dat
 from gar.datasets.settings import DataSettings
 from gar.datasets.table import TABLE_SUFFIXES
 from gar.models.backbone import AppearanceExtractor
+from gar.models.reader import Reader
 from gar.models.recogniser import ModelInfo, Recogniser
 from gar.models.settings import ActorSettings
 from gar.models.store import load_model
@@ -36,12 +37,16 @@ class TrainSetup:
     config: TrainConfig  # as the user gave it
     dataset: Dataset  # with the clips of every split
     info: ModelInfo  # the settings and the labels of the model to be trained
-    start: Recogniser | None  # the model that train.init names
+    start: Recogniser | None  # the model that train.init names, but for its reader
+    start_reader: Reader | None = None
 
     @classmethod
     def make(cls, config: TrainConfig, data: Path) -> "TrainSetup":
         """Read the dataset at ``data``, and settle the model's sport, labels and shapes."""
         start = load_model(config.train.init) if config.train.init else None
+        reader = start.reader if start else None
+        if start:
+            start.set_reader(None)
         old = start.info if start else None
         if old and "model" in config.model_fields_set:
             notice(f"The architecture is that of {config.train.init}, and not the config's.")
@@ -67,7 +72,7 @@ class TrainSetup:
             mirror=_mirror(labels, dataset, old) if flips else None,
             data=reading,
         )
-        return cls(config, dataset, info, start)
+        return cls(config, dataset, info, start, reader)
 
     @property
     def flips(self) -> bool:

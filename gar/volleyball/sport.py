@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     from gar.core.noise import Noise
     from gar.perception.ball import BallCheck
+    from gar.training.config import TrainConfig
+    from gar.volleyball.sights import Sights
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled") / "volleyball-ball.safetensors"
 BUNDLED_BOX_MODEL = BUNDLED_MODEL.with_name("volleyball-boxes.safetensors")
@@ -93,6 +95,12 @@ class Volleyball(Sport):
         from gar.volleyball.simulator.clip_ball import simulate_ball
 
         return simulate_ball(batch, labels, times, noise)
+
+    def reader_sights(self, data: Path, config: TrainConfig) -> Sights:
+        from gar.volleyball.sights import Sights, dataset_recordings
+
+        assert config.reader is not None
+        return Sights(config.reader, dataset_recordings(data, config.data))
 
     def apply_rules(self, events: list[Event], labels: Sequence[str]) -> list[Event]:
         knows_points = any(is_point(label) for label in labels)

@@ -1,0 +1,143 @@
+"""Running the reader over a video, and over stills."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit, softmax
+
+from gar.core.results import View
+from gar.core.tensors import digest
+from gar.models.features import Sample, collate
+from gar.models.reader import Reader
+from gar.models.sight import STEP, sight_of
+from gar.models.store import load_model
+from gar.perception.camera import CameraPath
+from gar.perception.detector import Detections
+from gar.perception.passages import Passage
+from gar.perception.tracks import NOBODY, TrackerState, Trajectories
+from gar.volleyball.sport import BUNDLED_MODEL
+
+SLOTS = 24  # for both teams, and as many bystanders
+NO_BALL = np.zeros((0, 3))
+
+
+class Stretch(NamedTuple):
+    """What the reader says of T steps of one shot. The logits are those of a ``Reading``."""
+
+    times: np.ndarray  # [T]
+    shot: int
+    has_ball: np.ndarray  # [T]
+    has_people: np.ndarray  # [T]
+    skill: np.ndarray  # [T, 5], probabilities
+    team: np.ndarray  # [T, 2]
+    winner: np.ndarray  # [T, 2]
+    in_play: np.ndarray  # [T]
+    end_view: np.ndarray  # [T]
+    toucher: np.ndarray  # [T], the id of the likeliest, or NOBODY
+    plays: dict[int, float]  # by id, the mean log-odds that a person is a player
+
+
+@cache
+def bundled_reader() -> Reader:
+    reader = load_model(BUNDLED_MODEL).reader
+    assert reader is not None
+    return reader
+
+
+def read_passages(
+    reader: Reader, passages: Iterable[Passage], people: Trajectories, longest_gap: float = 8.0
+) -> list[Stretch]:
+    """Read passages together where a rally could go on between them, with its ball unseen."""
+    groups: list[list[Passage]] = []
+    for passage in passages:
+        last = groups[-1][-1] if groups else None
+        if last is None or last.shot != passage.shot or passage.start - last.end > longest_gap:
+            groups.append([])
+        groups[-1].append(passage)
+
+    stretches = []
+    for group in groups:
+        width, height = size = group[0].camera.size
+        frame_times = np.concatenate([passage.camera.times for passage in group])
+        poses = np.concatenate([passage.camera.poses for passage in group])
+        camera = CameraPath(frame_times, poses, size)
+        ball = np.concatenate([passage.ball_path() for passage in group])
+        times = np.arange(group[0].start, group[-1].end + STEP / 2, STEP)
+        stretches.append(read(reader, times, people, ball, width / height, camera, group[0].shot))
+    return stretches
+
+
+def read(
+    reader: Reader,
+    times: np.ndarray,
+    people: Trajectories,
+    ball: np.ndarray,
+    aspect: float,
+    camera: CameraPath | None = None,
+    shot: int = 0,
+) -> Stretch:
+    """Read a minute at a time, with all that the network can see of the time around it."""
+    margin = sum(reader.settings.dilations) + 40  # the features look 3.6 s each way
+    parts = []
+    plays = defaultdict(list)
+    for start in range(0, len(times), 600):
+        first = max(0, start - margin)
+        sight = sight_of(times[first : start + 600 + margin], people, ball, aspect, SLOTS, camera)
+        logits = _run(reader, sight)
+        ids = sight["ids"]
+        for person in np.unique(ids[ids != NOBODY]).tolist():
+            plays[person].append(logits["plays"][ids == person].clip(-4, 4).mean())
+
+        steps = {name: logits[name] for name in ("team", "winner", "in_play", "end_view")}
+        steps["skill"] = softmax(logits["skill"], axis=1)
+        steps["toucher"] = ids[np.arange(len(ids)), logits["toucher"].argmax(1)]
+        steps["has_ball"] = np.isfinite(sight["ball"][1::3, 0])
+        steps["has_people"] = (ids != NOBODY).any(1)
+        parts.append({name: values[start - first :][:600] for name, values in steps.items()})
+
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    judged = {person: float(np.mean(each)) for person, each in plays.items()}
+    return Stretch(times, shot, plays=judged, **joined)
+
+
+@torch.inference_mode()
+def _run(reader: Reader, sight: Sample) -> dict[str, np.ndarray]:
+    device = reader.norm.weight.device
+    reading = reader({name: values.to(device) for name, values in collate([sight]).items()})
+    return {name: logits[0].cpu().numpy() for name, logits in reading._asdict().items()}
+
+
+def view_of(stretches: Sequence[Stretch]) -> View:
+    """Return where one camera stands. Moments of play say most, as the teams are in place."""
+    votes = [
+        expit(each.in_play) * each.has_people * np.tanh(each.end_view / 2) for each in stretches
+    ]
+    return "end" if np.concatenate(votes).sum() > 0 else "side"
+
+
+class StillJudge:
+    """The reader's judgement of who plays in one image, as a ``PlayerClassifier``."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.identity = digest(reader.state_dict())
+
+    def classify(
+        self, image: np.ndarray, detections: Detections
+    ) -> tuple[np.ndarray, tuple[float, ...]]:
+        """Return each person's log-odds of playing, and the chances of the side and end views."""
+        (sure,) = np.nonzero(detections.scores > 0.5)
+        boxes = detections.boxes[sure]
+        state = TrackerState(0.0, sure, boxes, np.zeros(len(sure)), detections.scores[sure])
+        aspect = image.shape[1] / image.shape[0]
+        stretch = read(self.reader, np.zeros(1), Trajectories([state], 0), NO_BALL, aspect)
+        log_odds = [stretch.plays.get(index, -np.inf) for index in range(len(detections))]
+        end = float(expit(stretch.end_view[0]))
+        return np.array(log_odds), (1 - end, end)
+
+    def movement_odds(self, speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        return np.zeros(len(speeds))

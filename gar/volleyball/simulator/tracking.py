@@ -1,0 +1,241 @@
+"""A simulated game as gar's trackers would report it, with the right answers for the reader.
+
+docs/results.md says how the errors were measured. Each sight has them at its own ``strength``, as a
+multiple of the measured ones.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gar.models.features import Sample
+from gar.models.sight import STEP, ball_around, people_at
+from gar.perception.passages import LEAD, TAIL
+from gar.perception.tracks import NOBODY
+from gar.volleyball.answers import answers_at
+from gar.volleyball.simulator.camera import Camera, bystanders_at, passers_by_at
+from gar.volleyball.simulator.court import Bodies, Court
+from gar.volleyball.simulator.game import Game
+
+# The detector's errors: of the centre in widths, of the feet in heights, and of the two log sizes.
+BOX_JITTER = np.array([0.103, 0.043, 0.084, 0.061])
+MISSED = 0.116  # of the players who stand clear of the others
+MERGED = 0.391  # of those who stand behind another
+RENAMED = 0.04  # of the people, from one detection to the next
+
+# The ball tracker's errors.
+BALL_JITTER = 0.0027  # image heights
+LOST_FLIGHTS = 0.04
+LOST_ENDS = 0.03  # the mean seconds that are not seen at each end of a flight
+FALSE_FLIGHTS = 0.03  # a second
+
+
+def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sample:
+    """Draw a stretch of a rally, a break, a warm-up or a place where nobody plays."""
+    seconds = steps * STEP
+    game = Game.drawn(random)
+    kind = random.choice(["rally", "break", "warm-up", "elsewhere"], p=[0.75, 0.12, 0.1, 0.03])
+    if kind in ("rally", "break"):
+        first, second = game.play(2).points
+        start = random.uniform(first.start - 0.5 * seconds, first.end - 0.35 * seconds)
+        if kind == "break":
+            start = first.end + random.random() * max(0, second.start - first.end - 0.6 * seconds)
+    else:
+        start = game.warm_up(seconds + 4).now - seconds
+
+    times = start + STEP * np.arange(steps)
+    within = times >= 0
+    if random.random() < 0.3:  # a short clip
+        length = random.integers(steps // 6, steps)
+        within &= np.roll(np.arange(steps) < length, random.integers(steps - length))
+    camera = Camera.drawn(random, game.length)
+    strength = random.uniform(0.2, 1.8)
+    sight = track(game, camera, times, slots, random, strength, kind, within)
+
+    if random.random() < 0.1:  # boxes alone, and often each step a still of its own
+        sight = track(game, camera, times, slots, random, strength, kind, within, dense=True)
+        sight["ball"][:] = np.nan
+        if random.random() < 0.6:
+            sight["ids"] += (sight["ids"] != NOBODY) * 1000 * np.arange(steps)[:, None]
+    elif random.random() < 0.15:  # the ball is lost for a while
+        first_lost = random.integers(len(sight["ball"]))
+        sight["ball"][first_lost : first_lost + random.integers(30, 180)] = np.nan
+    return sight
+
+
+def track(
+    game: Court,
+    camera: Camera,
+    times: np.ndarray,
+    slots: int,
+    random: np.random.Generator,
+    strength: float = 1.0,
+    kind: str = "rally",
+    within: np.ndarray | None = None,
+    dense: bool | None = None,
+) -> Sample:
+    """Return the sight of the steps ``times``, and the answers that ``answers_at`` gives.
+
+    A ``dense`` sight is like a user's files: people are known all the time, a held ball may be
+    followed, and the camera's motion is not known. Otherwise people are found at the ball's bends.
+    """
+    within = np.ones(len(times), bool) if within is None else within
+    dense = random.random() < 0.25 if dense is None else dense
+    frames = camera.frames(game, times, random)
+    centres = (frames[:, :2] + frames[:, 2:]) / 2
+    unknown_motion = centres * (1 if dense else random.normal(0, 0.08))
+
+    start, end = times[within][[0, -1]]
+    path, bends = _follow_ball(game, camera, start, end, random, strength, dense, kind)
+    steps = ((path[:, 0] - times[0]) / STEP).round().astype(int).clip(0, len(times) - 1)
+    in_image = ((path[:, 1:] > frames[steps, :2]) & (path[:, 1:] < frames[steps, 2:])).all(1)
+    path[:, 1:] -= np.column_stack([np.interp(path[:, 0], times, m) for m in unknown_motion.T])
+
+    due = np.flatnonzero(within)[:: random.integers(1, 4) if dense else 1]
+    if not dense:
+        due = due[_detection_steps(times[due], path[in_image, 0], bends, random)]
+    groups = [game.bodies_at(times[due]), bystanders_at(game, camera, times[due], random)]
+    if kind == "elsewhere":
+        groups[0] = passers_by_at(times[due], random)
+    elif kind == "warm-up" and random.random() < 0.4:  # a drill of a few, far from the others
+        away = np.hypot(*(groups[0].feet[..., :2] - game.ball_at(times[due])[0][:, None, :2]).T)
+        groups[0].feet[:, away.min(1) > 1, 2] = -50
+    boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
+    boxes -= np.tile(unknown_motion[due], 2)[:, None]
+
+    sight = people_at(times, times[due], boxes, ids)
+    sight["ids"][~within] = NOBODY
+    sight["ball"] = ball_around(times, path[in_image])
+    sight["frame"] = (frames - np.tile(unknown_motion, 2)).astype("f4")
+    sight["within"] = within
+    return sight | _answers(game, camera, times, people, kind)
+
+
+def _follow_ball(
+    game: Court,
+    camera: Camera,
+    start: float,
+    end: float,
+    random: np.random.Generator,
+    strength: float,
+    dense: bool,
+    kind: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sightings ``[P, 3]`` of time, x and y, and the times at which flights end."""
+    rate = random.choice([10, 15, 25, 30], p=[0.05, 0.1, 0.3, 0.55])
+    times = np.arange(start + random.random() / rate, end, 1 / rate)
+    places, flights = game.ball_at(times)
+    points, _ = camera.project(places)
+    is_labelled = dense and random.random() < 0.6  # by a person, or by a network frame by frame
+    seen = np.full(len(times), is_labelled and random.random() < 0.7 and kind != "elsewhere")
+
+    edges = np.flatnonzero(np.diff(flights, prepend=-2, append=-2))
+    for first, stop in pairwise(edges):
+        seconds = (stop - first) / rate
+        is_low = places[first:stop, 2].max() < 2.2  # among the players, where a ball is hard to see
+        lost = strength * (LOST_FLIGHTS + 0.2 * is_low) + 0.5 * np.exp(-((seconds / 0.2) ** 2))
+        if flights[first] < 0 or kind == "elsewhere":
+            lost = 0.93 if places[first:stop, 2].max() < 0.2 else 1
+        ends = random.exponential(strength * LOST_ENDS * random.choice([0.5, 5], 2, p=[0.87, 0.13]))
+        early, late = (ends * rate).round().astype(int)
+        if random.random() > lost and stop - first - early - late >= 3:
+            seen[first + early : stop - late] = True
+        points[first:stop] += random.normal(0, strength * BALL_JITTER, 2)
+
+    # Hands, heads and other balls make flights too. Those that overlap the ball's mostly lose.
+    false_rate = 0.3 if kind == "elsewhere" else strength * FALSE_FLIGHTS
+    for first in random.integers(len(times), size=random.poisson(false_rate * (end - start))):
+        run = slice(first, first + int(rate * random.uniform(0.2, 1.0)))
+        if seen[run].mean() < 0.5 or random.random() < 0.1:
+            elapsed = (times[run] - times[first])[:, None]
+            origin = random.normal((0, 0.05), (0.35 * camera.aspect, 0.2))
+            pull = [0, random.uniform(0.05, 0.5)]
+            points[run] = origin + elapsed * (random.normal(0, 0.25, 2) + elapsed * pull)
+            seen[run] = True
+            flights[run] = -2 - first
+
+    bends = times[seen][np.flatnonzero(np.diff(flights[seen], prepend=-1, append=-1))[1:] - 1]
+    if is_labelled:
+        points += random.normal(0, random.uniform(0, 2 * BALL_JITTER), points.shape)
+        seen &= random.random(len(times)) < min(1, random.uniform(6, 40) / rate)
+    return np.column_stack([times, points])[seen], bends
+
+
+def _detection_steps(
+    times: np.ndarray, sightings: np.ndarray, bends: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Choose the steps at which people are detected: at bends, and only while a ball flies."""
+    later = np.searchsorted(sightings, times + LEAD) - np.searchsorted(sightings, times - TAIL)
+    is_bend = np.isin(np.arange(len(times)), np.searchsorted(times, bends))
+    shortest = 3 if random.random() < 0.5 else random.integers(4, 12)
+    longest = random.integers(12, 31)
+    due = [0]
+    for step in np.flatnonzero(later).tolist():
+        if step - due[-1] >= (shortest if is_bend[step] else longest):
+            due.append(step)
+    return np.array(due if later[0] or len(due) == 1 else due[1:])
+
+
+def _detect(
+    groups: list[Bodies],
+    camera: Camera,
+    frames: np.ndarray,
+    slots: int,
+    random: np.random.Generator,
+    strength: float,
+    dense: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the boxes ``[D, N, 4]`` and ids ``[D, N]`` of detections, and each slot's person."""
+    whole = np.concatenate([camera.boxes(group) for group in groups], axis=1)
+    is_player = np.arange(whole.shape[1]) < len(groups[0].stature)
+    boxes = whole.clip(np.tile(frames[:, None, :2], 2), np.tile(frames[:, None, 2:], 2))
+    sizes = boxes[..., 2:] - boxes[..., :2]
+    in_sight = sizes.prod(-1) > 0.25 * (whole[..., 2:] - whole[..., :2]).prod(-1)
+    in_sight &= sizes[..., 1] > random.uniform(0.02, 0.05)
+    if dense and random.random() < 0.6:  # the user has kept only the players
+        in_sight &= is_player
+
+    # The largest people get the slots.
+    claims = (in_sight * sizes[..., 1]).mean(0) * np.exp(random.normal(0.5 * is_player, 0.3))
+    people = np.argsort(-claims)[:slots]
+    boxes, sizes, in_sight = boxes[:, people], sizes[:, people], in_sight[:, people]
+
+    # In a dense track, an error lasts for about a second.
+    lasting = np.arange(len(boxes)) // (6 if dense else 1)
+    luck = random.random((3, len(boxes), len(people)))[:, lasting]
+    starts = np.maximum(boxes[:, :, None, :2], boxes[:, None, :, :2])
+    ends = np.minimum(boxes[:, :, None, 2:], boxes[:, None, :, 2:])
+    shared = (ends - starts).clip(min=0).prod(-1) * in_sight[:, None]
+    in_front = boxes[:, None, :, 3] > boxes[:, :, None, 3]
+    covered = (shared * in_front).max(2) / sizes.prod(-1).clip(min=1e-9)
+    in_sight &= luck[0] > strength * MISSED * (0.5 if dense else 0.8)
+    in_sight &= luck[1] > np.select([covered > 0.85, covered > 0.4], [0.8, strength * MERGED])
+
+    errors = random.normal(0, strength * BOX_JITTER * (0.4 if dense else 0.8), boxes.shape)
+    errors[..., 2] += random.normal(random.normal(0, 0.12), 0.1, len(people))  # builds differ
+    middles = (boxes[..., 0] + boxes[..., 2]) / 2 + errors[..., 0] * sizes[..., 0]
+    feet = boxes[..., 3] + errors[..., 1] * sizes[..., 1]
+    widths, heights = (sizes * np.exp(errors[..., 2:])).transpose(2, 0, 1)
+    boxes = np.dstack([middles - widths / 2, feet - heights, middles + widths / 2, feet])
+
+    renamings = random.random(in_sight.shape) < strength * RENAMED * (0.1 if dense else 1)
+    ids = np.where(in_sight, renamings.cumsum(0) * slots + np.arange(len(people)), NOBODY)
+    spare = ((0, 0), (0, slots - len(people)))
+    ids = np.pad(ids, spare, constant_values=NOBODY)
+    return np.pad(boxes, (*spare, (0, 0))), ids, np.pad(people, spare[1], constant_values=NOBODY)
+
+
+def _answers(
+    game: Court, camera: Camera, times: np.ndarray, people: np.ndarray, kind: str
+) -> Sample:
+    rightward, _, forward = camera.axes[:, 0]  # where team 1 is
+    directions = np.array([rightward, forward]) / np.hypot(rightward, forward)
+    sides = np.where(np.abs(directions) > 0.4, [directions < 0, directions > 0], np.nan)
+    touches = [touch for touch in game.touches if touch.skill != "block"]
+    answers = answers_at(times, touches, game.points, sides, np.tile(people, (len(times), 1)))
+
+    is_match = kind in ("rally", "break")
+    answers["plays"][:] = np.nan if kind == "warm-up" else is_match * (people < len(game.teams))
+    if is_match:
+        answers["end_view"][:] = np.clip(0.5 + 2 * np.diff(np.abs(directions)), 0, 1)
+    return answers
