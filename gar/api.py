@@ -62,7 +62,7 @@ def load(
     Example:
         >>> from gar.volleyball.simulator.match import write_match
         >>> folder = getfixture("tmp_path")
-        >>> _ = write_match(folder / "match.mp4", folder / "boxes.txt", seed=0, events=1)
+        >>> _ = write_match(folder / "match.mp4", folder / "boxes.txt", seed=0, seconds=1)
         >>> predictor = load("bundled-boxes", device="cpu")
         >>> prediction = predictor.predict(folder / "match.mp4", tracks=folder / "boxes.txt")
         >>> prediction.label in predictor.labels

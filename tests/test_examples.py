@@ -114,7 +114,7 @@ def test_plot_latents_draws_the_latents_and_their_gaps(example, tmp_path):
 
 def test_the_code_in_the_manual_runs(site, simulated, tmp_path):
     shutil.copytree(simulated, tmp_path / "data/volleyball")
-    write_match(tmp_path / "match.mp4", tmp_path / "match.txt", seed=1, events=2)
+    write_match(tmp_path / "match.mp4", tmp_path / "match.txt", seed=1, seconds=2)
     (tmp_path / "futsal.csv").write_text(FUTSAL_EVENTS)
 
     blocks = [STAND_INS.format(example=str(ROOT / "examples/own_detector.py"))]

@@ -15,7 +15,7 @@ from gar.core.progress import notice
 FOLDER = Path("results/demo")
 VIDEOS_BY_SPLIT = (12, 3, 5)  # train, val and test
 CLIPS_PER_VIDEO = 24
-MATCH_EVENTS = 9
+MATCH_SECONDS = 16
 
 
 def demo(
@@ -50,14 +50,13 @@ def demo(
 
         notice("The demo's data is simulated.")
         set_aside(out, [path.name for path in (run, results, video, tracks, cache, data)])
-        ball = config.actors.ball is not None
         offsets = config.actors.offsets.tolist()
-        write_dataset(data, VIDEOS_BY_SPLIT, CLIPS_PER_VIDEO, offsets, ball=ball)
+        write_dataset(data, VIDEOS_BY_SPLIT, CLIPS_PER_VIDEO, offsets, ball=True)
         trained = gar.train("simulated", data, run, changes)
         metrics = gar.evaluate(trained, data, {"data.cache": cache}, out=run / "test")
 
         seed = 100  # of a match that is in no split
-        true_events = write_match(video, tracks, seed, MATCH_EVENTS, ball)
+        true_events = write_match(video, tracks, seed, MATCH_SECONDS, ball=True)
         predictor = gar.Predictor(trained, config.runtime.device, config.runtime.precision)
         prediction = predictor.predict(video, out=results, tracks=tracks, render=True)
 

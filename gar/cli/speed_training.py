@@ -47,8 +47,8 @@ from gar.training.run import classifier_stage, latent_stage
 from gar.training.runtime import Batch, Runtime
 from gar.training.setup import TrainSetup, announce_networks, cache_filler
 from gar.video.images import one_opencv_thread
-from gar.volleyball.simulator.match import Match, write_dataset
-from gar.volleyball.simulator.play import HEIGHT, WIDTH
+from gar.volleyball.simulator.drawing import HEIGHT, WIDTH
+from gar.volleyball.simulator.match import simulate_clips, write_dataset
 
 VOLLEYBALL_CLIPS = {"train": 2152, "val": 1341, "test": 1337}
 """The real dataset's size, which generated clips stand for."""
@@ -115,8 +115,8 @@ def peak_megabytes(arguments: Sequence[str]) -> float:
 
 def feature_speed(device: torch.device, weights: str, frames: int = 10) -> dict[str, Any]:
     """Time a plain float32 ResNet-18 on 720p frames against gar's, on frames and on crops."""
-    match = Match(0, 2)
-    rendered = [match.render(20 + step) for step in range(frames)]  # around its first event
+    scene, (event,) = simulate_clips(seed=0, clips=1, pillars=1, ball=False)
+    rendered = list(scene.pictures(event.time + np.arange(frames) / 25))
     images = [frame.image.repeat(2, axis=0).repeat(2, axis=1) for frame in rendered]
     pixel_boxes = np.stack([frame.boxes for frame in rendered])
     tracks = Tracks.empty(*pixel_boxes.shape[:2])

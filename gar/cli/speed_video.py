@@ -169,7 +169,7 @@ def looped(video: Path, path: Path, duration: float) -> Path:
 
 
 def simulate(video: Path) -> None:
-    """Write a match with one event a second, to stand in for footage."""
+    """Write a simulated rally, to stand in for footage."""
     write_match(video, video.with_suffix(".txt"), 0, SIMULATED_SECONDS, ball=True)
 
 

@@ -40,7 +40,7 @@ class Encoding:
         >>> import gar
         >>> from gar.volleyball.simulator.match import write_match
         >>> folder = getfixture("tmp_path")
-        >>> events = write_match(folder / "match.mp4", folder / "match.txt", seed=0, events=1)
+        >>> events = write_match(folder / "match.mp4", folder / "match.txt", seed=0, seconds=1)
         >>> encoding = gar.load().encode(folder / "match.mp4", tracks=folder / "match.txt")
         >>> is_first_track = encoding.ids == encoding.ids[0, 0]
         >>> encoding.latents[is_first_track & encoding.visible].shape  # one player's steps

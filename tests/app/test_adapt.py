@@ -40,7 +40,7 @@ RALLIES = [ReviewedRally(start=start / 10, end=(start + 4) / 10) for start in (2
 def predicted(tmp_path_factory, box_run):
     """A video with its tracks, and the results folder ``results``, whose ball moves right."""
     root = tmp_path_factory.mktemp("match")
-    write_match(root / "match.mp4", root / "match.txt", seed=0, events=3)
+    write_match(root / "match.mp4", root / "match.txt", seed=0, seconds=3)
     prediction = api.load(box_run).predict(
         root / "match.mp4", tracks=root / "match.txt", out=root / "results"
     )

@@ -10,7 +10,7 @@ from tests.support import SMALL_BACKBONE
 def test_the_demo_says_that_it_is_simulated_and_makes_a_video(gar, monkeypatch):
     monkeypatch.setattr(demo, "VIDEOS_BY_SPLIT", (1, 1, 1))
     monkeypatch.setattr(demo, "CLIPS_PER_VIDEO", 4)
-    monkeypatch.setattr(demo, "MATCH_EVENTS", 1)
+    monkeypatch.setattr(demo, "MATCH_SECONDS", 1)
     outcome = gar("demo", *SMALL_BACKBONE, "train.classifier.epochs=1", "--json")
 
     assert "simulated" in outcome.err

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import Mock
 
@@ -244,9 +245,12 @@ def test_workers_find_the_same_paths_and_the_cache_keeps_them(match, monkeypatch
 
 
 def test_a_frame_that_two_clips_share_is_decoded_once(match, monkeypatch):
+    data = Path(shutil.copytree(match, "data"))
+    for frame in range(35, 41):
+        shutil.copyfile(data / f"videos/1/25/{frame}.jpg", data / f"videos/1/50/{frame}.jpg")
     decode = Mock(wraps=read_grey)
     monkeypatch.setattr("gar.datasets.extraction.read_grey", decode)
-    finder().find(open_dataset(match, TRACKED, ACTORS).clips, Cache.temporary())
+    finder().find(open_dataset(data, TRACKED, ACTORS).clips, Cache.temporary())
     assert decode.call_count == 31 + 25  # the second clip is 25 frames after the first
 
 

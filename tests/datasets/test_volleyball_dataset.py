@@ -10,7 +10,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from gar import GarError, VolleyballDataset
-from gar.volleyball.simulator.match import Match, write_dataset
+from gar.volleyball.simulator.match import simulate_clips, write_dataset
 from tests.datasets.reading import write
 
 # Boxes are x y width height, in an image of 1280 by 720.
@@ -206,7 +206,8 @@ def test_the_dataset_gives_the_ball_only_when_asked(tmp_path):
     (root / "volleyball_ball_annotation/4/50.txt").unlink()
 
     first, second = VolleyballDataset(root, "test", ball=True)
-    expected = Match(seed=4, events=2, pillars=0, ball=True).ball_at(28)
+    scene, (event, _) = simulate_clips(seed=4, clips=2, pillars=0, ball=True)
+    (expected,) = scene.ball_at(np.array([event.time + 3 / 25]))
 
     assert np.allclose(first["ball"][23].numpy() * (640, 360), expected, atol=0.51)
     assert second["ball"].shape == (41, 2)

@@ -139,7 +139,7 @@ def test_given_tracks_tell_the_view_when_there_is_no_ball(view, tmp_path):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_narrow_side_view_with_given_tracks_keeps_its_events(seed, tmp_path):
     video, tracks = tmp_path / "match.mp4", tmp_path / "match.txt"
-    write_match(video, tracks, seed=seed, events=2)
+    write_match(video, tracks, seed=seed, seconds=2)
 
     prediction = load().predict(video, tracks=tracks)
     assert prediction.view != "end"
@@ -206,7 +206,7 @@ def model():
 @pytest.fixture(scope="module")
 def tracked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("match")
-    write_match(folder / "match.mp4", folder / "match.txt", seed=0, events=SECONDS)
+    write_match(folder / "match.mp4", folder / "match.txt", seed=0, seconds=SECONDS)
     source = open_source(folder / "match.mp4")
     return TrackedVideo.from_file(source, folder / "match.txt", court=None)
 

@@ -14,7 +14,7 @@ from gar.models.features import collate
 from gar.models.settings import ActorSettings
 from gar.models.store import load_model, save_model
 from gar.training.evaluate import read_split
-from gar.volleyball.simulator.play import HEIGHT, WIDTH
+from gar.volleyball.simulator.drawing import HEIGHT, WIDTH
 from tests.support import SMALL_BACKBONE, TINY
 
 WINDOW = ["actors.frames=3", "actors.stride=2", "runtime.precision=fp32"]

@@ -1,1 +1,1 @@
-"""Simulated matches: stick figures whose activity shows in pose, motion and position."""
+"""The simulator: matches in three dimensions, and what a camera and a tracker make of them."""

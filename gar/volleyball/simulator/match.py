@@ -1,147 +1,93 @@
-"""A simulated match between stick figures, written as a Volleyball dataset or as a video.
-
-Lengths are in pixels. Published results on simulated data depend on every number here.
-"""
+"""Simulated matches, written as a Volleyball dataset or as a video."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from gar.core.errors import bad_input
 from gar.core.files import make_folder, write_text
 from gar.core.progress import progress
+from gar.core.sport import SIDES
 from gar.datasets.clips import SIMULATED_MARKER, is_simulated
 from gar.datasets.volleyball import BALL_FOLDER, OFFICIAL_SPLIT, TRACK_FOLDER
 from gar.datasets.volleyball_files import BALL_REACH
 from gar.video.write import write_video
-from gar.volleyball.simulator.play import (
-    FPS,
-    FRAMES_PER_EVENT,
-    HEIGHT,
-    NET_X,
-    PLAYERS,
-    SWAY_FREQUENCIES,
-    TEAM_SIZE,
-    WIDTH,
-    Bodies,
-    move_players,
-    plan_flights,
-    play_rallies,
-)
+from gar.volleyball.simulator.drawing import Scene
+from gar.volleyball.simulator.game import Game
 
-BALL_COLOUR = (255, 235, 20)
-PILLAR_GREY = 70
-PILLAR_WIDTH = 50
-MIN_VISIBLE_SHARE = 0.4  # a player with less of their body showing is lost
+FPS = 25
 
 # The dataset's name for the action of the player who acts. Everyone else is standing.
 ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
 
 
-class RenderedFrame(NamedTuple):
-    image: np.ndarray  # RGB, [HEIGHT, WIDTH, 3]
-    boxes: np.ndarray  # [12, 4], x1 y1 x2 y2 in whole pixels
-    lost: np.ndarray  # [12], whether each player is mostly hidden by a pillar or another player
+class Event(NamedTuple):
+    """A moment that the Volleyball dataset has a label for."""
+
+    time: float
+    team: int
+    activity: str  # pass, set, spike or winpoint
+    player: int  # who touches the ball, or any one of the winners
+
+    @property
+    def label(self) -> str:
+        return f"{SIDES[self.team]}_{self.activity}"
 
 
-class Match:
-    """Rallies between a red and a blue team, seen from the side, with one event a second.
+def play_rally(game: Game) -> list[Event]:
+    """Play one more rally, and return its events."""
+    played = len(game.touches)
+    game.play(1)
+    events = []
+    for time, skill, team, player in game.touches[played:]:
+        if skill in ACTION_OF:
+            events.append(Event(time, team, skill, player))
+    cheering = game.points[-1].end + 1.5
+    return [*events, Event(cheering, game.server, "winpoint", game.server * game.size)]
 
-    ``pillars`` drift across the view and hide players. A ``ball`` changes nothing else.
+
+def simulate_clips(seed: int, clips: int, pillars: int, ball: bool) -> tuple[Scene, list[Event]]:
+    """Return a match and ``clips`` of its events, which take the eight labels in turn."""
+    random = np.random.default_rng(seed)
+    game = Game(random, size=6, level=0.9)
+    scene = Scene(game, random, pillars, ball)
+    labels = [f"{side}_{activity}" for side in random.permutation(SIDES) for activity in ACTION_OF]
+
+    events = []
+    unused: list[Event] = []
+    for label in islice(cycle(labels), clips):
+        while True:
+            unused = unused or play_rally(game)
+            event = unused.pop(0)
+            if event.label == label:
+                break
+        events.append(event)
+    game.play(1)  # so that the players move on after the last event
+    return scene, events
+
+
+def simulate_rally(seed: int, seconds: int, ball: bool) -> tuple[Scene, float, list[Event]]:
+    """Return a match, the start of the ``seconds`` around one of its rallies, and their events.
+
+    The rally fits in 16 seconds, from the toss to the cheering.
     """
-
-    def __init__(self, seed: int, events: int, pillars: int = 1, ball: bool = False) -> None:
-        rng = np.random.default_rng(seed)
-        self.events = play_rallies(events, rng)
-
-        tints = np.array([(130, 0, 0), (0, 20, 130)])
-        self._shirts = rng.integers(0, 120, size=(2, 3)) + tints[rng.permutation(2)]
-        self._phases = rng.uniform(0, 6.3, size=(PLAYERS, len(SWAY_FREQUENCIES)))
-        self._box_looseness = rng.uniform(0.9, 1.15, size=(PLAYERS, 2))
-        self._pillars = rng.uniform((0, 1.5), (WIDTH, 4), size=(pillars, 2))  # start and speed
-        self.flights = plan_flights(self.events, self._phases) if ball else []
-
-        self._court = np.empty((HEIGHT, WIDTH, 3), np.uint8)
-        self._court[130:] = rng.integers(150, 220, size=3)  # the floor
-        self._court[:130] = rng.integers(90, 140, size=3)  # the wall
-        corners = np.array([(90, 190), (550, 190), (630, 352), (10, 352)])
-        cv2.polylines(self._court, [corners], isClosed=True, color=(250, 250, 250), thickness=2)
-        cv2.line(self._court, (NET_X, 95), (NET_X, 352), (245, 245, 245), thickness=3)
-
-    def render(self, frame: int) -> RenderedFrame:
-        """Draw the frame with this number. Frames can be rendered in any order."""
-        event = min(self.events, key=lambda event: abs(event.frame - frame))
-        bodies = move_players(frame, event, self._phases)
-
-        image = self._court.copy()
-        owners = np.zeros((HEIGHT, WIDTH), np.uint8)  # each pixel's player + 1, or 0 for nobody
-        full_areas = np.ones(PLAYERS)
-        for player in np.argsort(bodies.positions[:, 1]).tolist():  # from far to near
-            shirt = self._shirts[player // TEAM_SIZE].tolist()
-            _draw_player(bodies, player, [(image, shirt), (owners, [player + 1])])
-            full_areas[player] = max(1, int(np.count_nonzero(owners == player + 1)))
-
-        ball = self.ball_at(frame)
-        if ball is not None:
-            cv2.circle(image, ball.round().astype(int).tolist(), 4, BALL_COLOUR, cv2.FILLED)
-        for columns in self._pillars_at(frame):
-            image[:, columns] = PILLAR_GREY
-            owners[:, columns] = 0
-        visible_areas = np.bincount(owners[owners > 0] - 1, minlength=PLAYERS)
-
-        # Boxes are loose and do not follow the limbs, so that they say little about pose.
-        half_width, height = (bodies.sizes[:, None] * (0.36, 1.12) * self._box_looseness).T
-        x, floor_y = bodies.positions.T
-        bottom = floor_y - bodies.jumps + 3
-        boxes = np.column_stack([x - half_width, bottom - height, x + half_width, bottom])
-        boxes = boxes.clip(0, (WIDTH, HEIGHT, WIDTH, HEIGHT)).round().astype(int)
-        return RenderedFrame(image, boxes, lost=visible_areas / full_areas < MIN_VISIBLE_SHARE)
-
-    def ball_at(self, frame: int) -> np.ndarray | None:
-        """Return the ball's centre ``[2]``, or None if it is out of sight."""
-        for flight in self.flights:
-            if flight.start <= frame <= flight.end:
-                centre = flight.at(frame)
-                x, y = centre
-                is_hidden = any(each.start <= x < each.stop for each in self._pillars_at(frame))
-                return centre if 0 <= x < WIDTH and 0 <= y < HEIGHT and not is_hidden else None
-        return None
-
-    def _pillars_at(self, frame: int) -> Iterator[slice]:
-        """Yield each pillar's columns. One that has left on the right comes in on the left."""
-        for start, speed in self._pillars:
-            right = int((start + speed * frame) % (WIDTH + PILLAR_WIDTH))
-            yield slice(max(right - PILLAR_WIDTH, 0), right)
-
-
-def _draw_player(bodies: Bodies, player: int, canvases: list[tuple[np.ndarray, list[int]]]) -> None:
-    """Build a stick figure upwards from its feet, and draw it on each canvas in its colour."""
-    size = bodies.sizes[player]
-    knee_bend = bodies.knee_bends[player]
-    feet = bodies.positions[player] - (0, bodies.jumps[player])
-    hip = feet - (0, size * (0.45 - 0.13 * knee_bend))
-    neck = hip - (0, size * 0.33)
-    head = neck - (0, size * 0.1)
-
-    limbs = []
-    for angle in np.radians(bodies.arm_angles[player]):
-        hand = neck + size * 0.36 * np.array([np.sin(angle), np.cos(angle)])
-        limbs.append([neck, hand])
-    for outwards in (-1, 1):
-        knee = (hip + feet) / 2 + (outwards * size * (0.06 + 0.14 * knee_bend), 0)
-        foot = feet + (outwards * size * 0.1, 0)
-        limbs.append([hip, knee, foot])
-
-    trunk, *lines = (np.round(joints).astype(np.int32) for joints in [[hip, neck], *limbs])
-    centre = head.round().astype(int).tolist()
-    for canvas, colour in canvases:
-        cv2.polylines(canvas, [trunk], isClosed=False, color=colour, thickness=11)
-        cv2.polylines(canvas, lines, isClosed=False, color=colour, thickness=5)
-        cv2.circle(canvas, centre, round(size * 0.085), colour, cv2.FILLED)
+    random = np.random.default_rng(seed)
+    game = Game(random, size=6, level=0.9)
+    scene = Scene(game, random, pillars=1, ball=ball)
+    events: list[Event] = []
+    while True:
+        events += play_rally(game)
+        serve, end, _ = game.points[-1]
+        if 7 < end - serve < 10 and serve > seconds / 2:
+            break
+    start = (serve + end - seconds) / 2
+    while game.now < start + seconds:
+        events += play_rally(game)
+    return scene, start, [event for event in events if start <= event.time < start + seconds]
 
 
 def write_dataset(
@@ -158,7 +104,7 @@ def write_dataset(
         root: The folder to write to.
         videos: How many matches to write for train, val and test. Each takes the number of a
             video in the official split, which is also its seed.
-        clips: How many clips each match has.
+        clips: How many clips each match has. Any eight in a row have all the labels.
         offsets: Which frames of a clip to write, counted from its key frame. The key frame
             itself is always written.
         pillars: How many pillars drift across the view and hide players.
@@ -183,18 +129,22 @@ def write_dataset(
     write_text(root / SIMULATED_MARKER, notice)
     with progress("Rendering simulated matches", len(numbers)) as report:
         for done, video in enumerate(numbers, start=1):
-            _write_clips(root, str(video), Match(video, clips, pillars, ball), offsets)
+            scene, events = simulate_clips(video, clips, pillars, ball)
+            _write_clips(root, str(video), scene, events, offsets)
             report(done)
 
 
-def _write_clips(root: Path, video: str, match: Match, offsets: Sequence[int]) -> None:
-    """Write each event of a match as a clip that is named after its key frame."""
+def _write_clips(
+    root: Path, video: str, scene: Scene, events: Sequence[Event], offsets: Sequence[int]
+) -> None:
+    """Write each event as a clip that is named after its key frame: 25, 50, 75 and so on."""
+    steps = np.unique([0, *offsets])
     annotations = []
-    for event in match.events:
-        key = event.frame
-        actions = ["standing"] * PLAYERS
+    for count, event in enumerate(events, start=1):
+        key = count * FPS
+        actions = ["standing"] * len(scene.game.teams)
         actions[event.player] = ACTION_OF[event.activity]
-        frames = {key + offset: match.render(key + offset) for offset in {0, *offsets}}
+        frames = dict(zip(key + steps, scene.pictures(event.time + steps / FPS), strict=True))
 
         folder = root / "videos" / video / str(key)
         make_folder(folder)
@@ -212,26 +162,24 @@ def _write_clips(root: Path, video: str, match: Match, offsets: Sequence[int]) -
                 people.append(f"{x1} {y1} {x2 - x1} {y2 - y1} {actions[player]}")
         annotations.append(f"{key}.jpg {event.label[0]}_{event.activity} {' '.join(people)}\n")
 
-        if match.flights:
-            points = []
-            for number in range(key - BALL_REACH, key + BALL_REACH + 1):
-                centre = match.ball_at(number)
-                points.append("0 0\n" if centre is None else f"{centre[0]:.0f} {centre[1]:.0f}\n")
+        if scene.ball:
+            times = event.time + np.arange(-BALL_REACH, BALL_REACH + 1) / FPS
+            centres = np.nan_to_num(scene.ball_at(times))  # the dataset has 0 0 for an unseen ball
+            points = [f"{x:.0f} {y:.0f}\n" for x, y in centres]
             write_text(root / BALL_FOLDER / video / f"{key}.txt", "".join(points))
     write_text(root / "videos" / video / "annotations.txt", "".join(annotations))
 
 
 def write_match(
-    video: Path, tracks: Path, seed: int, events: int, ball: bool = False
+    video: Path, tracks: Path, seed: int, seconds: int, ball: bool = False
 ) -> list[tuple[float, str]]:
     """Write a match as an MP4 and its tracks as MOT, and return each event's seconds and label."""
-    match = Match(seed, events, ball=ball)
-    first = FRAMES_PER_EVENT // 2  # so that each event is in the middle of its second
+    scene, start, events = simulate_rally(seed, seconds, ball)
+    times = np.arange(seconds * FPS) / FPS
     lines: list[str] = []
 
     def images() -> Iterator[tuple[float, np.ndarray]]:
-        for index in range(events * FRAMES_PER_EVENT):
-            frame = match.render(first + index)
+        for index, frame in enumerate(scene.pictures(start + times)):
             for player, (x1, y1, x2, y2) in enumerate(frame.boxes):
                 box = f"{x1},{y1},{x2 - x1},{y2 - y1}"
                 confidence = 0 if frame.lost[player] else 1
@@ -240,4 +188,4 @@ def write_match(
 
     write_video(video, images(), FPS)
     write_text(tracks, "".join(lines))
-    return [((event.frame - first) / FPS, event.label) for event in match.events]
+    return [(round(float(event.time - start), 2), event.label) for event in events]
