@@ -12,15 +12,17 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from gar.core.devices import keeping_random_state
 from gar.core.tensors import digest, load_tensors, load_weights, save_tensors
-from gar.perception.camera import SteadyFrame, halved, transform
+from gar.perception.camera import SteadyFrame, halved, lit_like, transform
 
 MOST_BLOBS = 64  # among players, a ball is rarely the strongest blob but nearly always among these
 MOST_CANDIDATES = 6
 LEAST_LOG_ODDS = -4.0  # a blob that the check doubts more than this cannot help a flight
+MOVED_ON = 0.06  # seconds after which a ball in flight has left its place
 SAME_BALL = 5.0  # pixels; two blobs that point this near to each other are parts of one thing
 KEEP_IMAGE_EVERY = 2.0  # seconds; so each passage has an image without decoding one again
 
@@ -45,8 +47,9 @@ def find_candidates(frames: Iterable[SteadyFrame], check: "BallCheck") -> Iterat
         last_period = None
         for before, frame, after in _with_neighbours(shot):
             unaligned = None if before.pose is frame.pose else before.grey
-            images = (before.seen_from(frame), frame.grey, after.seen_from(frame))
-            blobs = find_blobs(*images, unaligned)
+            earlier = lit_like(frame.grey, before.seen_from(frame))
+            later = lit_like(frame.grey, after.seen_from(frame))
+            blobs = find_blobs(earlier, frame.grey, later, unaligned)
             log_odds, offsets = check.score(blobs.patches)
             points = blobs.points + offsets
 
@@ -63,25 +66,25 @@ def find_candidates(frames: Iterable[SteadyFrame], check: "BallCheck") -> Iterat
             yield Candidates(frame.time, frame.shot, frame.pose, steady, log_odds[best], grey)
 
 
-def _with_neighbours(
-    frames: Iterable[SteadyFrame], reach: int = 2
-) -> Iterator[tuple[SteadyFrame, ...]]:
-    """Yield each frame between those ``reach`` frames away, by when a ball has moved on.
+def _with_neighbours(frames: Iterable[SteadyFrame]) -> Iterator[tuple[SteadyFrame, ...]]:
+    """Yield each frame between the nearest two by which a ball has moved on.
 
     At an end, both lie on one side.
     """
-    earlier: deque[SteadyFrame] = deque(maxlen=reach)
+    earlier: deque[SteadyFrame] = deque()
     waiting: deque[SteadyFrame] = deque()
 
     def next_triple() -> tuple[SteadyFrame, ...]:
         frame = waiting.popleft()
+        while len(earlier) > 1 and frame.time - earlier[1].time >= MOVED_ON:
+            earlier.popleft()
         others = [*earlier, *waiting] or [frame]
         earlier.append(frame)
         return others[0], frame, others[-1]
 
     for frame in frames:
         waiting.append(frame)
-        if len(waiting) > reach:
+        while frame.time - waiting[0].time >= MOVED_ON and len(earlier) + len(waiting) > 2:
             yield next_triple()
     while waiting:
         yield next_triple()
@@ -130,13 +133,10 @@ def find_blobs(
 
 
 def _cut_patches(images: list[np.ndarray], points: np.ndarray, size: int = 24) -> np.ndarray:
-    height, width = images[0].shape
-    offsets = np.arange(size) - size // 2 + 1
     x, y = points.astype(int).T
-    columns = np.add.outer(x, offsets).clip(0, width - 1)
-    rows = np.add.outer(y, offsets).clip(0, height - 1)
-    pixels = rows[:, :, None] * width + columns[:, None, :]
-    return np.stack([image.take(pixels) for image in images], axis=1)
+    margins = (size // 2 - 1, size // 2 + 1) * 2
+    padded = [cv2.copyMakeBorder(image, *margins, cv2.BORDER_REPLICATE) for image in images]
+    return np.stack([sliding_window_view(image, (size, size))[y, x] for image in padded], axis=1)
 
 
 class BallCheck(nn.Module):
@@ -163,10 +163,10 @@ class BallCheck(nn.Module):
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-odds ``[P]`` of a ball, and its centre's offset ``[P, 2]`` in pixels."""
-        before, image, after, overview = (patches / 32).unbind(1)
+        before, image, after, overview = (patches.float() / 32).unbind(1)
         centred = image - image.mean((1, 2), keepdim=True)
-        channels = torch.stack([image - before, centred, image - after, overview], dim=-1)
-        outputs = self.layers(channels.permute(0, 3, 1, 2))
+        channels = torch.stack([image - before, centred, image - after, overview], dim=1)
+        outputs = self.layers(channels)
         return outputs[:, 0], outputs[:, 1:]
 
     @torch.inference_mode()

@@ -19,13 +19,18 @@ from gar.video.frames import Frame
 
 WORKING_PIXELS = 960 * 540  # at this area a far ball is still about five pixels wide
 SHORTEST_STEP = 0.028  # seconds; footage at 50 or 60 frames a second is followed at half its rate
-REPEAT_LEVELS = 6  # a frame repeats the last if no pixel differs by more grey levels
+# A frame repeats the last if no pixel changes by more grey levels, or by more than this share of
+# the change before. Compression alters a repeated frame, but far less than people's movement does.
+REPEAT_LEVELS = 6
+REPEAT_SHARE = 0.25
 LONGEST_REPEAT = 0.2  # seconds after which a frame counts even if nothing has changed
+FLICKER = 0.01  # light that changes by a smaller share is not worth evening out
 
 CORNERS_LAST = 0.5  # seconds after which the corners to follow are chosen anew
 FEWEST_CORNERS = 8
 INLIER_PIXELS = 0.6  # corners that miss the camera's motion by more are on something else
 STILL_PIXELS = 0.15  # a camera that moves no corner of the image this far stands still
+MOST = 0.5  # if flow follows more than this share of its points, it has worked
 IDENTITY = np.eye(3)
 
 # The x and y of the points to follow, in fractions of a box and of the frame.
@@ -44,13 +49,36 @@ def follow_points(
     return moved, found.ravel().astype(bool)
 
 
+def lit_like(model: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Return ``image`` under the light of ``model``, which shows the same view.
+
+    Mains lamps flicker. A sensor is read row by row, so each row has a gain of its own, or each
+    column if the phone was held upright. Medians leave out whatever has moved.
+    """
+    by_row = _row_gains(model, image)[:, None]
+    by_column = _row_gains(model.T, image.T)[None]
+    gains = max(by_row, by_column, key=lambda gains: np.abs(gains - 1).mean())
+    if np.abs(gains - 1).mean() < FLICKER:
+        return image
+    return cv2.multiply(image, cv2.resize(gains, image.shape[::-1]), dtype=cv2.CV_8U)
+
+
+def _row_gains(model: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Return the median ratio of the two images along every eighth row."""
+    one = np.float32(1)
+    ratios = (model[4::8, ::24] + one) / (image[4::8, ::24] + one)
+    return np.sort(ratios)[:, ratios.shape[1] // 2]
+
+
 def is_cut(before: np.ndarray, after: np.ndarray, followed_share: float) -> bool:
     """Say whether two grey frames are of different shots, given the share that flow followed.
 
     Their similarity is the contrast and structure term of SSIM, taken over whole thumbnails.
     """
-    first = cv2.resize(before, (16, 9), interpolation=cv2.INTER_AREA).astype(float)
-    second = cv2.resize(after, (16, 9), interpolation=cv2.INTER_AREA).astype(float)
+    if followed_share > MOST:  # only the light may have changed
+        before = lit_like(after, before)
+    first = cv2.resize(before[::3, ::3], (16, 9), interpolation=cv2.INTER_AREA).astype(float)
+    second = cv2.resize(after[::3, ::3], (16, 9), interpolation=cv2.INTER_AREA).astype(float)
     covariance = ((first - first.mean()) * (second - second.mean())).mean()
     stabiliser = 10  # squared grey levels; it makes two featureless frames similar
     similarity = (2 * covariance + stabiliser) / (first.var() + second.var() + stabiliser)
@@ -79,6 +107,14 @@ class SteadyFrame:
         if self.pose is other.pose:
             return self.grey
         other_to_self = np.linalg.solve(self.pose, other.pose)
+        height, width = self.grey.shape
+        shifts = _corner_shifts(other_to_self, width, height)
+        if np.ptp(shifts, axis=0).max() < 1:  # a mere pan, for which a copy is ten times as quick
+            right, down = shifts.mean(0).round().astype(int).tolist()
+            image = other.grey.copy()
+            shared = self.grey[_overlap(down, height), _overlap(right, width)]
+            image[_overlap(-down, height), _overlap(-right, width)] = shared
+            return image
         return cv2.warpAffine(
             self.grey,
             other_to_self[:2],
@@ -87,6 +123,16 @@ class SteadyFrame:
             flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_TRANSPARENT,
         )
+
+
+def _overlap(shift: int, length: int) -> slice:
+    return slice(max(shift, 0), max(length + shift, 0))
+
+
+def _corner_shifts(matrix: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Return how far ``matrix`` moves each corner of an image, ``[4, 2]``."""
+    outline = np.array([[0, 0], [width, 0], [0, height], [width, height]])
+    return transform(matrix, outline) - outline
 
 
 def working_size(width: int, height: int) -> tuple[int, int]:
@@ -104,6 +150,7 @@ def steady_frames(frames: Iterable[Frame], size: tuple[int, int]) -> Iterator[St
     corners = np.zeros((0, 2), np.float32)
     last_period = None
     last_time = -math.inf
+    last_change = 0.0
     before = None
     for frame in frames:
         elapsed = frame.time - last_time
@@ -113,8 +160,11 @@ def steady_frames(frames: Iterable[Frame], size: tuple[int, int]) -> Iterator[St
         after = halved(grey)
 
         if before is not None:
-            if elapsed < LONGEST_REPEAT and cv2.norm(after, before, cv2.NORM_INF) <= REPEAT_LEVELS:
+            change = cv2.norm(after, before, cv2.NORM_INF)
+            is_repeat = change <= max(REPEAT_LEVELS, REPEAT_SHARE * last_change)
+            if is_repeat and elapsed < LONGEST_REPEAT:
                 continue
+            last_change = change
             period = math.floor(frame.time / CORNERS_LAST)  # by the clock: a resumed search agrees
             if period != last_period or len(corners) < 2 * FEWEST_CORNERS:
                 corners = _corners(before)
@@ -124,6 +174,7 @@ def steady_frames(frames: Iterable[Frame], size: tuple[int, int]) -> Iterator[St
             if is_cut(before, after, inlier_share):
                 pose = IDENTITY
                 shot += 1
+                last_change = 0.0
                 last_period = None
             elif motion is not None:
                 pose = pose @ motion
@@ -158,6 +209,16 @@ def _camera_motion(
     Return the matrix that leads from ``after`` back to ``before``, or None if no motion is seen,
     then the corners in ``after``, and the share of them that agrees with the matrix.
     """
+    plain = _fit_motion(before, after, corners)
+    if plain[2] > MOST:
+        return plain
+    evened = _fit_motion(lit_like(after, before), after, corners)  # flicker misleads the flow
+    return evened if evened[2] > MOST else plain
+
+
+def _fit_motion(
+    before: np.ndarray, after: np.ndarray, corners: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray, float]:
     if len(corners) < FEWEST_CORNERS:
         return None, corners, 0.0
     moved, found = follow_points(before, after, corners, window=11)
@@ -172,8 +233,7 @@ def _camera_motion(
 
     motion = np.vstack([matrix, [0, 0, 1]])
     height, width = before.shape
-    outline = np.array([[0, 0], [width, 0], [0, height], [width, height]])
-    is_still = np.abs(transform(motion, outline) - outline).max() < STILL_PIXELS
+    is_still = np.abs(_corner_shifts(motion, width, height)).max() < STILL_PIXELS
     motion[:2, 2] *= 2  # from the halved image to the whole
     return None if is_still else motion, moved, inliers.sum() / len(corners)
 
@@ -212,10 +272,10 @@ def halved(image: np.ndarray) -> np.ndarray:
 
 
 def flow_image(image: np.ndarray, height: int = 360) -> np.ndarray:
-    """Reduce an RGB frame to the small grey image on which boxes are followed."""
+    """Reduce an RGB or a grey frame to the small grey image on which boxes are followed."""
     width = round(image.shape[1] * height / image.shape[0])
     width = min(max(width, 32), 4 * height)
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
 
@@ -236,9 +296,9 @@ def propagate_boxes(before: np.ndarray, after: np.ndarray, boxes: np.ndarray) ->
 
     size = np.array(before.shape[::-1])
     start = (points.clip(0, 1) * size).astype(np.float32)
-    end, found = follow_points(before, after, start, window=13)
-    back, found_back = follow_points(after, before, end, window=13)
-    tracked = found & found_back & (np.abs(back - start).max(1) < ROUND_TRIP_PIXELS)
+    end, tracked = _round_trip(before, after, start)
+    if is_cut(before, after, tracked[: len(BACKGROUND_POINTS)].mean()):  # or is it flicker?
+        end, tracked = _round_trip(lit_like(after, before), after, start)
     background_shifts, trunk_shifts = np.split((end - start) / size, [len(BACKGROUND_POINTS)])
     background_tracked, trunk_tracked = np.split(tracked, [len(BACKGROUND_POINTS)])
 
@@ -255,6 +315,15 @@ def propagate_boxes(before: np.ndarray, after: np.ndarray, boxes: np.ndarray) ->
 
     moved = boxes + np.tile(box_shifts, 2).astype(boxes.dtype)
     return Motion(moved, followed, camera, is_cut(before, after, background_tracked.mean()))
+
+
+def _round_trip(
+    before: np.ndarray, after: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return where flow takes the points, and which of them it also brings back."""
+    end, found = follow_points(before, after, start, window=13)
+    back, found_back = follow_points(after, before, end, window=13)
+    return end, found & found_back & (np.abs(back - start).max(1) < ROUND_TRIP_PIXELS)
 
 
 def track_outward(key_frame: Tracks, images: Sequence[np.ndarray | None]) -> Tracks:

@@ -18,7 +18,8 @@ from gar.perception.camera import transform_each
 
 # Fitting an arc. The prior settles what a few points cannot: gravity is 100 to 700 px/s² in usual
 # views, and sideways only the air and the lens bend a flight.
-PRIOR_MEAN = np.array([0, 0, 0, 0, 0, 400, 0.0])
+USUAL_GRAVITY = 400.0
+PRIOR_MEAN = np.array([0, 0, 0, 0, 0, USUAL_GRAVITY, 0])
 PRIOR_STD = np.array([1e4, 1e4, 1e4, 1e4, 60, 250, 0.25])
 POSITION_NOISE = 1.5  # pixels; the standard deviation of a candidate about the true centre
 TIMING_NOISE = 0.008  # blur and uneven frame times add the way that the ball makes in this time
@@ -35,9 +36,10 @@ GRAVITY_RANGE = (50.0, 2000.0)  # px/s², from the far end of a wide view to bes
 LONGEST_GAP = 2.5  # seconds for which a ball can be above the image and come down again
 JOINED_SHARE = 0.85  # two flights may be one if this share of their points is near a common arc
 
-# The evidence for a flight, in rough log-odds for each 1/30 s. A candidate that lies on an arc is
+# The evidence for a flight, in rough log-odds for each frame. A candidate that lies on an arc is
 # evidence in itself, which the ball check's opinion adds to or takes from.
 ON_ARC = 1.4
+FRAME_SECONDS = (0.04, 0.06)  # within this range, a frame counts for as long as it lasts
 CHECK_WEIGHT = 0.35
 CLUTTER_WEIGHT = 0.45
 LEAST_GAIN = 0.1  # however doubtful a candidate is, it does not count against its arc
@@ -184,20 +186,18 @@ class FlightFinder:
         self.size = size
         self.times = np.array([frame.time for frame in frames])
         self.to_image = np.linalg.inv([frame.pose for frame in frames])
-        self.points = np.full((len(frames), MOST_CANDIDATES, 2), np.nan)
-        self.gains = np.zeros((len(frames), MOST_CANDIDATES))
-        for index, frame in enumerate(frames):
-            count = len(frame.points)
-            self.points[index, :count] = frame.points
-            self.gains[index, :count] = ON_ARC + CHECK_WEIGHT * frame.log_odds.clip(-4, 4)
+        self.points, log_odds = _padded(frames)
+        self.gains = ON_ARC + CHECK_WEIGHT * log_odds.clip(-4, 4)
+        intervals = np.gradient(self.times) if len(frames) > 1 else np.zeros(1)
+        self.weights = intervals.clip(*FRAME_SECONDS) / FRAME_SECONDS[0]
 
         # Players stay within 25 pixels of one place for a second, and the ball does not.
         clutter = np.zeros(self.gains.shape)
-        for lag in range(9, 31, 3):
-            offsets = self.points[lag:, :, None] - self.points[:-lag, None]
-            is_near = np.hypot(offsets[..., 0], offsets[..., 1]) < 25
-            clutter[lag:] += is_near.sum(2)
-            clutter[:-lag] += is_near.sum(1)
+        for lag in np.linspace(0.3, 1, 8).tolist():
+            for others in np.searchsorted(self.times, [self.times - lag, self.times + lag]):
+                has_other = (others > 0) & (others < len(frames))
+                offsets = self.points[has_other, :, None] - self.points[others[has_other], None]
+                clutter[has_other] += (np.square(offsets).sum(-1) < 25**2).sum(2)
         self.gains -= CLUTTER_WEIGHT * np.log1p(clutter)
 
     def find(self) -> list[Flight]:
@@ -232,19 +232,7 @@ class FlightFinder:
 
     def _seeds(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return the triples that move steadily, the likeliest first."""
-        intervals = np.diff(self.times)
-        moves = self.points[1:, None] - self.points[:-1, :, None]  # [F - 1, K, K, 2]
-        velocities = moves / intervals[:, None, None, None]
-        speed = np.linalg.norm(velocities, axis=-1)[:-1, :, :, None]
-
-        changes = velocities[1:, None] - velocities[:-1, :, :, None]  # [F - 2, K, K, K, 2]
-        misses = np.linalg.norm(changes, axis=-1) * intervals[1:, None, None, None]
-        is_steady = misses < GATE + TIMING_SLACK * speed / 2
-        slowest, fastest = SEED_SPEEDS
-        found = np.argwhere(is_steady & (speed > slowest) & (speed < fastest))
-
-        frames = found[:, :1] + np.arange(3)
-        slots = found[:, 1:]
+        frames, slots = _steady_triples(self.times, self.points)
         gains = self.gains[frames, slots].sum(1)
         promising = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > ON_ARC)]
         return [(frames[index], slots[index]) for index in promising]
@@ -296,7 +284,7 @@ class FlightFinder:
         in_sight = ((on_image >= 0) & (on_image < self.size)).all(1)
         briskness = (np.hypot(*velocities.T) / HOVERING).clip(max=1)
         gains = self.gains[frames, slots].clip(min=LEAST_GAIN)
-        return np.where(is_seen, gains, UNSEEN * in_sight) * briskness
+        return np.where(is_seen, gains, UNSEEN * in_sight) * briskness * self.weights[frames]
 
     def _flight(self, frames: np.ndarray, slots: np.ndarray) -> Flight:
         times = self.times[frames]
@@ -310,6 +298,40 @@ class FlightFinder:
         velocities = arc.velocity(self.times[span])
         evidence = self._evidence(span, span_slots, np.isin(span, frames), places, velocities)
         return Flight(times, points, arc, float(evidence.sum()))
+
+
+def may_be_flying(frames: Sequence[Candidates], least_log_odds: float) -> bool:
+    """Say whether something that looks this much like a ball moves steadily in three ``frames``."""
+    points, log_odds = _padded(frames)
+    if len(frames) < 3 or log_odds.max(1).mean() < least_log_odds:
+        return False
+    triples = _steady_triples(np.array([frame.time for frame in frames]), points)
+    return bool((log_odds[triples].mean(1) >= least_log_odds).any())
+
+
+def _padded(frames: Sequence[Candidates]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points ``[F, K, 2]``, which are NaN in spare slots, and log-odds ``[F, K]``."""
+    points = np.full((len(frames), MOST_CANDIDATES, 2), np.nan)
+    log_odds = np.full((len(frames), MOST_CANDIDATES), -np.inf)
+    for index, frame in enumerate(frames):
+        points[index, : len(frame.points)] = frame.points
+        log_odds[index, : len(frame.points)] = frame.log_odds
+    return points, log_odds
+
+
+def _steady_triples(times: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frames ``[S, 3]`` and slots ``[S, 3]`` of three candidates in a row that fly."""
+    intervals = np.diff(times)[:, None, None, None]
+    velocities = (points[1:, None] - points[:-1, :, None]) / intervals  # [F - 1, K, K, 2]
+    speed = np.linalg.norm(velocities, axis=-1)[:-1, :, :, None]
+
+    changes = velocities[1:, None] - velocities[:-1, :, :, None]  # [F - 2, K, K, K, 2]
+    changes[..., 1] -= USUAL_GRAVITY * intervals[1:]
+    misses = np.hypot(changes[..., 0], changes[..., 1]) * intervals[1:]
+    is_steady = misses < GATE + TIMING_SLACK * speed / 2 + USUAL_GRAVITY * intervals[1:] ** 2
+    slowest, fastest = SEED_SPEEDS
+    found = np.argwhere(is_steady & (speed > slowest) & (speed < fastest))
+    return found[:, :1] + np.arange(3), found[:, 1:]
 
 
 def _gate(velocities: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A user's own path of the ball, in the format of ``ball.csv``, as passages."""
 
-import math
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -103,7 +102,7 @@ def _place(record: Record) -> list[float] | None:
 
 def _flights(rows: np.ndarray, size: tuple[int, int]) -> list[Flight]:
     """Fit flights to the rows. Their bends say when people are worth detecting."""
-    sure = np.array([math.inf])
+    sure = np.array([10.0])  # log-odds
     frames = (Candidates(row[0], 0, IDENTITY, row[None, 1:] * size, sure) for row in rows)
     passages = chain.from_iterable(part.passages for part in find_passages(frames, size))
     return [flight for passage in passages for flight in passage.flights]

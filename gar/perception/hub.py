@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ GPU_BATCH_SIZE = 8  # a CPU gains nothing from batches, and would only need more
 SAME_PERSON_IOU = 0.6  # of two boxes that overlap more than this, only the surer is kept
 FRAGMENT_OVERLAP = 0.7  # of the smaller box; two boxes that share more may show one person
 SURE_SCORE = 0.97  # a box with a higher score is a whole person, whatever it overlaps
+
+_LOADING = Lock()
 
 
 class HubDetector:
@@ -106,7 +109,7 @@ class HubDetector:
     def _normalise(self, images: np.ndarray) -> Tensor:
         """Turn RGB images ``[B, H, W, 3]`` into the network's input ``[B, 3, H, W]``."""
         pixels = torch.from_numpy(images).to(self.device)
-        return ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
+        return pixels.float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
 
     def _quantise_resnet(self) -> None:
         """Replace DETR's ResNet by one in integers, if it is of a kind that can be."""
@@ -170,8 +173,13 @@ class LazyHubDetector:
     device: torch.device
     dtype: torch.dtype
 
-    @cached_property
+    @property
     def _loaded(self) -> HubDetector:
+        with _LOADING:  # several threads may want it at once
+            return self._detector
+
+    @cached_property
+    def _detector(self) -> HubDetector:
         return HubDetector(self.settings, self.device, self.dtype)
 
     @property

@@ -62,8 +62,8 @@ class QuantisedResNet(nn.Module):
         self.blocks[0](torch.zeros(1, resnet.conv1.out_channels, 1, 1, dtype=torch.uint8))
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        x = pixels / self.input_scale[:, None, None] + SIGNED_ZERO
-        x = self.stem(x.round_().clamp_(0, 255).to(torch.uint8))
+        x = pixels / self.input_scale[:, None, None]
+        x = self.stem(x.add_(SIGNED_ZERO).round_().clamp_(0, 255).to(torch.uint8))
 
         # Max pooling of size 3 and stride 2. Torch's own refuses large images of bytes.
         x = functional.pad(x, (1, 1, 1, 1))

@@ -87,6 +87,14 @@ class TrackingPipeline:
         """Whether a ``TrackerState`` is enough to carry on from. Other trackers may keep more."""
         return type(self.tracker) is IoUTracker
 
+    @property
+    def suits_threads(self) -> bool:
+        """Whether passages are best tracked side by side. A user's objects may not allow it."""
+        is_on_cpu = (
+            isinstance(self.detector, LazyHubDetector) and self.detector.device.type == "cpu"
+        )
+        return is_on_cpu and self.can_resume
+
     def track_video(
         self, frames: Iterable[Frame], resume_from: TrackerState | None = None
     ) -> Iterator[TrackerState]:
@@ -96,10 +104,10 @@ class TrackingPipeline:
 
     def track_at(
         self, cursor: FrameCursor, times: Sequence[float], after: TrackerState | None
-    ) -> list[TrackerState]:
+    ) -> Iterator[TrackerState]:
         """The states at these rising ``times``, as a new shot with other ids than ``after``."""
         start = TrackerState(-math.inf) if after is None else after.after_cut()
-        return list(self._track(schedule_times(cursor, times), start))
+        return self._track(schedule_times(cursor, times), start)
 
     def track_clip(
         self, images: Sequence[np.ndarray | None], offsets: Sequence[float], count: int
@@ -141,7 +149,7 @@ class TrackingPipeline:
             if displacement is None:
                 displacement = np.zeros((len(state.ids), 2))
 
-            image = flow_image(frame.image)
+            image = flow_image(frame.brightness())
             if previous_image is not None:
                 motion = propagate_boxes(previous_image, image, state.boxes)
                 own_shift = (motion.boxes - state.boxes)[:, :2] - motion.camera

@@ -1,20 +1,20 @@
 """The search for the ball's candidates in a whole video, shared among the cores.
 
-The clock divides the video into parts. Each is decoded and searched by itself, and the camera's
+Key frames divide the video into parts. Each is decoded and searched by itself, and the camera's
 poses are then chained across the joins. So the result is the same on any number of cores, and
 wherever a search is resumed. Threads suffice, as FFmpeg, OpenCV and torch release Python's lock.
 """
 
+import itertools
 import math
-import sys
 from array import array
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 from threading import Event
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -30,10 +30,19 @@ from gar.perception.camera import (
     transform,
     working_size,
 )
+from gar.perception.flights import may_be_flying
 from gar.video.frames import EPSILON, Frame, Source
 from gar.video.images import one_opencv_thread
 
-PART_SECONDS = 30.0  # each part also decodes the frames since the key frame before it
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PART_SECONDS = 30.0
+
+# Most of a match is breaks, in which a glance now and then is enough to notice the next flight.
+GLANCE_SECONDS = 0.09
+ALERT_SECONDS = 1.5  # every frame is searched for so long after a flight, and at a part's start
+ALERTING_LOG_ODDS = 2.0
 
 
 @dataclass
@@ -46,67 +55,82 @@ class Part:
     warnings: list[str] = field(default_factory=list)
 
 
-def search_parts(source: Source, check: BallCheck, start: float) -> Generator[Part, None, None]:
-    """Yield the parts in order, from the one that holds ``start``. The next are under way."""
-    size = working_size(source.width, source.height)
-    can_split = source.can_seek and source.duration > 0
-    last_index = math.ceil(source.duration / PART_SECONDS) - 1 if can_split else sys.maxsize
+def in_threads(
+    job: Callable[[Item, Event], Result], items: Iterable[Item], count: int
+) -> Generator[Result, None, None]:
+    """Yield ``job(item, stopped)`` in order, while ``count`` threads are at the next items.
+
+    Each job keeps to one core. ``stopped`` is set when no more results are wanted, as on Ctrl-C.
+    """
     stopped = Event()
 
-    def index_at(time: float) -> int:
-        return min(int((time + EPSILON) // PART_SECONDS), last_index)  # a header may be too short
-
-    def search(frames: Iterable[Frame], reader: Source) -> Part:
+    def on_one_core(item: Item) -> Result:
         torch.set_num_threads(1)
-        part = _search(takewhile(lambda _: not stopped.is_set(), frames), size, check)
-        part.warnings = list(reader.warnings)
-        return part
+        return job(item, stopped)
 
-    def new_reader() -> Source:
-        reader = copy(source)
-        reader.warnings = []  # its own, so that they reach the user in the video's order
-        return reader
-
-    def seek_and_search(index: int) -> Part:
-        reader = new_reader()
-        with closing(reader.frames(index * PART_SECONDS)) as frames:
-            return search(takewhile(lambda frame: index_at(frame.time) <= index, frames), reader)
-
-    cores = torch.get_num_threads()
-    indices = range(index_at(start), last_index + 1)
-    if can_split:
-        futures = run_ahead(seek_and_search, indices, cores)
-    else:
-        reader = new_reader()
-        frames = reader.frames(indices[0] * PART_SECONDS)
-        groups = (group for _, group in groupby(frames, lambda frame: index_at(frame.time)))
-        futures = run_ahead(lambda _: search(next(groups, ()), reader), indices, threads=1)
-
-    with threads(cores), one_opencv_thread(), closing(futures):
+    futures = run_ahead(on_one_core, items, count)
+    with threads(torch.get_num_threads()), one_opencv_thread(), closing(futures):
         try:
             for future in futures:
-                part = future.result()
-                if not (part.times or can_split):
-                    return
-                yield part
+                yield future.result()
         finally:
             stopped.set()
 
 
-def _search(frames: Iterable[Frame], size: tuple[int, int], check: BallCheck) -> Part:
-    part = Part()
+def search_parts(source: Source, check: BallCheck, start: float) -> Generator[Part, None, None]:
+    """Yield the parts in order, from the one that holds ``start``."""
+    if source.can_seek and source.duration > 0:
+        even_times = np.arange(PART_SECONDS, source.duration - PART_SECONDS / 2, PART_SECONDS)
+        bounds = sorted({0.0, *source.key_times(even_times.tolist()), math.inf})
+        spans = [(first, stop) for first, stop in pairwise(bounds) if stop - EPSILON > start]
 
-    def timed() -> Iterator[Frame]:
-        for frame in frames:
+        def search_span(span: tuple[float, float], stopped: Event) -> Part:
+            first, stop = span
+            reader = source.twin()
+            with closing(reader.frames(first)) as frames:
+                own = takewhile(lambda frame: frame.time < stop - EPSILON, frames)
+                return _search(own, reader, check, stopped)
+
+        yield from in_threads(search_span, spans, torch.get_num_threads())
+        return
+
+    # Any other video is read from its start, by one thread.
+    reader = source.twin()
+    with closing(reader.frames(start - start % PART_SECONDS)) as frames:
+        groups = groupby(frames, key=lambda frame: frame.time // PART_SECONDS)
+
+        def search_next(index: int, stopped: Event) -> Part:
+            _, group = next(groups, (0, ()))
+            return _search(group, reader, check, stopped)
+
+        with closing(in_threads(search_next, itertools.count(), count=1)) as parts:
+            yield from takewhile(lambda part: part.times, parts)
+
+
+def _search(frames: Iterable[Frame], reader: Source, check: BallCheck, stopped: Event) -> Part:
+    size = working_size(reader.width, reader.height)
+    part = Part()
+    last_flight = -math.inf
+
+    def worth_a_look() -> Iterator[Frame]:
+        last_look = -math.inf
+        for frame in takewhile(lambda _: not stopped.is_set(), frames):
             part.times.append(frame.time)
-            yield frame
+            is_alert = frame.time - max(last_flight, part.times[0]) < ALERT_SECONDS
+            if is_alert or frame.time - last_look >= GLANCE_SECONDS:
+                last_look = frame.time
+                yield frame
 
     def steady() -> Iterator[SteadyFrame]:
-        for frame in steady_frames(timed(), size):
+        for frame in steady_frames(worth_a_look(), size):
             part.ends[1:] = [frame]
             yield frame
 
-    part.candidates = list(find_candidates(steady(), check))
+    for candidates in find_candidates(steady(), check):
+        part.candidates.append(candidates)
+        if may_be_flying(part.candidates[-3:], ALERTING_LOG_ODDS):
+            last_flight = candidates.time
+    part.warnings = list(reader.warnings)
     return part
 
 

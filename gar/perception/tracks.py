@@ -106,6 +106,14 @@ class TrackerState:
         """The empty state with which the next shot begins."""
         return TrackerState(self.time, shot=self.shot + 1, next_id=self.next_id)
 
+    def following(self, earlier: "TrackerState | None") -> "TrackerState":
+        """A state that was tracked from nothing, as if that had begun after ``earlier``."""
+        if earlier is None:
+            return self
+        used = earlier.next_id - 1
+        shot = self.shot + earlier.shot + 1
+        return replace(self, ids=self.ids + used, shot=shot, next_id=self.next_id + used)
+
     def to_json(self) -> dict[str, Any]:
         """The state as the log stores it."""
         return {

@@ -10,9 +10,12 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 
 import numpy as np
+import torch
 
 from gar.core.arrays import nearest_index
 from gar.core.progress import notice, progress
@@ -25,8 +28,8 @@ from gar.perception.passages import Passage, Searched, ball_at, find_passages
 from gar.perception.pipeline import TrackingPipeline
 from gar.perception.players import Court, PackedStates, without_the_departed
 from gar.perception.schedule import times_around_touches
-from gar.perception.search import Part, chained, search_parts
-from gar.perception.tracks import Trajectories
+from gar.perception.search import PART_SECONDS, Part, chained, in_threads, search_parts
+from gar.perception.tracks import TrackerState, Trajectories
 from gar.predict.logs import TrackLog, VideoTracks
 from gar.video.frames import EPSILON, Frame, FrameCursor, Source
 from gar.video.read import pixels_identity
@@ -34,7 +37,7 @@ from gar.video.read import pixels_identity
 Ball = BallCheck | list[Passage]
 """What finds the ball, or else the user's own path of it."""
 
-LONGEST_GAP = 1.5
+LONGEST_GAP = 2.5
 """Seconds between two detections of a passage. Optical flow keeps most players for so long."""
 
 ROUNDING = 1e-6
@@ -242,7 +245,6 @@ def _steps_near_ball(
 ) -> Generator[VideoTracks, None, None]:
     """Yield the passages that follow ``tracks``, with their people."""
     times = FrameTimes(tracks)
-    last_state = tracks.states[-1] if tracks.states else None
 
     def timed(parts: Iterable[Part]) -> Iterator[Part]:
         for part in parts:
@@ -259,15 +261,54 @@ def _steps_near_ball(
             candidates = chained(timed(parts), times.after, tracks.shot)
             yield from find_passages(candidates, working_size(source.width, source.height))
 
-    with closing(FrameCursor(source)) as cursor, closing(stretches()) as searched:
-        for passages, until, shot in searched:
-            step = VideoTracks([], times.take_until(until), passages, shot)
-            for passage in passages:
-                if pipeline is None:
-                    break
-                touches = [touch.time for touch in passage.touches]
-                chosen = times_around_touches(touches, passage.start, passage.end, longest_gap)
-                step.states += pipeline.track_at(cursor, chosen, after=last_state)
-                last_state = step.states[-1] if step.states else last_state
-            yield step
+    last = tracks.states[-1] if tracks.states else None
+    with (
+        closing(stretches()) as searched,
+        closing(_with_people(searched, source, pipeline, longest_gap, last)) as peopled,
+    ):
+        for (passages, until, shot), states in peopled:
+            yield VideoTracks(states, times.take_until(until), passages, shot)
     yield VideoTracks([], times.take_until(math.inf), complete=True)
+
+
+def _with_people(
+    stretches: Iterable[Searched],
+    source: Source,
+    pipeline: TrackingPipeline | None,
+    longest_gap: float,
+    last: TrackerState | None,
+) -> Generator[tuple[Searched, list[TrackerState]], None, None]:
+    """Pair each stretch with the people in its passages, whose ids follow those of ``last``."""
+    if pipeline is None:
+        yield from ((stretch, []) for stretch in stretches)
+        return
+
+    def track(
+        stretch: Searched, cursor: FrameCursor, state: TrackerState | None
+    ) -> Iterator[TrackerState]:
+        for passage in stretch.passages:
+            touches = [touch.time for touch in passage.touches]
+            times = times_around_touches(touches, passage.start, passage.end, longest_gap)
+            following = pipeline.track_at(cursor, times, after=state)
+            for state in following:
+                yield state
+
+    def track_apart(stretch: Searched, stopped: Event) -> tuple[Searched, list[TrackerState]]:
+        with closing(FrameCursor(source.twin())) as cursor:
+            states = takewhile(lambda _: not stopped.is_set(), track(stretch, cursor, None))
+            return stretch, list(states)
+
+    # A short video has too few passages to share out, so its detector gets all the cores.
+    if not (pipeline.suits_threads and source.can_seek and source.duration > PART_SECONDS):
+        with closing(FrameCursor(source)) as cursor:
+            for stretch in stretches:
+                states = list(track(stretch, cursor, last))
+                last = states[-1] if states else last
+                yield stretch, states
+        return
+
+    with closing(in_threads(track_apart, stretches, torch.get_num_threads())) as tracked:
+        for stretch, own_states in tracked:
+            states = [state.following(last) for state in own_states]
+            last = states[-1] if states else last
+            yield stretch, states

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,12 +42,15 @@ class Frame:
         """The RGB image, ``uint8 [H, W, 3]``."""
         return self._load()
 
+    def brightness(self) -> np.ndarray:
+        """Return the image in grey, ``uint8 [H, W]``."""
+        if self._load_grey is None:
+            return cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY)
+        return self._load_grey()
+
     def grey(self, width: int, height: int) -> np.ndarray:
         """Return the image in grey at another size, ``uint8 [height, width]``."""
-        if self._load_grey is None:
-            grey = cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY)
-        else:
-            grey = self._load_grey()
+        grey = self.brightness()
         # Halving by area is quick, and what is then left to shrink is too little to alias.
         while grey.shape[1] >= 2 * width and grey.shape[0] >= 2 * height:
             grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -88,6 +92,10 @@ class Source:
         """Yield from ``start`` seconds on the very frames that reading from the beginning gives."""
         raise NotImplementedError
 
+    def key_times(self, times: list[float]) -> list[float]:
+        """Return for each time the last one before it from which reading wastes no decoding."""
+        return times
+
     def frames_around(self, time: float) -> Generator[Frame, None, None]:
         """Yield the frames from just before ``time`` on, so that the nearest is among them."""
         return self.frames(max(0.0, time - 2 / self.fps))
@@ -98,6 +106,12 @@ class Source:
         with closing(self.frames_around(times[0])) as frames:
             found = dict(nearest(frames, times, margin))
         return [found.get(time) if time > -margin else None for time in times]
+
+    def twin(self) -> "Source":
+        """Return the same source with warnings of its own, for another thread to read."""
+        twin = copy(self)
+        twin.warnings = []
+        return twin
 
     def warn(self, message: str) -> None:
         warning = f"{self.path.name}: {message}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -102,6 +102,21 @@ class PyAVSource(Source):
                         yield frame
                 return
 
+    def key_times(self, times: list[float]) -> list[float]:
+        found = []
+        with open_container(self.path) as container, suppress(av.FFmpegError, StopIteration):
+            stream = main_stream(container, self.path)
+            for time in times:
+                self._seek(container, stream, time)
+                timestamp = next(container.demux(stream)).pts
+                if timestamp is not None:
+                    found.append(max(0.0, float(timestamp * self._time_base - self.origin)))
+        return found
+
+    def _seek(self, container: InputContainer, stream: VideoStream, time: float) -> None:
+        timestamp = (Fraction(time + EPSILON) + self.origin) / self._time_base
+        container.seek(int(timestamp), stream=stream)
+
     def _frames_from(self, target: float | None) -> Generator[Frame, None, None]:
         """Yield the frames from the key frame at which a seek lands, and warn of damage."""
         clock = FrameClock(self.fps)
@@ -112,9 +127,8 @@ class PyAVSource(Source):
         with open_container(self.path) as container:
             stream = main_stream(container, self.path)
             if target is not None:
-                timestamp = (Fraction(target) + self.origin) / self._time_base
                 try:
-                    container.seek(int(timestamp), stream=stream)
+                    self._seek(container, stream, target)
                 except av.FFmpegError:
                     return
 

@@ -36,6 +36,15 @@ def test_an_unrelated_frame_is_a_cut():
     assert motion_between(backdrop(seed=0), backdrop(seed=1)).cut is True
 
 
+def test_bands_of_flicker_are_no_cut():
+    image = 100 + backdrop() // 4
+    gains = 0.2 * np.sin(np.arange(len(image)) / 10)[:, None, None]
+    before, after = ((image * (1 + sign * gains)).astype(np.uint8) for sign in (1, -1))
+    motion = motion_between(before, after)
+    assert motion.cut is False
+    np.testing.assert_allclose(motion.boxes, BOX, atol=5e-3)
+
+
 def test_a_box_with_nothing_to_follow_moves_with_the_camera():
     image = backdrop()
     image[30:150, 100:190] = 128

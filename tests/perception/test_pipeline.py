@@ -180,8 +180,8 @@ def test_chosen_times_make_a_new_shot_and_nobody_stays_between_shots(tmp_path):
     source = open_source(moving_blobs(tmp_path / "blobs.mp4", seconds=4))
     pipeline = TrackingPipeline(DetectorSettings(players="everyone"), BlobDetector())
     with closing(FrameCursor(source)) as cursor:
-        first = pipeline.track_at(cursor, [0.6, 1.0], after=None)
-        second = pipeline.track_at(cursor, [3.0], after=first[-1])
+        first = list(pipeline.track_at(cursor, [0.6, 1.0], after=None))
+        second = list(pipeline.track_at(cursor, [3.0], after=first[-1]))
 
     assert [state.time for state in first + second] == pytest.approx([0.6, 1.0, 3.0])
     assert pipeline.detector.calls == 3

@@ -1,17 +1,24 @@
 """A long video is searched in parts, and nothing may show where they meet."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import torch
 
 from gar.core.devices import threads
+from gar.perception.given_ball import read_ball
+from gar.perception.pipeline import Plugins
+from gar.perception.settings import DetectorSettings
 from gar.predict.tracking import track_video
 from gar.video.read import open_source
 from gar.volleyball.sport import VOLLEYBALL
 from tests.ball_footage import draw_ball, gym
-from tests.support import encode
+from tests.support import BlobDetector, encode, moving_blobs
 
 FPS = 15
-THROWS = (28.6, 29.7, 30.8)  # the second flies across the join at 30 s
+THROWS = (28.6, 29.7, 30.8)  # the second flies across a join
+STAMPS = [*range(0, 27 * FPS, FPS), *range(27 * FPS, 33 * FPS), *range(33 * FPS, 50 * FPS, FPS)]
 PAN = 60  # pixels a second, while the ball flies
 
 
@@ -34,11 +41,10 @@ def image_at(time):
 def videos(tmp_path_factory):
     """The same footage as MP4, and as a transport stream, in which gar does not seek."""
     folder = tmp_path_factory.mktemp("parts")
-    stamps = [*range(0, 27 * FPS, FPS), *range(27 * FPS, 33 * FPS)]
-    images = [image_at(stamp / FPS) for stamp in stamps]
-    options = {"preset": "ultrafast", "g": "12"}
+    images = [image_at(stamp / FPS) for stamp in STAMPS]
+    options = {"preset": "ultrafast", "g": "4"}
     return [
-        encode(folder / name, images, FPS, stamps=stamps, options=options)
+        encode(folder / name, images, FPS, stamps=STAMPS, options=options)
         for name in ("v.mp4", "v.ts")
     ]
 
@@ -48,21 +54,20 @@ def search(video, cores, folder=None):
         return track_video(open_source(video), None, folder, VOLLEYBALL.ball_check())
 
 
-def test_a_rally_crosses_a_join_while_the_camera_pans(videos):
-    tracks = search(videos[0], cores=2)
+@pytest.mark.parametrize("kind", [0, 1], ids=["mp4", "ts"])
+def test_a_rally_after_a_break_crosses_a_join_while_the_camera_pans(videos, kind):
+    tracks = search(videos[kind], cores=2)
     (passage,) = tracks.passages
     assert [touch.time for touch in passage.touches] == pytest.approx([*THROWS, 31.9], abs=0.1)
     assert passage.shot == 1
-    assert len(tracks.times) == 27 + 6 * FPS
+    assert len(tracks.times) == len(STAMPS)
 
     first, last = (passage.camera.to_steady(time, np.zeros((1, 2))) for time in (28.6, 31.6))
     assert (last - first)[0] == pytest.approx([3 * PAN, 0], abs=2)
 
 
-def test_the_result_is_the_same_on_any_number_of_cores_and_without_seeking(videos):
-    expected = search(videos[0], cores=1).to_json()
-    assert search(videos[0], cores=3).to_json() == expected
-    assert search(videos[1], cores=3).to_json()["passages"] == expected["passages"]
+def test_the_ball_is_the_same_on_any_number_of_cores(videos):
+    assert search(videos[0], cores=3).to_json() == search(videos[0], cores=1).to_json()
 
 
 def test_a_resumed_search_finds_the_same(videos, tmp_path):
@@ -75,3 +80,25 @@ def test_a_resumed_search_finds_the_same(videos, tmp_path):
     assert resumed.times == whole.times
     assert resumed.passages[0].shot == whole.passages[0].shot
     assert resumed.passages[0].ball_path() == pytest.approx(whole.passages[0].ball_path())
+
+
+def people_in_three_passages(video, detector, cores, folder=None):
+    Path("ball.csv").write_text("time,x,y\n5.5,0.5,0.5\n20.5,0.5,0.5\n35.5,0.5,0.5\n")
+    source = open_source(video)
+    passages, _ = read_ball(Path("ball.csv"), source)
+    settings = DetectorSettings(players="everyone")
+    pipeline = Plugins(detector).pipeline(settings, torch.device("cpu"))
+    with threads(cores):
+        return track_video(source, pipeline, folder, passages)
+
+
+def test_people_are_the_same_whether_passages_are_tracked_in_turn_or_side_by_side(blobs, tmp_path):
+    video = moving_blobs(Path("v.mp4"), seconds=40, fps=10)
+    in_turn = people_in_three_passages(video, BlobDetector(), cores=1)
+    assert len({state.shot for state in in_turn.states}) == 3
+    assert people_in_three_passages(video, None, cores=3).to_json() == in_turn.to_json()
+
+    blobs.interrupt_at = blobs.calls + 5
+    stopped = people_in_three_passages(video, None, 1, tmp_path)
+    assert (stopped.complete, len(stopped.passages)) == (False, 1)
+    assert people_in_three_passages(video, None, 3, tmp_path).to_json() == in_turn.to_json()
