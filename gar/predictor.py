@@ -32,7 +32,10 @@ from gar.predict.encoding import Encoding, encode_video
 from gar.predict.job import VideoJob
 from gar.predict.tracking import LONGEST_GAP
 from gar.video.frames import Reader
+from gar.video.joined import JoinedSource, next_chapter
 from gar.video.read import open_source
+
+Footage = Path | str | Sequence[Path | str]
 
 
 class Predictor:
@@ -103,7 +106,7 @@ class Predictor:
 
     def predict(
         self,
-        path: Path | str,
+        path: Footage,
         *,
         out: Path | str | None = None,
         tracks: Path | str | None = None,
@@ -119,7 +122,7 @@ class Predictor:
         """Return the timeline of a video or of a folder of frames.
 
         Arguments:
-            path: The video or the folder.
+            path: The video or the folder. A list of them is read as one match, with one clock.
             out: A folder for the exports and the report page. Interrupted work there is carried on.
             tracks: Boxes in MOT text format, to use in place of the detector.
             ball: A table of ``time,x,y``, to use in place of the search for the ball.
@@ -167,7 +170,7 @@ class Predictor:
 
     def encode(
         self,
-        path: Path | str,
+        path: Footage,
         *,
         tracks: Path | str | None = None,
         ball: Path | str | None = None,
@@ -238,7 +241,7 @@ class Predictor:
 
     def _open(
         self,
-        path: Path | str,
+        path: Footage,
         tracks: Path | str | None,
         ball: Path | str | None,
         court: str | None,
@@ -254,12 +257,20 @@ class Predictor:
         rate = fps or self.model.info.actors.fps
         if not 0 < rate < math.inf:
             raise bad_input(f"fps={fps}", "this is not a frame rate", "Give a number above 0.")
-        source = open_source(as_path(path, "path"), reader, rate)
+        listed = path if isinstance(path, list | tuple) else [path]
+        paths = [as_path(each, "path") for each in listed]
+        if not paths:
+            raise bad_input("path", "the list is empty", "Give a video.")
+        parts = [open_source(each, reader, rate) for each in paths]
+        source = JoinedSource(parts) if len(parts) > 1 else parts[0]
 
         # These are one run's warnings, so they stay out of the log that a later run resumes from.
         remarks = [outline.check(source.width, source.height)] if outline else []
         if fps and not source.path.is_dir():
             remarks.append("--fps has no effect, because a video states its own times")
+        later = next_chapter(paths[-1])
+        if later is not None and later.exists():
+            remarks.append(f"it goes on in {later.name}; give both, to read them as one match")
         if ball and self.model.info.actors.ball is None:
             remarks.append("--ball has no effect, because this model sees no ball")
         warnings = [f"{source.path.name}: {remark}" for remark in remarks if remark]

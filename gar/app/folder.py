@@ -67,7 +67,7 @@ class ResultsFolder:
         """Say whether the folder is this video's, or nobody's yet."""
         known = self.origin().content
         if known:
-            _, content = recording_of(source.path)
+            _, content = recording_of(*source.paths)
             return content == known
         earlier = self.timeline()
         if earlier is None:
@@ -220,12 +220,12 @@ class ResultsFolder:
 
     def _outputs_for(self, source: Source, copy: str, written: Sequence[str] = ()) -> OutputFolder:
         """The video is an input, unless it is the folder's own copy, which may be cleaned."""
-        name, content = recording_of(source.path)
+        name, content = recording_of(*source.paths)
         origin = Origin(command=COMMAND, input=name, content=content)
         is_copy = is_same_place(self.path / copy, source.path)
         if is_copy and OutputFolder(self.path, origin).origin_of(copy):
             return self.outputs(origin, written, self.inputs)
-        return self.outputs(origin, written, [source.path, *self.inputs])
+        return self.outputs(origin, written, [*source.paths, *self.inputs])
 
     def _videos_to_keep(
         self, videos: Sequence[str], earlier: Prediction | None, prediction: Prediction

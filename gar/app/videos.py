@@ -16,8 +16,7 @@ from gar.core.results import Event, Prediction
 from gar.core.sport import Sport
 from gar.perception.tracks import Trajectories
 from gar.video.frames import Source
-from gar.video.pyav import PyAVSource
-from gar.video.write import Span, copy_video, write_video
+from gar.video.write import Span, can_be_copied, copy_video, write_video
 
 # How much of the video a highlight shows on each side of its event.
 SECONDS_BEFORE = 2.0
@@ -26,7 +25,7 @@ SECONDS_AFTER = 1.5
 
 def provide_video(path: Path, source: Source, prediction: Prediction) -> None:
     """Put a video that browsers play at ``path``, with nothing that tells where it was filmed."""
-    if isinstance(source, PyAVSource) and source.can_be_copied:
+    if can_be_copied(source):
         copy_video(path, source)
     elif prediction.complete:  # After Ctrl-C nobody wants to wait for a conversion.
         render(path, source, None, prediction)

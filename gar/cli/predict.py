@@ -3,9 +3,10 @@
 import gc
 import os
 import sys
+from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer import Argument, Option
@@ -14,6 +15,16 @@ import gar
 from gar.cli import options
 from gar.cli.output import BAD_INPUT, listing, print_error, show, warning_lines, working
 from gar.core.errors import GarError, bad_input
+
+CTRL_C = 130  # the exit code, as shells report it
+
+
+class Outcome(NamedTuple):
+    """What is printed of one input, as JSON or as lines."""
+
+    result: dict[str, Any]
+    lines: list[str]
+    exit_code: int
 
 
 def predict(
@@ -25,6 +36,9 @@ def predict(
     ] = None,
     tracks: options.Tracks = None,
     ball: options.Ball = None,
+    join: Annotated[
+        bool, Option("--join", help="Read the inputs as one match, in the order given.")
+    ] = False,
     render: Annotated[bool, Option("--render", help="Write an annotated video.")] = False,
     clips: Annotated[
         list[str] | None, Option(help="Cut a highlight reel of this label. Repeatable.")
@@ -42,16 +56,20 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Recognise the activities in videos."""
-    for kind, file in (("tracks", tracks), ("ball", ball)):
-        if file and len(inputs) > 1:
-            cause = f"one {kind} file cannot serve several inputs"
-            raise bad_input(file, cause, "Give one input at a time.")
-
     with working():
         start_quickly()
         from gar.app.folder import folders_for
         from gar.app.names import REPORT
         from gar.core.results import Interrupted
+        from gar.video.joined import recordings_among
+
+        matches = recordings_among(inputs)
+        if join:
+            matches = [[path for recording in matches for path in recording]]
+        for kind, file in (("tracks", tracks), ("ball", ball)):
+            if file and len(matches) > 1:
+                cause = f"one {kind} file cannot serve several inputs"
+                raise bad_input(file, cause, "Give one input at a time.")
 
         predictor = gar.load(
             model,
@@ -61,14 +79,13 @@ def predict(
             detector_height=detector_height,
             rate=rate,
         )
-        folders = folders_for(inputs, out, needed=render or bool(clips))
-        results: list[dict[str, Any]] = []
-        lines = []
-        exit_code = 0
-        for path, folder in zip(inputs, folders, strict=True):
+        folders = folders_for([paths[0] for paths in matches], out, needed=render or bool(clips))
+        outcomes: dict[int, Outcome] = {}
+        for index in own_share(len(matches)):
+            folder = folders[index]
             try:
                 prediction = predictor.predict(
-                    path,
+                    matches[index],
                     out=folder,
                     tracks=tracks,
                     ball=ball,
@@ -83,23 +100,50 @@ def predict(
             except Interrupted as interruption:
                 prediction = interruption.prediction
             except GarError as error:  # a bad input does not stop the rest
-                if len(inputs) == 1:
+                if len(matches) == 1:
                     raise
                 print_error(str(error))
-                results.append({"input": str(path), "error": str(error)})
-                exit_code = BAD_INPUT
+                result: dict[str, Any] = {"input": str(matches[index][0]), "error": str(error)}
+                outcomes[index] = Outcome(result, [], BAD_INPUT)
                 continue
 
-            results.append({**prediction.model_dump(mode="json"), "out": folder})
-            lines += prediction_lines(prediction)
+            lines = prediction_lines(prediction)
             if folder is not None:
                 lines.append(f"  Open {folder / REPORT}, or correct it with gar review")
+            result = {**prediction.model_dump(mode="json"), "out": folder}
+            outcomes[index] = Outcome(result, lines, 0 if prediction.complete else CTRL_C)
             if not prediction.complete:
-                exit_code = 130  # as shells report Ctrl-C
                 break
+        ordered = gathered(outcomes)
 
-    show(results if len(inputs) > 1 else results[0], as_json, lines)
-    raise typer.Exit(exit_code)
+    if ordered:
+        results = [outcome.result for outcome in ordered]
+        lines = [line for outcome in ordered for line in outcome.lines]
+        show(results if len(matches) > 1 else results[0], as_json, lines)
+        raise typer.Exit(max(outcome.exit_code for outcome in ordered))
+
+
+def own_share(count: int) -> range:
+    """Return which of so many videos this process reads. Without torchrun, that is all."""
+    return range(int(os.getenv("RANK", "0")), count, int(os.getenv("WORLD_SIZE", "1")))
+
+
+def gathered(outcomes: dict[int, Outcome]) -> list[Outcome]:
+    """Return the outcomes of all the processes in order to the first, and none to the others."""
+    if int(os.getenv("WORLD_SIZE", "1")) == 1:
+        return list(outcomes.values())
+    from torch import distributed
+
+    from gar.training.runtime import leave_process_group
+
+    # One process may have hours more to do than another.
+    distributed.init_process_group("gloo", timeout=timedelta(days=7))
+    shares: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(shares, outcomes)
+    is_first = distributed.get_rank() == 0
+    leave_process_group()
+    merged = {index: outcome for share in shares for index, outcome in share.items()}
+    return [merged[index] for index in sorted(merged)] if is_first else []
 
 
 def start_quickly() -> None:

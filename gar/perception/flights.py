@@ -33,6 +33,7 @@ DRIFT = 25.0  # pixels a second by which the gate widens beyond the ends
 SEED_SPEEDS = (50.0, 2500.0)  # pixels a second; the hardest spike is slower than the second
 FEWEST_POINTS = 4
 GRAVITY_RANGE = (50.0, 2000.0)  # px/s², from the far end of a wide view to beside the camera
+SLOW_SAG = 25.0  # pixels; under weaker gravity, a flight that bends so much is in slow motion
 LONGEST_GAP = 2.5  # seconds for which a ball can be above the image and come down again
 JOINED_SHARE = 0.85  # two flights may be one if this share of their points is near a common arc
 
@@ -154,10 +155,16 @@ class Flight:
         return self.end - self.start
 
     @property
+    def sag(self) -> float:
+        """How far its middle is above the line between its ends, at any speed of playing."""
+        return self.arc.gravity * self.duration**2 / 8
+
+    @property
     def falls(self) -> bool:
         """Whether gravity allows it. A brief flight is a straight line as far as can be told."""
         least, most = GRAVITY_RANGE
-        return self.duration < 0.3 or least < self.arc.gravity < most
+        is_slowed = self.sag > SLOW_SAG and self.arc.gravity <= least
+        return self.duration < 0.3 or least < self.arc.gravity < most or is_slowed
 
     def miss(self, arc: Arc) -> float:
         """Return by how many pixels ``arc`` typically misses its points."""

@@ -29,6 +29,7 @@ from gar.perception.pipeline import TrackingPipeline
 from gar.perception.players import Court, PackedStates, without_the_departed
 from gar.perception.schedule import times_around_touches
 from gar.perception.search import PART_SECONDS, Part, chained, in_threads, search_parts
+from gar.perception.slow_motion import slow_spans
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.predict.logs import TrackLog, VideoTracks
 from gar.video.frames import EPSILON, Frame, FrameCursor, Source
@@ -131,7 +132,12 @@ class TrackedVideo:
     @property
     def warnings(self) -> list[str]:
         """The faults that were met so far in the video or in the track file, each named once."""
-        return list(dict.fromkeys([*self.tracks.warnings, *self.source.warnings]))
+        faults = [*self.tracks.warnings, *self.source.warnings]
+        for start, end in slow_spans(self.passages, self.players):
+            cause = f"it is in slow motion from about {start:.1f} s to {end:.1f} s"
+            advice = "events there may be missed or wrong, so export it at its real speed"
+            faults.append(f"{self.source.path.name}: {cause}; {advice}")
+        return list(dict.fromkeys(faults))
 
     def times_every(self, seconds: float) -> np.ndarray:
         """Return evenly spaced times, from zero up to the last tracked frame."""

@@ -71,20 +71,20 @@ class PyAVSource(Source):
         if abs(pixel_aspect - 1) >= 0.02:  # less is an encoder's rounding, not anamorphic video
             width = max(1, round(width * pixel_aspect))
         self._size = (width, first.height)
-        self._orientation = orientation_of(first)
-        is_transposed = self._orientation[0]
+        self.orientation = orientation_of(first)
+        is_transposed = self.orientation[0]
         self.width, self.height = self._size[::-1] if is_transposed else self._size
 
         self.is_hdr = is_hdr(first)
         is_only_turned = width == first.width and not first.interlaced_frame and not self.is_hdr
-        self.as_stored = is_only_turned and not any(self._orientation)
+        self.as_stored = is_only_turned and not any(self.orientation)
         self.can_be_copied = (
             "mp4" in self.container_name
             and self.codec == "h264"
             and first.format.name in ("yuv420p", "yuvj420p")
             and self.origin == 0
             and is_only_turned
-            and sum(self._orientation) % 2 == 0  # browsers rotate, but do not mirror
+            and sum(self.orientation) % 2 == 0  # browsers rotate, but do not mirror
             # An AVCHD camcorder writes its model and GPS position into the stream, after this mark.
             and not any(b"MDPM" in bytes(data) for data in first.side_data.values())
         )
@@ -144,7 +144,7 @@ class PyAVSource(Source):
                     warned_at = time
                 faults.clear()
 
-                load = partial(displayed_image, frame, converter, self._size, self._orientation)
+                load = partial(displayed_image, frame, converter, self._size, self.orientation)
                 if is_hdr(frame):
                     yield Frame(time, load, partial(load, grey=True))
                 elif self.as_stored and frame.format.name in LUMA_FORMATS:

@@ -11,6 +11,7 @@ from gar.video.decord import DecordSource
 from gar.video.folder import FolderSource, numbered_frames
 from gar.video.frames import DEFAULT_FPS, Reader, Source
 from gar.video.images import list_images
+from gar.video.joined import JoinedSource
 from gar.video.pyav import PyAVSource
 
 VIDEO_SUFFIXES = (
@@ -35,6 +36,8 @@ def open_source(path: Path, reader: Reader = "pyav", fps: float = DEFAULT_FPS) -
 
 def pixels_identity(source: Source) -> list[Any]:
     """Return all that decides the frames of a source, and their times."""
+    if isinstance(source, JoinedSource):
+        return [pixels_identity(part) for part in source.parts]
     identity = [fingerprints(source.path, source.fps), source.fps]
     if isinstance(source, DecordSource):
         identity.append("decord")

@@ -14,6 +14,7 @@ from av.stream import Stream
 
 from gar.core.files import atomic_write, cannot_write
 from gar.video.frames import FrameClock, Source, is_new_clock
+from gar.video.joined import JoinedSource
 from gar.video.pyav import PyAVSource, main_stream, open_container
 
 Span = tuple[float, float]  # a start and an end, in seconds
@@ -48,10 +49,8 @@ def write_video(
         codec.color_range = 1  # 16 to 235
 
         audio = None
-        if isinstance(sound, PyAVSource):
-            with open_container(sound.path) as original:
-                if _main_sound(original) is not None:
-                    audio = _AudioTrack(output, sound_of(sound, spans))
+        if sound is not None and _has_sound(sound):
+            audio = _AudioTrack(output, sound_of(sound, spans))
 
         timestamp = -1
         for time, image in frames:
@@ -75,26 +74,57 @@ def write_video(
             audio.flush()
 
 
-def copy_video(path: Path, source: PyAVSource) -> None:
+def _files_of(source: Source) -> list[tuple[PyAVSource, float, float]]:
+    """Return each video file of a source, with the times at which it starts and ends."""
+    spans = source.spans() if isinstance(source, JoinedSource) else [(source, *WHOLE_VIDEO[0])]
+    return [(part, start, end) for part, start, end in spans if isinstance(part, PyAVSource)]
+
+
+def _has_sound(source: Source) -> bool:
+    for file, _, _ in _files_of(source):
+        with open_container(file.path) as container:
+            if _main_sound(container) is not None:
+                return True
+    return False
+
+
+def can_be_copied(source: Source) -> bool:
+    """Say whether ``copy_video`` gives a video that browsers show as gar reads it."""
+    files = [file for file, _, _ in _files_of(source) if file.can_be_copied]
+    if len(files) < len(source.paths):
+        return False
+    codings = set()
+    for index, file in enumerate(files):
+        with open_container(file.path) as container:
+            stream = main_stream(container, file.path)
+            codings.add((stream.codec_context.extradata, stream.time_base, file.orientation))
+            if index > 0 and next(container.demux(stream)).pts != 0:
+                return False  # it was trimmed, and the frames that it hides would be shown
+    return len(codings) == 1
+
+
+def copy_video(path: Path, source: Source) -> None:
     """Copy a video's picture and sound, with its rotation and its colour tags.
 
     All else stays behind, since cameras note the place, the date and their model in a file's tags
     and in streams of their own.
     """
-    with open_container(source.path) as original, _open_mp4(path) as output:
-        video = main_stream(original, source.path)
-        copies: dict[Stream, Stream] = {video: output.add_stream_from_template(video)}
-        sound = _main_sound(original)
+    files = _files_of(source)
+    with open_container(source.path) as first, _open_mp4(path) as output:
+        copies: dict[str, Stream] = {}
+        copies["video"] = output.add_stream_from_template(main_stream(first, source.path))
+        sound = _main_sound(first)
         converted = None
-        if sound is not None and sound.codec_context.codec.canonical_name in ("aac", "mp3"):
-            copies[sound] = output.add_stream_from_template(sound)
-        elif sound is not None:  # browsers play no other codec in an MP4 file
+        # Browsers play no other codec in an MP4 file, and copied sound would drift at each join.
+        if len(files) == 1 and sound and sound.codec_context.codec.canonical_name in ("aac", "mp3"):
+            copies["audio"] = output.add_stream_from_template(sound)
+        elif _has_sound(source):
             converted = _AudioTrack(output, sound_of(source, WHOLE_VIDEO))
 
-        for packet in _whole_packets(original, list(copies)):
+        for packet in _whole_packets(files, with_sound="audio" in copies):
             if converted is not None:
                 converted.write_until(float((packet.dts or 0) * packet.time_base))
-            packet.stream = copies[packet.stream]
+            packet.stream = copies[packet.stream.type]
             output.mux(packet)
         if converted is not None:
             converted.write_until(source.duration)
@@ -112,17 +142,25 @@ def _open_mp4(path: Path) -> Iterator[OutputContainer]:
             raise cannot_write(path, error) from error
 
 
-def _whole_packets(container: InputContainer, streams: list[Stream]) -> Iterator[av.Packet]:
-    """Yield the streams' packets as far as the file can be read, with rising decoding times."""
-    last_ticks: dict[int, int] = {}
-    with suppress(av.FFmpegError):
-        for packet in container.demux(streams):
-            if packet.dts is None or packet.pts is None or packet.is_corrupt:
-                continue
-            packet.dts = max(packet.dts, last_ticks.get(packet.stream_index, packet.dts - 1) + 1)
-            packet.pts = max(packet.pts, packet.dts)
-            last_ticks[packet.stream_index] = packet.dts
-            yield packet
+def _whole_packets(
+    files: list[tuple[PyAVSource, float, float]], with_sound: bool
+) -> Iterator[av.Packet]:
+    """Yield the packets as far as each file can be read, with rising decoding times."""
+    last_ticks: dict[str, int] = {}
+    for file, start, _ in files:
+        with open_container(file.path) as container, suppress(av.FFmpegError):
+            streams: list[Stream] = [main_stream(container, file.path)]
+            if with_sound and (sound := _main_sound(container)):
+                streams.append(sound)
+            for packet in container.demux(streams):
+                if packet.dts is None or packet.pts is None or packet.is_corrupt:
+                    continue
+                kind = packet.stream.type
+                shift = round(start / packet.time_base)
+                ticks = packet.dts + shift
+                packet.dts = last_ticks[kind] = max(ticks, last_ticks.get(kind, ticks - 1) + 1)
+                packet.pts = max(packet.pts + shift, packet.dts)
+                yield packet
 
 
 class _AudioTrack:
@@ -143,7 +181,7 @@ class _AudioTrack:
         self._output.mux(self._stream.encode())
 
 
-def sound_of(source: PyAVSource, spans: Sequence[Span]) -> Iterator[av.AudioFrame]:
+def sound_of(source: Source, spans: Sequence[Span]) -> Iterator[av.AudioFrame]:
     """Yield the sound of each span in turn, as one track that is timed from zero."""
     span_position = 0  # where the span starts in the new track
     for start, end in spans:
@@ -160,10 +198,10 @@ def sound_of(source: PyAVSource, spans: Sequence[Span]) -> Iterator[av.AudioFram
         span_position += stop - first
 
 
-def _samples_between(source: PyAVSource, first: int, stop: int) -> Iterator[np.ndarray]:
+def _samples_between(source: Source, first: int, stop: int) -> Iterator[np.ndarray]:
     """Yield blocks ``[2, S]`` from position ``first`` up to ``stop``, with silence in any gaps."""
     position = first
-    for block_start, samples in _placed_blocks(source, first / SAMPLE_RATE):
+    for block_start, samples in _joined_blocks(source, first / SAMPLE_RATE):
         if position >= stop:
             return
         has_drifted = abs(block_start - position) > SAMPLE_RATE // 50  # timestamps wander by 20 ms
@@ -178,6 +216,19 @@ def _samples_between(source: PyAVSource, first: int, stop: int) -> Iterator[np.n
         if samples.size:
             yield samples
             position += samples.shape[1]
+
+
+def _joined_blocks(source: Source, start: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the blocks of each file that ends after ``start``, on the source's clock."""
+    for file, begins, ends in _files_of(source):
+        if ends <= start:
+            continue
+        for position, samples in _placed_blocks(file, start - begins):
+            position += round(begins * SAMPLE_RATE)
+            room = round(ends * SAMPLE_RATE) - position
+            if room <= 0:
+                break
+            yield position, samples[:, :room]
 
 
 def _placed_blocks(source: PyAVSource, start: float) -> Iterator[tuple[int, np.ndarray]]:

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 FLAGS = {
     "predict": "--model --out --tracks --render --clips --court --fps --rate --detector "
-    "--detector-height --precision --reader --device --overwrite --view --ball",
+    "--detector-height --precision --reader --device --overwrite --view --ball --join",
     "demo": "--out",
     "train": "--data --out --labels --seed --init --overwrite --resume",
     "test": "--data --model --split --labels --context --detector-noise --out --tracks --overwrite",
@@ -100,7 +100,7 @@ def test_the_commands_and_their_flags():
 def test_score_has_every_flag_that_changes_a_prediction():
     of_predict = set(FLAGS["predict"].split())
     of_score = set(FLAGS["score"].split())
-    assert of_predict - of_score == {"--render", "--clips"}
+    assert of_predict - of_score == {"--render", "--clips", "--join"}
 
 
 def test_the_public_names():
