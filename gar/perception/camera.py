@@ -71,19 +71,21 @@ def _row_gains(model: np.ndarray, image: np.ndarray) -> np.ndarray:
 
 
 def is_cut(before: np.ndarray, after: np.ndarray, followed_share: float) -> bool:
-    """Say whether two grey frames are of different shots, given the share that flow followed.
+    """Say whether two grey frames are of different shots, given the share that flow followed."""
+    flow_is_lost = followed_share < 0.2
+    if _similarity(before, after) >= (0.9 if flow_is_lost else 0.5):
+        return False
+    is_flicker = followed_share > MOST and _similarity(lit_like(after, before), after) >= 0.5
+    return not is_flicker
 
-    Their similarity is the contrast and structure term of SSIM, taken over whole thumbnails.
-    """
-    if followed_share > MOST:  # only the light may have changed
-        before = lit_like(after, before)
+
+def _similarity(before: np.ndarray, after: np.ndarray) -> float:
+    """Return the contrast and structure term of SSIM, taken over whole thumbnails."""
     first = cv2.resize(before[::3, ::3], (16, 9), interpolation=cv2.INTER_AREA).astype(float)
     second = cv2.resize(after[::3, ::3], (16, 9), interpolation=cv2.INTER_AREA).astype(float)
     covariance = ((first - first.mean()) * (second - second.mean())).mean()
     stabiliser = 10  # squared grey levels; it makes two featureless frames similar
-    similarity = (2 * covariance + stabiliser) / (first.var() + second.var() + stabiliser)
-    flow_is_lost = followed_share < 0.2
-    return bool(similarity < (0.9 if flow_is_lost else 0.5))
+    return (2 * covariance + stabiliser) / (first.var() + second.var() + stabiliser)
 
 
 @dataclass(frozen=True)

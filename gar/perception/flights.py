@@ -33,7 +33,7 @@ DRIFT = 25.0  # pixels a second by which the gate widens beyond the ends
 SEED_SPEEDS = (50.0, 2500.0)  # pixels a second; the hardest spike is slower than the second
 FEWEST_POINTS = 4
 GRAVITY_RANGE = (50.0, 2000.0)  # px/s², from the far end of a wide view to beside the camera
-SLOW_SAG = 25.0  # pixels; under weaker gravity, a flight that bends so much is in slow motion
+SLOW_SAG = 50.0  # pixels; under weaker gravity, a flight that bends so much is in slow motion
 LONGEST_GAP = 2.5  # seconds for which a ball can be above the image and come down again
 JOINED_SHARE = 0.85  # two flights may be one if this share of their points is near a common arc
 

@@ -37,11 +37,13 @@ from gar.video.images import one_opencv_thread
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-PART_SECONDS = 30.0
+PART_SECONDS = 15.0
 
-# Most of a match is breaks, in which a glance now and then is enough to notice the next flight.
-GLANCE_SECONDS = 0.09
-ALERT_SECONDS = 1.5  # every frame is searched for so long after a flight, and at a part's start
+# Most of a match is breaks, in which every second frame is enough to notice the next flight. Every
+# third would lose a quarter of the path at a rally's opening.
+GLANCE_SECONDS = 0.06
+ALERT_SECONDS = 1.5  # every frame is searched for so long after a flight
+OPENING_SECONDS = 0.5  # and for so long at a part's start, where a flight may be under way
 ALERTING_LOG_ODDS = 2.0
 
 
@@ -116,7 +118,8 @@ def _search(frames: Iterable[Frame], reader: Source, check: BallCheck, stopped: 
         last_look = -math.inf
         for frame in takewhile(lambda _: not stopped.is_set(), frames):
             part.times.append(frame.time)
-            is_alert = frame.time - max(last_flight, part.times[0]) < ALERT_SECONDS
+            is_opening = frame.time - part.times[0] < OPENING_SECONDS
+            is_alert = is_opening or frame.time - last_flight < ALERT_SECONDS
             if is_alert or frame.time - last_look >= GLANCE_SECONDS:
                 last_look = frame.time
                 yield frame

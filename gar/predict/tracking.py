@@ -28,7 +28,7 @@ from gar.perception.passages import Passage, Searched, ball_at, find_passages
 from gar.perception.pipeline import TrackingPipeline
 from gar.perception.players import Court, PackedStates, without_the_departed
 from gar.perception.schedule import times_around_touches
-from gar.perception.search import PART_SECONDS, Part, chained, in_threads, search_parts
+from gar.perception.search import Part, chained, in_threads, search_parts
 from gar.perception.slow_motion import slow_spans
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.predict.logs import TrackLog, VideoTracks
@@ -39,7 +39,10 @@ Ball = BallCheck | list[Passage]
 """What finds the ball, or else the user's own path of it."""
 
 LONGEST_GAP = 2.5
-"""Seconds between two detections of a passage. Optical flow keeps most players for so long."""
+"""Seconds between two detections of a passage. Optical flow moves the boxes in between."""
+
+SHORT_VIDEO = 30.0
+"""Seconds. So short a video has too few passages to share out, so its detector gets every core."""
 
 ROUNDING = 1e-6
 """Lets a quotient that should be whole count as whole."""
@@ -133,7 +136,8 @@ class TrackedVideo:
     def warnings(self) -> list[str]:
         """The faults that were met so far in the video or in the track file, each named once."""
         faults = [*self.tracks.warnings, *self.source.warnings]
-        for start, end in slow_spans(self.passages, self.players):
+        everyone = Trajectories(self.tracks.states or self.players.states, PASSAGE_MARGIN)
+        for start, end in slow_spans(self.passages, everyone):
             cause = f"it is in slow motion from about {start:.1f} s to {end:.1f} s"
             advice = "events there may be missed or wrong, so export it at its real speed"
             faults.append(f"{self.source.path.name}: {cause}; {advice}")
@@ -304,8 +308,7 @@ def _with_people(
             states = takewhile(lambda _: not stopped.is_set(), track(stretch, cursor, None))
             return stretch, list(states)
 
-    # A short video has too few passages to share out, so its detector gets all the cores.
-    if not (pipeline.suits_threads and source.can_seek and source.duration > PART_SECONDS):
+    if not (pipeline.suits_threads and source.can_seek and source.duration > SHORT_VIDEO):
         with closing(FrameCursor(source)) as cursor:
             for stretch in stretches:
                 states = list(track(stretch, cursor, last))
