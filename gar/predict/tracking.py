@@ -44,6 +44,9 @@ LONGEST_GAP = 2.5
 SHORT_VIDEO = 30.0
 """Seconds. So short a video has too few passages to share out, so its detector gets every core."""
 
+MOST_DETECTORS = 8
+"""Passages that are tracked at once. Each needs memory of its own."""
+
 ROUNDING = 1e-6
 """Lets a quotient that should be whole count as whole."""
 
@@ -184,10 +187,11 @@ def track_video(
             log.start_again()
             tracks = VideoTracks()
 
-    if ball is not None:
-        steps = _steps_near_ball(source, pipeline, tracks, ball, longest_gap)
-    elif pipeline is not None:
+    if ball is None:
+        assert pipeline is not None, "there is nothing to track"
         steps = _steps_all_through(source, pipeline, tracks)
+    else:
+        steps = _steps_near_ball(source, pipeline, tracks, ball, longest_gap)
     if tracks.last_time > 0:
         notice(f"Carrying on from {tracks.last_time:.1f} s")
     with (
@@ -294,13 +298,13 @@ def _with_people(
         return
 
     def track(
-        stretch: Searched, cursor: FrameCursor, state: TrackerState | None
+        stretch: Searched, cursor: FrameCursor, after: TrackerState | None
     ) -> Iterator[TrackerState]:
         for passage in stretch.passages:
             touches = [touch.time for touch in passage.touches]
             times = times_around_touches(touches, passage.start, passage.end, longest_gap)
-            following = pipeline.track_at(cursor, times, after=state)
-            for state in following:
+            for state in pipeline.track_at(cursor, times, after):
+                after = state
                 yield state
 
     def track_apart(stretch: Searched, stopped: Event) -> tuple[Searched, list[TrackerState]]:
@@ -316,7 +320,8 @@ def _with_people(
                 yield stretch, states
         return
 
-    with closing(in_threads(track_apart, stretches, torch.get_num_threads())) as tracked:
+    count = min(torch.get_num_threads(), MOST_DETECTORS)
+    with closing(in_threads(track_apart, stretches, count)) as tracked:
         for stretch, own_states in tracked:
             states = [state.following(last) for state in own_states]
             last = states[-1] if states else last
