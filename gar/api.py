@@ -157,8 +157,8 @@ def adapt(
     Arguments:
         sources: One or more results folders that have been reviewed, tables of labels or datasets.
         out: The run's folder, which gets the new model and ``adaptation.json``.
-        overrides: Changes to the keys under ``data``, ``train`` and ``runtime`` of the preset
-            ``adapt``. ``train.seed`` also chooses the rallies that are held out.
+        overrides: Changes to the keys under ``data``, ``train``, ``reader`` and ``runtime`` of the
+            preset ``adapt-reader``. ``train.seed`` also chooses the rallies that are held out.
         model: The saved model or the run to start from. The default is the bundled model.
         overwrite: Replace the run that ``out`` holds.
 

@@ -6,7 +6,7 @@ import numpy as np
 from gar import Detections
 from gar.video.frames import Frame
 from gar.video.write import write_video
-from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, film_rally
+from tests.filming import SIDE_OUT, SIZE, film_rally
 
 BALL_RADIUS = 4
 SUBPIXEL_BITS = 4

@@ -12,10 +12,9 @@ import pytest
 
 import gar as api
 from gar.app.reviewed import ReviewedFolder
-from gar.volleyball.simulator.filming import SIDE_OUT
 from tests.ball_footage import Formation, rally_video
+from tests.filming import SIDE_OUT, later
 from tests.support import TINY, moving_blobs, packets_of
-from tests.volleyball.rallies.scripts import later
 
 OUT = Path("out")
 LEFT_HALF = "0,0 160,0 160,180 0,180"

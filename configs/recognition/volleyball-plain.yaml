@@ -6,7 +6,7 @@ actors:
   frames: 10
   geometry: true
   backbone: {name: resnet18.a1_in1k, mode: roi, size: [720, 1280], grid: [2, 1], finetune: true}
-  # The player filter stays off, because it has learned from annotated boxes.
+  # The reader does not judge who plays, because it has learned from annotated boxes.
   detector: {height: 720, rate: 25, players: everyone}
 model:
   latent:

@@ -18,7 +18,7 @@ actors:
     scene: true
     finetune: true
     train_norms: true
-  # The player filter stays off, because it has learned from annotated boxes.
+  # The reader does not judge who plays, because it has learned from annotated boxes.
   detector: {height: 720, rate: 25, players: everyone}
 model:
   latent:

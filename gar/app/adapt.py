@@ -1,10 +1,12 @@
 """``gar adapt``: train on most rallies, and compare the old model with the new one on the rest.
 
+The reader learns reviewed folders that have the ball, and the classifier of clips any other source.
 Neighbouring clips look alike, so a rally is never divided between the two.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gar.app.corrections import CORRECTIONS_FILE
+from gar.app.lessons import is_read_rightly, recording_of
 from gar.app.match import Match
 from gar.app.names import TIMELINE
 from gar.app.reviewed import ReviewedFolder
@@ -39,6 +42,7 @@ from gar.training.config import TrainConfig, load_train_config
 from gar.training.known_videos import add_contents, keep_split, remembered
 from gar.training.losses import map_batches
 from gar.training.metrics import paired_difference
+from gar.training.reading import train_reader
 from gar.training.run import of_split, train_model
 from gar.training.run_folder import RunFolder, RunRecord
 from gar.training.runtime import Runtime
@@ -50,6 +54,8 @@ from gar.training.setup import (
     fitted_to,
     training_annotations,
 )
+from gar.volleyball.sights import Sights
+from gar.volleyball.sport import is_point
 
 FORMAT = "gar-adaptation"
 VERSION = 1
@@ -65,6 +71,9 @@ FEWEST_EVENTS = 20
 """With fewer held out, one event is worth over five points, and neither model is called better."""
 
 Rally = list[Clip]
+Taught = tuple[Recogniser, list[Clip], list[Clip], np.ndarray, np.ndarray]
+"""The new model, the events that it has learned, those held out, and which of those the old and
+the new model have right."""
 
 
 def adapt(
@@ -76,33 +85,32 @@ def adapt(
     """
     config, old = _config_and_model(overrides)
     runtime = Runtime(config.runtime)
-    rallies = read_rallies(sources, old.info, config.data)
-    setup = _setup(config, old, rallies, sources[0])
+    reader = old.reader
+    old.set_reader(None)  # the classifier of clips and the reader are trained apart
+    folders = _folders_for_reader(sources, old.info)
+    if not folders:
+        config = config.model_copy(update={"reader": None})
+    rallies = read_rallies(sources, old.info, config.data, for_reader=bool(folders))
+    setup = replace(_setup(config, old, rallies, sources[0]), start_reader=reader)
 
     files = [*sources, model_file(config.train.init)]
     report_folder = OutputFolder(out, Origin(command="adapt"), [REPORT_FILE], files)
     report_folder.check(overwrite)
     run = RunFolder(out, RunRecord.of(config, setup, setup.dataset.clips), files, runtime)
     with run.locked(overwrite, resume=False), keeping_random_state():
-        extraction = _extract(setup, runtime)
-        learned = of_split(extraction, "train")
-        held_out = of_split(extraction, "val")
-        epochs = config.train.classifier.epochs
-        with run.checkpointing() as checkpointer:
-            new = train_model("final", setup, learned, [], epochs, extraction.cache, checkpointer)
+        if folders:
+            new, learned, held_out, before, after = _teach_reader(setup, folders, run)
+        else:
+            new, learned, held_out, before, after = _teach_classifier(setup, run)
 
         # The new model says of itself all that the old one did, and what it has seen.
-        clips = [ready.clip for ready in learned]
-        seen = remembered(old.info, [], clips)
-        seen["annotations"] = training_annotations(config, old.info, clips, old.info)
-        new.info = setup.info.model_copy(update=seen)
+        seen = remembered(old.info, [], learned)
+        seen["annotations"] = training_annotations(config, old.info, learned, old.info)
+        new.info = new.info.model_copy(update=seen)
 
         rally_of = {clip.name: number for number, rally in enumerate(rallies) for clip in rally}
-        learned_rallies = {rally_of[clip.name] for clip in clips}
-        judged = [rally_of[ready.clip.name] for ready in held_out]
-        data = ClipDataset(held_out, old.info.actors, old.info.labels, extraction.cache)
-        before = is_right(old, data, runtime)
-        after = is_right(new, data, runtime)
+        learned_rallies = {rally_of[clip.name] for clip in learned}
+        judged = [rally_of[clip.name] for clip in held_out]
         report = {
             "model": str(out / MODEL_FILE),
             "old_model": config.train.init,
@@ -117,12 +125,64 @@ def adapt(
     return report
 
 
+def _teach_classifier(setup: TrainSetup, run: RunFolder) -> Taught:
+    old = setup.start
+    assert old is not None
+    extraction = _extract(setup, run.runtime)
+    learned = of_split(extraction, "train")
+    held_out = of_split(extraction, "val")
+    epochs = setup.config.train.classifier.epochs
+    with run.checkpointing() as checkpointer:
+        new = train_model("final", setup, learned, [], epochs, extraction.cache, checkpointer)
+    new.set_reader(setup.start_reader)
+
+    data = ClipDataset(held_out, old.info.actors, old.info.labels, extraction.cache)
+    before, after = (is_right(model, data, run.runtime) for model in (old, new))
+    return new, [each.clip for each in learned], [each.clip for each in held_out], before, after
+
+
+def _teach_reader(setup: TrainSetup, folders: Sequence[ReviewedFolder], run: RunFolder) -> Taught:
+    def clips_of(folder: ReviewedFolder, split: str) -> list[Clip]:
+        own = (clip for clip in setup.dataset.clips if clip.name.startswith(f"{folder.path}: "))
+        return [clip for clip in own if clip.split == split]
+
+    learned = [clips_of(folder, "train") for folder in folders]
+    held_out = [clips_of(folder, "val") for folder in folders]
+    recordings = []
+    for folder, clips in zip(folders, learned, strict=True):
+        recordings.append(recording_of(folder, [clip.time for clip in clips]))
+
+    old_reader = setup.start_reader or setup.dataset.sport.reader()
+    new = setup.new_model()
+    new_reader = deepcopy(old_reader)
+    new.set_reader(new_reader)
+    assert setup.config.reader is not None
+    with run.checkpointing() as checkpointer:
+        train_reader(new, Sights(setup.config.reader, recordings), setup.config, checkpointer)
+
+    scores = []
+    for reader in (old_reader, new_reader):
+        pairs = zip(folders, held_out, strict=True)
+        right = [is_read_rightly(reader, folder, [c.time for c in own]) for folder, own in pairs]
+        scores.append(np.concatenate(right))
+    return new, list(chain(*learned)), list(chain(*held_out)), scores[0], scores[1]
+
+
+def _folders_for_reader(sources: Sequence[Path], info: ModelInfo) -> list[ReviewedFolder]:
+    """Return the sources if the reader is to learn them, which needs each one's ball."""
+    is_read = SPORTS[info.sport].reader() and SPORTS[info.sport].rally_decoder(info.labels)
+    if info.by_players or not is_read or not all((path / TIMELINE).exists() for path in sources):
+        return []
+    folders = [ReviewedFolder(path) for path in sources]
+    return folders if all(folder.match().prediction.ball for folder in folders) else []
+
+
 def _config_and_model(overrides: Overrides) -> tuple[TrainConfig, Recogniser]:
     for section in override_tree(overrides):
         if section in ("actors", "model"):
             cause = f"the keys under '{section}' are those of the model that is adapted"
-            raise bad_input("the overrides", cause, "Change only data, train and runtime.")
-    config = load_train_config("adapt", overrides)
+            raise bad_input("the overrides", cause, "Change only data, train, reader and runtime.")
+    config = load_train_config("adapt-reader", overrides)
     if not config.train.init:
         raise bad_input("train.init", "it names no model to adapt", "Leave it out.")
     model = load_model(config.train.init)
@@ -234,7 +294,9 @@ def judge(
     return {**scores, "p": p, "better": better, "verdict": verdict}
 
 
-def read_rallies(paths: Sequence[Path], info: ModelInfo, data: DataSettings) -> list[Rally]:
+def read_rallies(
+    paths: Sequence[Path], info: ModelInfo, data: DataSettings, for_reader: bool = False
+) -> list[Rally]:
     """Return the rallies of reviewed folders, tables and datasets that this model can learn."""
     # A rally that is there twice could be learned and held out at once.
     for path, count in Counter(path.resolve() for path in paths).items():
@@ -252,8 +314,17 @@ def read_rallies(paths: Sequence[Path], info: ModelInfo, data: DataSettings) -> 
             if clip.content and source_of.setdefault(clip.content, path) != path:
                 cause = f"its video {clip.video} is also in {source_of[clip.content]}"
                 raise bad_input(path, cause, "Give each video once.")
-        rallies += _usable(found, info, path)
+        if for_reader:
+            found = _touches_in_rallies(found, ReviewedFolder(path).match())
+        labels = SPORTS[info.sport].result_labels(info.labels) if for_reader else info.labels
+        rallies += _usable(found, labels, info, path)
     return rallies
+
+
+def _touches_in_rallies(rallies: Sequence[Rally], match: Match) -> list[Rally]:
+    """The reader learns a point as its rally's winner, and a touch only as part of a rally."""
+    marked = [rally for rally in rallies if match.rally_at(rally[0].time) is not None]
+    return [[clip for clip in rally if not is_point(clip.label)] for rally in marked]
 
 
 def _reviewed_rallies(path: Path, actors: ActorSettings, data: DataSettings) -> list[Rally]:
@@ -350,7 +421,9 @@ def split_at_pauses(clips: Iterable[Clip], longest_pause: float = GAP_EDGES[-1])
     return rallies
 
 
-def _usable(rallies: Sequence[Rally], info: ModelInfo, path: Path) -> list[Rally]:
+def _usable(
+    rallies: Sequence[Rally], labels: list[str], info: ModelInfo, path: Path
+) -> list[Rally]:
     """Leave out the clips that the model has no use for, and say how many and why.
 
     The others are named after ``path``, since two sources can have videos of one name.
@@ -361,7 +434,7 @@ def _usable(rallies: Sequence[Rally], info: ModelInfo, path: Path) -> list[Rally
     for rally in rallies:
         kept = []
         for clip in rally:
-            if clip.label not in info.labels:
+            if clip.label not in labels:
                 reasons[_why_unknown(clip, info, path)] += 1
             elif clip.tracks is not None and not clip.tracks.visible.any():
                 reasons[nobody] += 1
@@ -373,7 +446,7 @@ def _usable(rallies: Sequence[Rally], info: ModelInfo, path: Path) -> list[Rally
     left_out = [f"{count} event(s) {reason}" for reason, count in reasons.items()]
     if not usable:
         cause = "; ".join(["it has nothing to learn from", *left_out])
-        fix = "Give events that are seen from the side, and have the model's labels."
+        fix = "Give the touches of whole rallies, with the model's labels."
         if nobody in reasons:
             fix = "Check that its tracks show the players, or run gar predict again."
         raise bad_input(path, cause, fix)
@@ -385,7 +458,7 @@ def _usable(rallies: Sequence[Rally], info: ModelInfo, path: Path) -> list[Rally
 def _why_unknown(clip: Clip, info: ModelInfo, path: Path) -> str:
     """Say why the model lacks a clip's label, and refuse one that is only misspelt."""
     if clip.label in SPORTS[info.sport].view_labels(info.labels, "end"):
-        return "seen from behind the end line, where gar does not use the model"
+        return "seen from behind the end line, which is learned only together with the ball"
     meant = misspelt_label(clip.label, info.labels)
     if meant is not None:
         cause = f"the model has no label '{clip.label}'"

@@ -70,7 +70,7 @@ def adapt(
         list[str],
         Argument(
             help="Reviewed results folders, tables of labels or datasets, "
-            "and key.path=value changes to the preset adapt."
+            "and key.path=value changes to the preset adapt-reader."
         ),
     ],
     out: Annotated[Path, Option(help="The run's folder, which gets the new model.")],

@@ -1,4 +1,4 @@
-"""The commands that train, test and compare recognisers, and that fit the player filter."""
+"""The commands that train, test and compare recognisers, and that measure the detector."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -194,24 +194,20 @@ def calibrate(
     stills: Annotated[
         Path, Option(help="A folder per venue of images with YOLO boxes; class 0 is not a player.")
     ],
-    out: Annotated[Path, Option(help="The file to write the filter to.")],
     overrides: options.Overrides = None,
-    scenes: Annotated[int, Option(min=1, help="Simulated scenes to train on.")] = 50_000,
-    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Fit the player filter, and measure the detector's errors."""
+    """Measure the detector's errors, and the reader's judgement of who plays."""
     with working():
         from gar.core.config import override_tree, validate
         from gar.perception.settings import DetectorSettings
-        from gar.volleyball.players import calibration
+        from gar.volleyball import calibration
 
         settings = validate(DetectorSettings, override_tree(overrides or []), "the detector")
-        result = calibration.calibrate(data, stills, out, settings, scenes, overwrite=overwrite)
+        result = calibration.calibrate(data, stills, settings)
 
     lines = []
     for venue, scores in result["venues"].items():
         lines.append(f"{venue}: precision {scores['precision']:.3f}, recall {scores['recall']:.3f}")
     lines.append(f"Box noise: {result['noise']}")
-    lines.append(f"Filter: {out}")
     show(result, as_json, lines)

@@ -79,16 +79,16 @@ class Sport:
         """What decides who plays. With None, everyone who is detected does."""
         return None
 
-    def any_view_classifier(self) -> PlayerClassifier | None:
-        """The same for a model whose events come from the ball, in any view of the court."""
-        return self.player_classifier()
+    def reader(self) -> Any:
+        """The network that reads this sport's matches for any model that has none of its own."""
+        return None
 
     def ball_check(self) -> Any:
         """What tells this sport's ball from other moving things. With None, none is followed."""
         return None
 
     def rally_decoder(self, labels: Sequence[str]) -> RallyDecoder | None:
-        """What finds rallies for a model of these ``labels`` that sees the ball, if anything."""
+        """What finds rallies for a model of these ``labels``, if anything."""
         return None
 
     def find_view(self, players: Any, aspect: float) -> View | None:
@@ -120,7 +120,7 @@ class Sport:
         cause = f"the sport '{self.name}' cannot simulate a ball"
         raise bad_input("train.augment.ball.simulate", cause, "Set it to false.")
 
-    def reader_sights(self, data: Path, config: Any) -> Any:
+    def reader_sights(self, data: Path, config: Any, reader: Any) -> Any:
         """What a reader learns from: simulated play, and the real play of the dataset ``data``."""
         cause = f"the sport '{self.name}' cannot simulate matches"
         raise bad_input("reader", cause, "Set it to null.")
@@ -225,8 +225,9 @@ class Recognise(Protocol):
         """
 
 
-RallyDecoder = Callable[[Sequence[Any], Any, Recognise, "View | None"], Decoded]
-"""Finds rallies, given the passages, the players, the model, and the view if the user names it."""
+RallyDecoder = Callable[..., Decoded]
+"""Finds rallies, given the passages, the people, a ``Recognise``, and the user's view or None.
+If the sport has a reader, the one to use is passed too, as ``reader``, with its ``looks``."""
 
 
 def register_sport(sport: Sport) -> None:

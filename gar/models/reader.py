@@ -5,20 +5,25 @@
 Between two touches the ball obeys the transition prior, so ε = f⁻¹(z(t) | z(t-1)) is large at one.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import gelu, normalize, pad
 
 from gar.latent.interlatent import InterLatent
-from gar.latent.observed import Observed, zero_missing
+from gar.latent.observed import Observed, delayed, zero_missing
 from gar.latent.priors import TransitionPrior
+from gar.models.backbone import AppearanceExtractor, Backbone
 from gar.models.features import BALL, Actors, Batch
 from gar.models.settings import ReaderSettings
-from gar.models.sight import SIGHT_SIZE, describe
+from gar.models.sight import SIGHT_SIZE, Looks, describe
+from gar.perception.tracks import TrackerState, Tracks
 
 SKILLS = ("none", "serve", "pass", "set", "spike")
+APPEARANCE_SIZE = 12  # the features to which a backbone's are projected
 
 
 class Reading(NamedTuple):
@@ -34,17 +39,22 @@ class Reading(NamedTuple):
     in_play: Tensor  # [B, T]
     toucher: Tensor  # [B, T, N], among the people
     plays: Tensor  # [B, T, N], that a person is a player; each step is judged by itself
-    end_view: Tensor  # [B, T], that the camera is behind an end line; likewise
+    end_view: Tensor  # [B, T], that the camera is behind an end line
 
 
 class Reader(nn.Module):
-    """Takes any number of steps and of people. ``appearance`` is the size of that input, if any."""
+    """Takes any number of steps and of people."""
 
-    def __init__(self, settings: ReaderSettings, appearance: int = 0) -> None:
+    def __init__(self, settings: ReaderSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.appearance = appearance
-        size = SIGHT_SIZE + appearance
+        size = SIGHT_SIZE
+        self.backbone = None
+        if settings.backbone is not None:
+            self.backbone = Backbone(settings.backbone)
+            self.appearance = nn.Linear(self.backbone.size, APPEARANCE_SIZE, bias=False)
+            size += APPEARANCE_SIZE
+
         self.latent: InterLatent | None = None
         if settings.latent is not None:
             self.latent = settings.latent.build(size, kinds=BALL + 1)
@@ -56,18 +66,34 @@ class Reader(nn.Module):
         self.crowd = nn.ModuleList(AmongOthers(width // 2) for _ in range(2))
         self.plays = nn.Linear(width // 2, 1)
         self.pooled = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.end_view = nn.Linear(width, 1)
         self.steps = nn.ModuleList(OverTime(width, reach) for reach in settings.dilations)
         self.norm = nn.LayerNorm(width)
-        self.answers = nn.Linear(width, len(SKILLS) + 5 + width // 2)
+        self.answers = nn.Linear(width, len(SKILLS) + 6 + width // 2)
 
     def actors(self, sight: Batch) -> Actors:
-        """Describe a sight. An appearance that is not given counts as the average one."""
+        """Describe a sight. Whoever has no appearance, as the ball has none, has zeros for it."""
         actors = describe(sight)
-        actors.features = pad(actors.features, (0, self.appearance))
-        if self.appearance and "appearance" in sight:
-            actors.features[:, :, :-1, SIGHT_SIZE:] = sight["appearance"].nan_to_num()
+        if self.backbone is not None:
+            looks = actors.features.new_zeros(*sight["ids"].shape, APPEARANCE_SIZE)
+            if "appearance" in sight:
+                looks = self.appearance(normalize(sight["appearance"].float(), dim=-1)) * 10
+            actors.features = torch.cat([actors.features, pad(looks, (0, 0, 0, 1))], dim=-1)
         return actors
+
+    def looks_in(self, image_at: Callable[[float], np.ndarray | None]) -> Looks | None:
+        """Return what describes people in the image of each time, if this reader sees images."""
+        if self.backbone is None:
+            return None
+        extractor = AppearanceExtractor(self.backbone, self.norm.weight.device, torch.float32)
+
+        def looks(state: TrackerState) -> dict[int, np.ndarray]:
+            image = image_at(state.time) if len(state.ids) else None
+            if image is None:
+                return {}
+            (features,) = extractor.describe([image], Tracks.on_key_frame(state.boxes, steps=1))
+            return dict(zip(state.ids.tolist(), features, strict=False))  # a scene may follow
+
+        return looks
 
     def encode(self, actors: Actors) -> Tensor:
         """Return the latents ``[B, T, N + 1, L]``, or the features if there is no latent model."""
@@ -77,11 +103,11 @@ class Reader(nn.Module):
 
     def forward(self, sight: Batch) -> Reading:
         actors = self.actors(sight)
-        return self.read(self.encode(actors), actors, sight["within"])
+        return self.read(self.encode(actors), actors, sight)
 
-    def read(self, z: Tensor, actors: Actors, within: Tensor) -> Reading:
+    def read(self, z: Tensor, actors: Actors, sight: Batch) -> Reading:
         if self.latent is not None and self.settings.noise:
-            z = torch.cat([z, self._noise(z, actors)], dim=-1)
+            z = torch.cat([z, self._noise(z, actors, sight["ids"])], dim=-1)
 
         # Each person is seen among the others, and those who play are pooled.
         visible = actors.visible[:, :, :-1, None]
@@ -90,28 +116,30 @@ class Reader(nn.Module):
             people = layer(people, visible.to(people.dtype))
         plays = self.plays(people)
         steps = self.pooled(_pool(people, visible * plays.detach().sigmoid()))
-        end_view = self.end_view(steps.relu())
 
         steps = steps + zero_missing(self.ball(z[:, :, -1]), actors.visible[:, :, -1])
         for layer in self.steps:
-            steps = layer(steps, within[..., None])
+            steps = layer(steps, sight["within"][..., None])
 
         answers = self.answers(self.norm(steps))
-        skill, team, winner, in_play, query = answers.split(
-            [len(SKILLS), 2, 2, 1, people.shape[-1]], dim=-1
+        skill, team, winner, in_play, end_view, query = answers.split(
+            [len(SKILLS), 2, 2, 1, 1, people.shape[-1]], dim=-1
         )
-        toucher = (people * query[:, :, None]).mean(-1, keepdim=True).masked_fill(~visible, -30)
+        toucher = (people @ query[..., None] / people.shape[-1] ** 0.5).masked_fill(~visible, -1e4)
         single = (in_play, toucher, plays, end_view)
         return Reading(
             *(each.float() for each in (skill, team, winner, *(s[..., 0] for s in single)))
         )
 
     @torch.no_grad()
-    def _noise(self, z: Tensor, actors: Actors) -> Tensor:
+    def _noise(self, z: Tensor, actors: Actors, ids: Tensor) -> Tensor:
+        """Return ε, which is zero for an actor who was not in that slot at the step before."""
         assert self.latent is not None and isinstance(self.latent.prior, TransitionPrior)
         flow = self.latent.prior(z, Observed(z, actors.visible, kind=actors.kind))
         noise, _ = flow.inverse(z)
-        return zero_missing(noise.asinh(), actors.visible).to(z.dtype)
+        is_same = pad(ids == delayed(ids, 1), (0, 1), value=True)
+        stays = is_same & actors.visible & delayed(actors.visible, 1)
+        return zero_missing(noise.asinh(), stays).to(z.dtype)
 
 
 class AmongOthers(nn.Module):
@@ -142,7 +170,7 @@ class OverTime(nn.Module):
         now = self.norm(steps).to(steps.dtype) * within
         padded = pad(now, (0, 0, self.reach, self.reach))
         three = torch.cat([padded[:, : now.shape[1]], now, padded[:, 2 * self.reach :]], dim=-1)
-        return steps + self.output(nn.functional.gelu(self.mix(three)))
+        return steps + self.output(gelu(self.mix(three)))
 
 
 def _pool(people: Tensor, weights: Tensor) -> Tensor:

@@ -164,6 +164,9 @@ class ModelInfo(Settings):
     reader: ReaderSettings | None = None
     """That of the network that reads whole matches, if it has one of its own."""
 
+    by_players: bool = False
+    """Whether a video's events come from the players alone, even if the sport has a reader."""
+
     labels: list[str]
     """The activities, in the order of its outputs."""
     sport: str = GENERIC.name

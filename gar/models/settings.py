@@ -206,6 +206,10 @@ class ReaderSettings(Settings):
     latent: LatentSettings | None = LatentSettings(size=24, width=64, prior_width=4, bends=0)
     """Its temporal latent model. With null, it reads the actors' features."""
 
+    backbone: BackboneSettings | None = None
+    """An image network, which is not fine-tuned, that also describes each person wherever there
+    are frames. With null, the reader sees only boxes and the ball."""
+
     noise: bool = True
     """Also read the prior's estimate of each latent's noise, which is large at a touch."""
 

@@ -10,12 +10,13 @@ camera's motion has been taken out where that is known.
 | ``ball`` | ``[B, 3T, 2]`` | the ball's centre at each step and 1/30 s to either side, or NaN |
 | ``frame`` | ``[B, T, 4]`` | the image's edges |
 | ``within`` | ``[B, T]`` | false for the steps before a shot begins or after it ends |
-| ``appearance`` | ``[B, T, N, A]`` | optional: a backbone's features, or NaN |
+| ``appearance`` | ``[B, T, N, A]`` | optional: a backbone's features, or zeros |
 
 Saved readers depend on every number here, and on the order of the features.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -29,7 +30,10 @@ from gar.perception.tracks import NOBODY, TrackerState, Trajectories
 
 STEP = 0.1  # seconds
 BALL_RATE = 30
-SIGHT_SIZE = 22  # the features of an actor
+SIGHT_SIZE = 25  # the features of an actor
+
+Looks = Callable[[TrackerState], dict[int, np.ndarray]]
+"""Gives the appearance of the people at one detection, by id, as far as it is known."""
 
 
 def people_at(
@@ -56,6 +60,7 @@ def sight_of(
     aspect: float,
     slots: int,
     camera: CameraPath | None = None,
+    looks: Looks | None = None,
 ) -> Sample:
     """Return the sight of one shot at steps ``times``, with no batch dimension.
 
@@ -79,6 +84,7 @@ def sight_of(
     boxes = np.zeros((len(states), slots, 4))
     ids = np.full((len(states), slots), NOBODY)
     slot_of: dict[int, int] = {}
+    described: dict[tuple[int, int], np.ndarray] = {}
     for row, state in enumerate(states):
         state = state.select(state.visible)
         state = state.select(np.argsort(-state.playing, kind="stable")[:slots])
@@ -89,9 +95,17 @@ def sight_of(
         filled = [slot_of[person] for person in people]
         boxes[row, filled] = state.boxes
         ids[row, filled] = state.ids
+        if looks is not None:
+            seen = looks(state)
+            described |= {(row, slot_of[each]): seen[each] for each in people if each in seen}
 
     detected_at = np.array([state.time for state in states]).clip(min=times[0] - 10)
     sight = people_at(times, detected_at, on_plane(detected_at, boxes), ids)
+    if described:
+        appearance = np.zeros((len(states), slots, len(next(iter(described.values())))), "f2")
+        appearance[tuple(np.transpose(list(described)))] = list(described.values())
+        sight["appearance"] = appearance[nearest_index(detected_at, times)]
+
     ball = ball[slice(*np.searchsorted(ball[:, 0], [times[0] - 1, times[-1] + 1]))]
     path = np.column_stack([ball[:, 0], on_plane(ball[:, 0], ball[:, 1:])])
     frame = on_plane(times, np.tile([0.0, 0, 1, 1], (len(times), 1))).astype("f4")
@@ -147,6 +161,7 @@ def describe(sight: Batch) -> Actors:
         2 * ((right - left).clamp(min=1e-3) / heights / 0.45).log().clamp(-1.5, 1.5)[..., None],
         2 * in_image,
         torch.exp(-10 * (frame_end[..., 1:] - feet[..., None]).abs() / own),  # cut by the edge
+        _among_others(heads[..., 0], feet, heights, visible, weights),
         (5 * (later - earlier)).asinh(),
         (3 * _change(spot, sight["ids"], -6) / own).asinh(),
         (3 * _change(spot, sight["ids"], 6) / own).asinh(),
@@ -157,10 +172,29 @@ def describe(sight: Batch) -> Actors:
         (2 * (log_gravity - own.log() + log_unit)).nan_to_num().clamp(-3, 3),
     ]
 
-    features = torch.cat([torch.cat(people, dim=-1), torch.cat(ball, dim=-1)], dim=2)
+    features = torch.cat([torch.cat(people, -1), pad(torch.cat(ball, -1), (0, 3))], dim=2)
     visible = torch.cat([visible, has_ball[..., 0]], dim=2) & sight["within"][..., None]
     kind = torch.tensor([PLAYER] * heights.shape[2] + [BALL])
     return Actors(torch.where(visible[..., None], features, 0), visible, kind=kind)
+
+
+def _among_others(
+    x: Tensor, feet: Tensor, heights: Tensor, visible: Tensor, weights: Tensor
+) -> Tensor:
+    """Return ``[B, T, N, 3]``: who is off the common floor, and who has company left and right."""
+    shares = weights / weights.sum(2, keepdim=True).clamp(min=1e-6)
+    mean_height = (shares * heights).sum(2, keepdim=True).clamp(min=1e-3)
+    lower = (feet - (shares * feet).sum(2, keepdim=True)) / mean_height
+    taller = heights / mean_height - 1
+    growth = (shares * lower * taller).sum(2, keepdim=True)
+    growth = growth / ((shares * lower.square()).sum(2, keepdim=True) + 1e-3)
+
+    rightward = (x[:, :, None] - x[..., None]) / heights[..., None]
+    downward = (feet[:, :, None] - feet[..., None]) / heights[..., None]
+    company = visible[:, :, None] / (1 + rightward.square() / 4 + 4 * downward.square())
+    to_the_right = (company * rightward.sign()).sum(3)
+    off_floor = (3 * (taller - growth * lower)).asinh()
+    return torch.stack([off_floor, company.sum(3) / 2 - 1.5, to_the_right / 2], dim=-1)
 
 
 def _running_mean(values: Tensor, weights: Tensor, default: Tensor) -> Tensor:

@@ -1,10 +1,9 @@
 """One video's way to a timeline: by the ball where that can be done, and else by the players.
 
-``VideoJob`` does the slow tracking. Then ``analyse_rallies`` takes the events from the ball's
-touches, or ``analyse`` from the players.
+``VideoJob`` does the slow tracking. Then ``analyse_rallies`` has the sport's reader and
+rules find the events, or ``analyse`` takes them from the players alone.
 """
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import closing
@@ -21,6 +20,7 @@ from gar.core.sport import SPORTS, Decoded, RallyDecoder, allowed_events
 from gar.models.recogniser import ClipClassifier, Recogniser
 from gar.perception.passages import Passage
 from gar.perception.pipeline import TrackingPipeline
+from gar.perception.settings import EVERYONE
 from gar.perception.tracks import Trajectories
 from gar.predict.decode import Scores, decode_events, score_windows
 from gar.predict.tracking import LONGEST_GAP, Ball, TrackedVideo, track_video
@@ -34,12 +34,17 @@ MIDDLE_TOLERANCE = 1e-3
 LONGEST_CLIP = 3.0
 """Seconds. So short an input was cut around one activity, which is at its middle."""
 
-VIEW_STATES = 5000
-"""The view is told from at most this many states, since those of a whole match are many."""
+PEOPLE_READ = 24
+"""A reader is shown both teams and as many others, if they are the detector's likeliest."""
 
 BALL_DECIMALS = 4
 
-NO_RALLY = "no rally was found; that needs both teams in sight, and one ball in play"
+NO_RALLY = "no rally was found: a ball flies, but it is not played as in a match"
+NOBODY = "no rally was found: a ball flies, but nobody was found in the picture"
+UNREAD = (
+    "from {} to {} it looks like play, but no rally was found; "
+    "if it is not a warm-up or a drill, add the rally with gar review"
+)
 NO_BALL = (
     "no ball in flight was found, and so no play; if the ball is too small or faint to see, "
     "--model bundled-boxes guesses the events from the players alone"
@@ -82,27 +87,51 @@ class VideoJob:
 
     def run(self) -> tuple[TrackedVideo, Prediction]:
         """Return the tracks and the timeline. After Ctrl-C, they are not ``complete``."""
+        info = self.model.info
+        sport = SPORTS[info.sport]
+        decoder = sport.rally_decoder(info.labels)
+        reader = self.model.reader or sport.reader()
         ball = self._ball()
-        decoder = SPORTS[self.model.info.sport].rally_decoder(self.model.info.labels)
-        if ball is None or decoder is None:
+        can_read = reader is not None or info.actors.ball is not None
+        if info.by_players or not can_read or ball is None or decoder is None:
             video = self.track_everywhere()
             return video, analyse(self.model, video, self.dtype, self.view)
 
-        if self.track_file is not None:
-            return self._run_on_given_tracks(decoder)
+        # A reader judges who plays, unless the user has done so.
+        pipeline = self.pipeline
+        judges = pipeline.settings.players == sport.name and not (pipeline.court or self.track_file)
+        count = info.actors.count
+        if reader is not None:
+            decoder = partial(decoder, reader=reader, looks=reader.looks_in(self._image_at))
+            count = PEOPLE_READ
+            if pipeline.settings.players == sport.name:
+                everyone = pipeline.settings.model_copy(update={"players": EVERYONE})
+                pipeline = replace(pipeline, settings=everyone)
 
-        video = self._track_near_ball(ball)
-        prediction = analyse_rallies(self.model, video, self.dtype, decoder, self.view)
+        if self.track_file is None:
+            tracks = track_video(self.source, pipeline, self.folder, ball, self.longest_gap)
+            video = TrackedVideo.near_ball(self.source, tracks, pipeline, count)
+        else:
+            video = self._with_ball(self._track_people())
+        video, prediction = analyse_rallies(
+            self.model, video, self.dtype, decoder, self.view, judges
+        )
         if prediction.rallies or not self._may_hide_play(video):
             return video, prediction
 
-        everyone = self._track_people(self._any_view_pipeline())
-        video = replace(everyone, passages=video.passages)
-        return video, analyse(self.model, video, self.dtype, self.view)
+        view = self.view
+        if self.track_file is None:
+            video = replace(self._track_people(), passages=video.passages)
+        elif view is None:
+            view = sport.find_view(video.players, video.aspect)
+        return video, analyse(self.model, video, self.dtype, view)
 
     def track_everywhere(self) -> TrackedVideo:
         """Track the players all through the video, and the ball too if the model sees it."""
-        video = self._track_people(self.pipeline)
+        video = self._track_people()
+        return video if self.model.info.actors.ball is None else self._with_ball(video)
+
+    def _with_ball(self, video: TrackedVideo) -> TrackedVideo:
         ball = self._ball()
         if ball is None or not video.tracks.complete:
             return video
@@ -112,53 +141,33 @@ class VideoJob:
         tracks = replace(video.tracks, complete=found.complete)
         return replace(video, tracks=tracks, passages=found.passages)
 
-    def _run_on_given_tracks(self, decoder: RallyDecoder) -> tuple[TrackedVideo, Prediction]:
-        video = self.track_everywhere()
-        prediction = analyse_rallies(self.model, video, self.dtype, decoder, self.view)
-        if prediction.rallies:
-            return video, prediction
-        return video, analyse(self.model, video, self.dtype, self._view_of_players(video))
-
-    def _view_of_players(self, video: TrackedVideo) -> View | None:
-        """Return the user's view, or else the one that the players show."""
-        if self.view is not None:
-            return self.view
-        states = video.players.states
-        stride = max(1, math.ceil(len(states) / VIEW_STATES))
-        sample = Trajectories(states[::stride], video.players.margin)
-        return SPORTS[self.model.info.sport].find_view(sample, video.aspect)
+    def _image_at(self, time: float) -> np.ndarray | None:
+        (frame,) = self.source.frames_at([time])
+        return None if frame is None else frame.image
 
     def _ball(self) -> Ball | None:
-        info = self.model.info
-        if info.actors.ball is None:
-            return None
-        return SPORTS[info.sport].ball_check() if self.given_ball is None else self.given_ball
+        if self.given_ball is not None:
+            return self.given_ball
+        return SPORTS[self.model.info.sport].ball_check()
 
-    def _any_view_pipeline(self) -> TrackingPipeline:
-        classifier = self.pipeline.settings.players_sport().any_view_classifier()
-        return replace(self.pipeline, classifier=classifier)
-
-    def _track_people(self, pipeline: TrackingPipeline) -> TrackedVideo:
+    def _track_people(self) -> TrackedVideo:
         if self.track_file is not None:
-            return TrackedVideo.from_file(self.source, self.track_file, pipeline.court)
+            return TrackedVideo.from_file(self.source, self.track_file, self.pipeline.court)
         count = self.model.info.actors.count
-        return TrackedVideo.detect(self.source, pipeline, count, self.folder, self.view)
-
-    def _track_near_ball(self, ball: Ball) -> TrackedVideo:
-        pipeline = self._any_view_pipeline()
-        tracks = track_video(self.source, pipeline, self.folder, ball, self.longest_gap)
-        return TrackedVideo.near_ball(self.source, tracks, pipeline, self.model.info.actors.count)
+        return TrackedVideo.detect(self.source, self.pipeline, count, self.folder, self.view)
 
     def _may_hide_play(self, video: TrackedVideo) -> bool:
         """Say whether a video with no rally is worth asking the players about.
 
-        A clip need not show a flight. A user's own detector may know more than the pixels show,
-        as ``--tracks`` does.
+        A clip need not show a flight. A user's own tracks or detector may know more than the
+        pixels show, and a model that sees no ball may be meant for footage that shows none.
         """
         is_clip = video.duration <= LONGEST_CLIP
+        has_only_tracks = self.track_file is not None and self.given_ball is None
         has_own_detector = self.pipeline.detector_dtype is None  # gar sets only its own one's type
-        is_blank_but_detected = has_own_detector and not video.passages
-        return video.tracks.complete and (is_clip or is_blank_but_detected)
+        needs_no_ball = has_own_detector or self.model.info.actors.ball is None
+        is_blank = needs_no_ball and not video.passages
+        return video.tracks.complete and (is_clip or has_only_tracks or is_blank)
 
 
 def analyse_rallies(
@@ -167,12 +176,20 @@ def analyse_rallies(
     dtype: torch.dtype,
     decoder: RallyDecoder,
     view: View | None = None,
-) -> Prediction:
-    """Find a video's rallies and their events. ``dtype`` is the backbone's."""
+    judges: bool = False,
+) -> tuple[TrackedVideo, Prediction]:
+    """Find a video's rallies and their events. ``dtype`` is the backbone's.
+
+    If the decoder ``judges`` who plays, the video is returned with only those people.
+    """
     labels = list(model.info.labels)
     middle = _middle_time(video.tracks.times)
+    decoded = decoder(video.passages, video.players, partial(_ask, model, video, dtype), view)
+    warnings = _warnings_about_rallies(video, decoded, view)
+    if judges:
+        video = _with_only(video, decoded.players)
+
     with closing(Windows(model, video, dtype)) as windows:
-        decoded = decoder(video.passages, video.players, partial(_ask, model, windows), view)
         events = [with_players(event, model, windows) for event in decoded.events]
         probabilities, _ = _classify(model, windows, middle)
 
@@ -187,9 +204,21 @@ def analyse_rallies(
     else:
         verdict = _verdict_of_event(nearest, view_labels)
 
-    warning = _warning_about_rallies(video, decoded, view_labels, view)
+    if any(event.label not in view_labels for event in events):
+        warnings.append(MIXED_VIEWS)
     found = {"events": events, "rallies": decoded.rallies, "view": decoded.view}
-    return _prediction(video, warning, **found, **verdict)
+    return video, _prediction(video, *warnings, **found, **verdict)
+
+
+def _with_only(video: TrackedVideo, players: set[int] | None) -> TrackedVideo:
+    """Return the video with only the people who have these ids. With None, all of them stay."""
+    if players is None:
+        return video
+    states = []
+    for state in video.players.states:
+        plays = [person in players for person in state.ids.tolist()]
+        states.append(state.select(np.array(plays, bool)))
+    return replace(video, players=Trajectories(states, video.players.margin))
 
 
 def analyse(
@@ -235,12 +264,22 @@ def _is_clip_between_touches(video: TrackedVideo, nearest: Event, middle: float)
 
 
 @torch.no_grad()
-def _ask(model: Recogniser, windows: Windows, times: Sequence[float]) -> dict[str, np.ndarray]:
-    """Return each label's probabilities at these times."""
+def _ask(
+    model: Recogniser,
+    video: TrackedVideo,
+    dtype: torch.dtype,
+    times: Sequence[float],
+    players: set[int] | None = None,
+) -> dict[str, np.ndarray]:
+    """Return each label's probabilities at these times, going by these ``players``."""
+    reach = model.info.actors.offset_seconds[[0, -1]] + (-3, 3)  # to the detections either side
+    nearby = video.players.between(times[0] + reach[0], times[-1] + reach[1])
+    shown = _with_only(replace(video, players=Trajectories(nearby, video.players.margin)), players)
     parts = []
-    for start in range(0, len(times), WINDOWS_AT_ONCE):
-        batch, _ = windows.batch(times[start : start + WINDOWS_AT_ONCE])
-        parts.append(model.probabilities(batch).cpu().numpy())
+    with closing(Windows(model, shown, dtype)) as windows:
+        for start in range(0, len(times), WINDOWS_AT_ONCE):
+            batch, _ = windows.batch(times[start : start + WINDOWS_AT_ONCE])
+            parts.append(model.probabilities(batch).cpu().numpy())
     return dict(zip(model.info.labels, np.concatenate(parts).T, strict=True))
 
 
@@ -269,18 +308,23 @@ def _verdict_of_event(event: Event, labels: Sequence[str]) -> dict[str, Any]:
     return {"label": event.label, "probabilities": probabilities}
 
 
-def _warning_about_rallies(
-    video: TrackedVideo, decoded: Decoded, view_labels: Sequence[str], given_view: View | None
-) -> str | None:
-    if any(event.label not in view_labels for event in decoded.events):
-        return MIXED_VIEWS
+def _warnings_about_rallies(
+    video: TrackedVideo, decoded: Decoded, given_view: View | None
+) -> list[str]:
+    """Name each stretch of unread play, and the cause if there is no rally at all."""
+    warnings = []
+    for span in decoded.unread:
+        clocks = [f"{int(time // 60)}:{int(time % 60):02}" for time in span]
+        warnings.append(UNREAD.format(*clocks))
+
     if decoded.rallies or not video.tracks.complete:
-        return None
+        return warnings
     if not video.passages:
-        return NO_BALL
-    if given_view is not None:
-        return f"{NO_RALLY}; check that --view {given_view} is right"
-    return NO_RALLY
+        return [NO_BALL]
+    if not any(state.visible.any() for state in video.players.states):
+        return [NOBODY]
+    advice = f"; check that --view {given_view} is right" if given_view else ""
+    return [NO_RALLY + advice, *warnings]
 
 
 def _warning_about_play(
@@ -297,11 +341,9 @@ def _warning_about_play(
     return NOT_AT_MIDDLE
 
 
-def _prediction(video: TrackedVideo, warning: str | None, **found: Any) -> Prediction:
+def _prediction(video: TrackedVideo, *remarks: str | None, **found: Any) -> Prediction:
     """Return what was ``found`` together with the facts of the video."""
-    warnings = video.warnings
-    if warning is not None:
-        warnings.append(warning)
+    warnings = video.warnings + [remark for remark in remarks if remark]
     if not video.tracks.complete:
         advice = "with an output folder, the same command carries on from there"
         warnings.append(f"stopped at {video.duration:.1f} s; {advice}")

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from gar.core.devices import keeping_random_state, seed_cpu
-from gar.core.errors import bad_input
 from gar.latent.interlatent import Loss, logged_terms
 from gar.latent.networks import column_norms
 from gar.models.features import Actors, Batch
 from gar.models.reader import Reader, Reading
 from gar.models.recogniser import Recogniser
+from gar.models.settings import ReaderSettings
 from gar.perception.tracks import NO_ACTION
 from gar.training.checkpoint import Checkpointer
 from gar.training.config import ReaderTraining, TrainConfig
@@ -26,30 +26,33 @@ from gar.training.runtime import Batches, Runtime
 WEIGHTS = {
     "skill": 4,
     "team": 2,
-    "toucher": 2,
+    "toucher": 4,
     "plays": 1.5,
     "winner": 1,
     "in_play": 1,
-    "end_view": 0.3,
+    "end_view": 0.5,
 }
 JACOBIAN_EVERY = 16
 VAL_SIGHTS = 256
 
 
+def new_reader(settings: ReaderSettings, seed: int) -> Reader:
+    with keeping_random_state():
+        seed_cpu(seed)
+        reader = Reader(settings)
+        if reader.backbone is not None:
+            reader.backbone.load_pretrained()
+    return reader
+
+
 def train_reader(
     model: Recogniser, sights: Batches, config: TrainConfig, checkpointer: Checkpointer
 ) -> None:
-    """Give ``model`` a new reader, or train its own further if ``reader.model`` is null."""
+    """Take the reader of ``model`` through both phases."""
     settings = config.reader
-    assert settings is not None
-    if settings.model is not None:
-        with keeping_random_state():
-            seed_cpu(config.train.seed)
-            model.set_reader(Reader(settings.model))
     reader = model.reader
-    if reader is None:
-        raise bad_input("reader.model", "train.init has no reader to train", "Set it to {}.")
-
+    assert settings is not None
+    assert reader is not None
     if reader.latent is not None and settings.latent.epochs:
         phase_1 = Stage(
             "reader/latent",
@@ -70,7 +73,7 @@ def train_reader(
         # Val is simulated, so it cannot choose among readers that are adapted to real play.
         validate=(lambda: _validate(reader, sights, settings, runtime)) if settings.model else None,
         has_images=True,
-        trained=[reader],
+        trained=[part for part in reader.children() if part is not reader.backbone],
     )
     fit(phase_2, checkpointer, config.train.seed)
 
@@ -85,7 +88,7 @@ class LatentObjective(nn.Module):
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         reader = self.model.reader
         assert reader is not None and reader.latent is not None
-        loss = _equation_10(reader, reader.actors(batch), step, steps=30)
+        loss = _equation_10(reader, reader.actors(batch), step, steps=10)
         return logged_terms(loss, reader.latent.weights)
 
 
@@ -105,7 +108,7 @@ class ReadingObjective(nn.Module):
         actors = reader.actors(batch)
         with self.runtime.autocast(enabled=True):
             z = reader.encode(actors).requires_grad_()
-            reading = reader.read(z, actors, batch["within"])
+            reading = reader.read(z, actors, batch)
         terms = entropies(reading, batch, actors)
         loss = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum()
 
@@ -152,7 +155,7 @@ def _equation_10(reader: Reader, actors: Actors, step: Step, steps: int) -> Loss
     """Take it over a few steps from the middle of each sight, since its Jacobians are costly."""
     assert reader.latent is not None
     first = (actors.visible.shape[1] - steps) // 2
-    x = actors.features[:, first : first + steps]
+    x = actors.features[:, first : first + steps].detach()  # or an appearance would fade away
     visible = actors.visible[:, first : first + steps]
     return reader.latent.loss(x, visible, actors.kind, generator=step.noise)
 

@@ -9,6 +9,7 @@ run_folder.py   resumes a run that was stopped, and saves the model
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ from gar.training.config import TrainConfig
 from gar.training.known_videos import remembered
 from gar.training.loop import Stage, chosen_epoch, fit
 from gar.training.losses import Anchor, ClassifierObjective, LatentObjective, check_head, validate
-from gar.training.reading import train_reader
+from gar.training.reading import new_reader, train_reader
 from gar.training.run_folder import RunFolder, RunRecord, as_run_began
 from gar.training.runtime import Runtime
 from gar.training.setup import (
@@ -123,7 +124,12 @@ def train(
 
             model.set_reader(setup.start_reader)
             if config.reader is not None:
-                sights = setup.dataset.sport.reader_sights(data, config)
+                sport = setup.dataset.sport
+                reader = setup.start_reader or deepcopy(sport.reader())
+                if config.reader.model is not None:
+                    reader = new_reader(config.reader.model, config.train.seed)
+                model.set_reader(reader and reader.to(runtime.device))
+                sights = sport.reader_sights(data, config, reader)
                 train_reader(model, sights, config, checkpointer)
 
         facts = _besides_weights(setup, [ready.clip for ready in learned], chosen)

@@ -67,6 +67,7 @@ class TrainSetup:
         info = ModelInfo(
             actors=actors,
             model=old.model if old else config.model,
+            by_players=bool(old and old.by_players),
             labels=labels,
             sport=dataset.sport.name,
             mirror=_mirror(labels, dataset, old) if flips else None,

@@ -13,10 +13,10 @@ from gar.core.arrays import constant_runs
 from gar.core.results import TIME_DECIMALS, Event, Rally, Serve, Side, View
 from gar.core.sport import SIDES, Decoded, Recognise
 from gar.models.reader import SKILLS, Reader
-from gar.models.sight import STEP
+from gar.models.sight import STEP, Looks
 from gar.perception.passages import Passage
 from gar.perception.tracks import NOBODY, Trajectories
-from gar.volleyball.reading import Stretch, bundled_reader, read_passages, view_of
+from gar.volleyball.reading import Stretch, read_passages, view_of
 from gar.volleyball.rules import find_touches
 
 TEAMS: dict[View, tuple[Side, Side]] = {"side": ("left", "right"), "end": ("near", "far")}
@@ -46,16 +46,15 @@ def read_match(
     people: Trajectories,
     ask: Recognise,
     view: View | None,
-    reader: Reader | None = None,
+    reader: Reader,
+    looks: Looks | None = None,
 ) -> Decoded:
     """Volleyball's ``RallyDecoder``. With no ``view`` given, the reader tells each shot's."""
-    stretches = read_passages(reader or bundled_reader(), passages, people)
-    return decode(stretches, people, ask, view)
+    stretches = read_passages(reader, passages, people, looks)
+    return decode(stretches, ask, view)
 
 
-def decode(
-    stretches: Sequence[Stretch], people: Trajectories, ask: Recognise | None, view: View | None
-) -> Decoded:
+def decode(stretches: Sequence[Stretch], ask: Recognise | None, view: View | None) -> Decoded:
     players = {person for each in stretches for person, odds in each.plays.items() if odds > 0}
     played: list[Played] = []
     unread = []

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from gar.core.results import View
 from gar.core.tensors import digest
 from gar.models.features import Sample, collate
 from gar.models.reader import Reader
-from gar.models.sight import STEP, sight_of
+from gar.models.sight import STEP, Looks, sight_of
 from gar.models.store import load_model
 from gar.perception.camera import CameraPath
 from gar.perception.detector import Detections
@@ -21,7 +21,9 @@ from gar.perception.passages import Passage
 from gar.perception.tracks import NOBODY, TrackerState, Trajectories
 from gar.volleyball.sport import BUNDLED_MODEL
 
-SLOTS = 24  # for both teams, and as many bystanders
+SLOTS = 20  # for both teams and the likeliest bystanders
+LENIENCE = 1.0  # log-odds in favour of playing, as a lost player misleads more than a bystander
+LONGEST_UNSEEN = 8.0  # seconds between two passages; the reader sees no further
 NO_BALL = np.zeros((0, 3))
 
 
@@ -49,13 +51,13 @@ def bundled_reader() -> Reader:
 
 
 def read_passages(
-    reader: Reader, passages: Iterable[Passage], people: Trajectories, longest_gap: float = 8.0
+    reader: Reader, passages: Iterable[Passage], people: Trajectories, looks: Looks | None = None
 ) -> list[Stretch]:
     """Read passages together where a rally could go on between them, with its ball unseen."""
     groups: list[list[Passage]] = []
     for passage in passages:
         last = groups[-1][-1] if groups else None
-        if last is None or last.shot != passage.shot or passage.start - last.end > longest_gap:
+        if last is None or last.shot != passage.shot or passage.start - last.end > LONGEST_UNSEEN:
             groups.append([])
         groups[-1].append(passage)
 
@@ -67,7 +69,8 @@ def read_passages(
         camera = CameraPath(frame_times, poses, size)
         ball = np.concatenate([passage.ball_path() for passage in group])
         times = np.arange(group[0].start, group[-1].end + STEP / 2, STEP)
-        stretches.append(read(reader, times, people, ball, width / height, camera, group[0].shot))
+        stretch = read(reader, times, people, ball, width / height, camera, looks)
+        stretches.append(stretch._replace(shot=group[0].shot))
     return stretches
 
 
@@ -78,7 +81,7 @@ def read(
     ball: np.ndarray,
     aspect: float,
     camera: CameraPath | None = None,
-    shot: int = 0,
+    looks: Looks | None = None,
 ) -> Stretch:
     """Read a minute at a time, with all that the network can see of the time around it."""
     margin = sum(reader.settings.dilations) + 40  # the features look 3.6 s each way
@@ -86,7 +89,8 @@ def read(
     plays = defaultdict(list)
     for start in range(0, len(times), 600):
         first = max(0, start - margin)
-        sight = sight_of(times[first : start + 600 + margin], people, ball, aspect, SLOTS, camera)
+        part = times[first : start + 600 + margin]
+        sight = sight_of(part, people, ball, aspect, SLOTS, camera, looks)
         logits = _run(reader, sight)
         ids = sight["ids"]
         for person in np.unique(ids[ids != NOBODY]).tolist():
@@ -100,8 +104,8 @@ def read(
         parts.append({name: values[start - first :][:600] for name, values in steps.items()})
 
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    judged = {person: float(np.mean(each)) for person, each in plays.items()}
-    return Stretch(times, shot, plays=judged, **joined)
+    judged = {person: float(np.mean(each)) + LENIENCE for person, each in plays.items()}
+    return Stretch(times, shot=0, plays=judged, **joined)
 
 
 @torch.inference_mode()
@@ -129,15 +133,17 @@ class StillJudge:
     def classify(
         self, image: np.ndarray, detections: Detections
     ) -> tuple[np.ndarray, tuple[float, ...]]:
-        """Return each person's log-odds of playing, and the chances of the side and end views."""
+        """Return each person's log-odds of playing. One image says too little of the view."""
         (sure,) = np.nonzero(detections.scores > 0.5)
         boxes = detections.boxes[sure]
         state = TrackerState(0.0, sure, boxes, np.zeros(len(sure)), detections.scores[sure])
         aspect = image.shape[1] / image.shape[0]
         stretch = read(self.reader, np.zeros(1), Trajectories([state], 0), NO_BALL, aspect)
         log_odds = [stretch.plays.get(index, -np.inf) for index in range(len(detections))]
-        end = float(expit(stretch.end_view[0]))
-        return np.array(log_odds), (1 - end, end)
+
+        # The detector is surer of a player than of a spectator, of whom it sees only a part.
+        by_score = (logit(detections.scores) - logit(0.95)).clip(-2, 0)
+        return log_odds + by_score, ()
 
     def movement_odds(self, speeds: np.ndarray, playing: np.ndarray) -> np.ndarray:
         return np.zeros(len(speeds))

@@ -28,7 +28,7 @@ from gar.volleyball.order import next_moves
 PLAY_WEIGHT = 0.3
 ORDER_WEIGHT = 0.5
 RALLY_COST = 2.0
-BROKEN_RULE = 1e-4  # the chance of a touch that the rules do not allow, as after an unseen one
+BROKEN_RULE = 1e-3  # the chance of a touch that the rules do not allow, as after an unseen one
 LEAST_CONFIDENCE = 0.4
 
 COUNTED = [("serve", 3)] + [(skill, count) for skill in SKILLS[2:] for count in (1, 2, 3)]
@@ -108,7 +108,9 @@ def find_touches(
         for step in (steps.start + np.flatnonzero(path[steps] % PHASES == 0)).tolist():
             team, skill, _ = TOUCHES[path[step] // PHASES]
             is_alike = (teams == team) & (skills == SKILLS.index(skill) - 1)
-            confidence = min(1.0, float(chances[max(0, step - 2) : step + 3, is_alike].sum()))
+            reach = 10 if skill == "serve" else 2  # a serve from out of sight has a vague time
+            nearby = chances[max(0, step - reach) : step + reach + 1, is_alike]
+            confidence = min(1.0, float(nearby.sum()))
             if confidence >= LEAST_CONFIDENCE:
                 found.append(Found(step, team, skill, confidence))
         if found:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
 from gar.datasets.volleyball_files import BALL_REACH
 from gar.models.features import Sample, collate
+from gar.models.reader import Reader
 from gar.models.settings import ActorSettings, BallSettings
 from gar.models.sight import STEP, sight_of
 from gar.perception.tracks import NO_ACTION, NOBODY, TrackerState, Trajectories
@@ -28,6 +29,7 @@ SIDES_IN_VIEW = {
     "side": np.array([[0, np.nan], [1, np.nan]]),
     "end": np.array([[np.nan, 0], [np.nan, 1]]),
 }
+UNKNOWN_PLAYER = NOBODY - 1  # no slot has this id, so the toucher is not learned
 CLIP_ACTORS = ActorSettings(frames=7, stride=3, ball=BallSettings(frames=2 * BALL_REACH + 1))
 
 
@@ -45,9 +47,13 @@ class Recording:
     touches: list[Touch]
     points: list[Point]
     spans: list[tuple[float, float]]
+    appearance: dict[float, dict[int, np.ndarray]] = field(default_factory=dict)  # by time and id
+
+    def looks(self, state: TrackerState) -> dict[int, np.ndarray]:
+        return self.appearance.get(state.time, {})
 
     def sight(self, times: np.ndarray, slots: int) -> Sample:
-        sight = sight_of(times, self.players, self.ball, self.aspect, slots)
+        sight = sight_of(times, self.players, self.ball, self.aspect, slots, looks=self.looks)
         sides = SIDES_IN_VIEW[self.view]
         answers = answers_at(times, self.touches, self.points, sides, sight["ids"])
         answers["end_view"][:] = self.view == "end"
@@ -80,7 +86,10 @@ class Sights:
         return random.integers(1000, 2**62, len(self))
 
     def batch(self, items: np.ndarray) -> dict[str, Tensor]:
-        return collate([self._sight(item) for item in items.tolist()])
+        sights = [self._sight(item) for item in items.tolist()]
+        if seen := [sight["appearance"] for sight in sights if "appearance" in sight]:
+            sights = [{"appearance": np.zeros_like(seen[0])} | sight for sight in sights]
+        return collate(sights)
 
     def _sight(self, seed: int) -> Sample:
         random = np.random.default_rng(seed)
@@ -101,29 +110,34 @@ class Sights:
         return sight
 
 
-def dataset_recordings(path: Path, data: DataSettings, split: str = "train") -> list[Recording]:
+def dataset_recordings(path: Path, data: DataSettings, reader: Reader) -> list[Recording]:
     """Lay the clips of each video along its clock, where those of a rally follow each other."""
     videos = defaultdict(list)
     for clip in open_dataset(path, data, CLIP_ACTORS).clips:
-        if clip.split == split and clip.tracks is not None:
+        if clip.split == "train" and clip.tracks is not None:
             videos[clip.video].append(clip)
-    return [_recording(clips) for clips in videos.values()]
+    return [_recording(clips, reader) for clips in videos.values()]
 
 
-def _recording(clips: list[Clip]) -> Recording:
+def _recording(clips: list[Clip], reader: Reader) -> Recording:
     assert CLIP_ACTORS.ball is not None
     states = {}
+    appearance = {}
     sightings = [np.zeros((0, 3))]
     touches = []
     points = []
     for number, clip in enumerate(clips):
         assert clip.tracks is not None
-        for step, time in enumerate((clip.time + CLIP_ACTORS.offset_seconds).tolist()):
+        step_times = (clip.time + CLIP_ACTORS.offset_seconds).tolist()
+        images = clip.footage.read() if reader.backbone and clip.footage else []
+        looks = reader.looks_in(dict(zip(step_times, images, strict=False)).get)
+        for step, time in enumerate(step_times):
             (seen,) = clip.tracks.visible[step].nonzero()
             ids = 1000 * number + seen
             if len(seen):
                 boxes = clip.tracks.boxes[step, seen]
                 states[time] = TrackerState(time, ids, boxes, 0.0 * seen, np.ones(len(seen)))
+                appearance[time] = looks(states[time]) if looks else {}
         if clip.ball is not None:
             times = (clip.time + CLIP_ACTORS.ball.offset_seconds).round(3)
             sightings.append(np.column_stack([times, clip.ball]))
@@ -132,7 +146,7 @@ def _recording(clips: list[Clip]) -> Recording:
         if activity == "winpoint":
             points.append(Point(clip.time - 1, clip.time - 1, SIDES.index(side)))
         else:
-            touches.append(Touch(clip.time, activity, SIDES.index(side), NOBODY - 1))
+            touches.append(Touch(clip.time, activity, SIDES.index(side), UNKNOWN_PLAYER))
             points.append(Point(clip.time - 1, clip.time + 1, None))
 
     ball = np.concatenate(sightings)
@@ -140,4 +154,4 @@ def _recording(clips: list[Clip]) -> Recording:
     ball = ball[np.unique(ball[:, 0], return_index=True)[1]]
     players = Trajectories([states[time] for time in sorted(states)], margin=STEP)
     spans = [(clip.time - 0.2, clip.time + 0.2) for clip in clips]
-    return Recording(players, ball, clips[0].aspect, "side", touches, points, spans)
+    return Recording(players, ball, clips[0].aspect, "side", touches, points, spans, appearance)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from gar.core.noise import Noise
+    from gar.models.reader import Reader
     from gar.perception.ball import BallCheck
     from gar.training.config import TrainConfig
     from gar.volleyball.sights import Sights
@@ -38,7 +39,7 @@ POINT_FOLLOWS_WITHIN = 5.0  # seconds from a rally's last touch in which its poi
 
 
 class Volleyball(Sport):
-    """Indoor six-a-side volleyball, seen from the side of the court or from behind an end line."""
+    """Volleyball of two, four or six a side, seen from anywhere around the court."""
 
     def spell(self, label: str) -> str:
         return spell(label)
@@ -53,15 +54,15 @@ class Volleyball(Sport):
     def is_point(self, label: str) -> bool:
         return is_point(label)
 
+    def reader(self) -> Reader:
+        from gar.volleyball.reading import bundled_reader
+
+        return bundled_reader()
+
     def player_classifier(self) -> PlayerClassifier:
-        from gar.volleyball.players.filter import load_filter
+        from gar.volleyball.reading import StillJudge
 
-        return load_filter()
-
-    def any_view_classifier(self) -> PlayerClassifier:
-        from gar.volleyball.players.filter import load_any_view_filter
-
-        return load_any_view_filter()
+        return StillJudge(self.reader())
 
     def ball_check(self) -> BallCheck:
         from gar.perception.ball import load_ball_check
@@ -69,14 +70,15 @@ class Volleyball(Sport):
         return load_ball_check(BUNDLED_BALL_CHECK)
 
     def rally_decoder(self, labels: Sequence[str]) -> RallyDecoder | None:
-        from gar.volleyball.rallies.decoder import decode_rallies
+        from gar.volleyball.match import read_match
 
-        return decode_rallies if set(labels) == set(LABELS) else None
+        return read_match if set(labels) == set(LABELS) else None
 
     def find_view(self, players: Trajectories, aspect: float) -> View | None:
-        from gar.volleyball.rallies.search import view_of_players
+        from gar.volleyball.play import read_players
+        from gar.volleyball.reading import view_of
 
-        return view_of_players(players, aspect)
+        return view_of([read_players(players, aspect)]) if players.times else None
 
     def find_play(
         self,
@@ -87,7 +89,7 @@ class Volleyball(Sport):
     ) -> Play:
         from gar.volleyball.play import find_play
 
-        return find_play(states, aspect, court_given, view)
+        return find_play(states, aspect, view)
 
     def simulate_ball(
         self, batch: Mapping[str, Tensor], labels: Sequence[str], times: Tensor, noise: Noise
@@ -96,11 +98,11 @@ class Volleyball(Sport):
 
         return simulate_ball(batch, labels, times, noise)
 
-    def reader_sights(self, data: Path, config: TrainConfig) -> Sights:
+    def reader_sights(self, data: Path, config: TrainConfig, reader: Reader) -> Sights:
         from gar.volleyball.sights import Sights, dataset_recordings
 
         assert config.reader is not None
-        return Sights(config.reader, dataset_recordings(data, config.data))
+        return Sights(config.reader, dataset_recordings(data, config.data, reader))
 
     def apply_rules(self, events: list[Event], labels: Sequence[str]) -> list[Event]:
         knows_points = any(is_point(label) for label in labels)

@@ -13,6 +13,7 @@ import gar as api
 from gar.app.adapt import hold_out, judge, read_rallies, split_at_pauses
 from gar.app.corrections import EventCorrection
 from gar.app.importing import Labelled, with_table
+from gar.app.lessons import recording_of
 from gar.app.match import ReviewedRally
 from gar.app.reviewed import ReviewedFolder
 from gar.core.results import Prediction
@@ -28,6 +29,7 @@ from gar.volleyball.simulator.match import write_match
 from tests.support import SMALL_BACKBONE, TINY, weight_gap
 
 QUICK = ["train.classifier.epochs=1", "runtime={tensorboard: false, workers: 0, device: cpu}"]
+QUICK += ["reader={sights: 8, steps: 30}"]
 
 EVENTS = [
     (time / 10, "left_set" if time % 5 else "right_spike") for time in (3, 5, 8, 10, 13, 15, 18, 20)
@@ -52,6 +54,12 @@ def predicted(tmp_path_factory, box_run):
 @pytest.fixture
 def folder(predicted):
     return Path(shutil.copytree(predicted / "results", "results"))
+
+
+def drop_ball(folder):
+    """Without a ball, the classifier of clips is adapted in place of the reader."""
+    prediction = Prediction.load(folder / "timeline.json")
+    prediction.model_copy(update={"ball": []}).save(folder / "timeline.json")
 
 
 def correct(folder, events=EVENTS, rallies=RALLIES):
@@ -111,6 +119,7 @@ def test_a_reviewed_folder_gives_a_run_and_a_report(gar, folder):
 
 
 def test_the_held_out_rallies_are_scored_and_never_learned(folder, box_run):
+    drop_ball(folder)
     correct(folder)
     _, (held_out,) = hold_out(rallies_of(folder), seed=0)
     times = [clip.time for clip in held_out]
@@ -129,6 +138,38 @@ def test_the_held_out_rallies_are_scored_and_never_learned(folder, box_run):
     assert reports["right_pass"]["better"] == "old"
 
 
+def test_the_reader_learns_from_the_end_view_and_never_what_is_held_out(folder):
+    events = [(time, "near_set" if "left" in label else "far_spike") for time, label in EVENTS]
+    correct(folder, events)
+    rallies = read_rallies([folder], load_model().info, DataSettings(), for_reader=True)
+    held_out = [clip.time for clip in hold_out(rallies, seed=0)[1][0]]
+    learned = [time for time, _ in events if time not in held_out]
+
+    recording = recording_of(ReviewedFolder(folder), learned)
+    assert recording.view == "end"
+    assert [touch.time for touch in recording.touches] == learned
+    assert not any(start < time < end for start, end in recording.spans for time in held_out)
+
+    api.adapt(folder, "run", QUICK)
+    old, new = load_model(), load_model("run")
+    assert not torch.equal(new.reader.answers.weight, old.reader.answers.weight)
+    torch.testing.assert_close(new.heads.state_dict(), old.heads.state_dict())
+
+
+def test_the_break_between_two_reviewed_rallies_is_learned_as_no_play(folder):
+    serves = [api.Serve(time=time, side="left") for time in (0.1, 2.4)]
+    rallies = [ReviewedRally(start=s.time - 0.1, end=s.time + 0.5, serve=s) for s in serves]
+    correct(folder, [(0.5, "right_pass"), (2.8, "right_pass")], rallies)
+    times = np.arange(30) / 10
+
+    both = recording_of(ReviewedFolder(folder), [0.5, 2.8]).sight(times, 12)
+    assert both["in_play"][[5, 19, 28]].tolist() == [1, 0, 1]
+    assert both["skill"][[1, 5, 19]].tolist() == [1, 2, 0]
+    first = recording_of(ReviewedFolder(folder), [0.5]).sight(times, 12)
+    assert np.isnan(first["in_play"][[19, 28]]).all()
+    assert (first["skill"][[19, 28]] < 0).all()
+
+
 def test_too_few_rallies_are_all_learned_and_not_judged(gar, folder, box_run):
     correct(folder, EVENTS[:4], RALLIES[:2])
     outcome = gar("adapt", folder, "--out", "run", "--model", box_run, *QUICK)
@@ -137,6 +178,7 @@ def test_too_few_rallies_are_all_learned_and_not_judged(gar, folder, box_run):
 
 
 def test_a_model_with_a_backbone_learns_from_the_folder_s_video(folder, box_run):
+    drop_ball(folder)
     config = load_train_config("volleyball-boxes", [*TINY, *SMALL_BACKBONE])
     info = load_model(box_run).info.model_copy(update={"actors": config.actors})
     save_model(Recogniser(info), Path("old.safetensors"))
@@ -158,7 +200,8 @@ def test_a_table_s_misspelt_label_is_refused(gar, predicted):
     assert "'left_set'" in gar("adapt", "labels.csv", "--out", "run").error
 
 
-def test_events_from_the_end_view_are_left_out(gar, folder, capfd):
+def test_without_a_ball_the_events_from_the_end_view_are_left_out(gar, folder, capfd):
+    drop_ball(folder)
     correct(folder, [(0.3, "near_pass"), *EVENTS[1:]])
     assert sum(map(len, rallies_of(folder))) == 7
     assert re.search(r"1 event.*end line", capfd.readouterr().err)

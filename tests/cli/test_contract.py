@@ -23,7 +23,7 @@ FLAGS = {
     "benchmark": "--data --seeds --labels --split --out --overwrite",
     "inspect": "--config --labels --reader",
     "identify": "--data --out --seed --search --table --overwrite",
-    "calibrate": "--data --stills --out --scenes --overwrite",
+    "calibrate": "--data --stills",
     "speed": "--video --random-weights --clips --minutes --rate --device --config --set --data "
     "--reader --tracks --ball",
     "review": "--import --render --port --browser --overwrite",

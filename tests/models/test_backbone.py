@@ -12,7 +12,7 @@ from gar.datasets.settings import DataSettings
 from gar.models.backbone import AppearanceExtractor, Backbone, clip_pixels
 from gar.models.settings import ActorSettings, BackboneSettings
 from gar.perception.tracks import Tracks
-from gar.volleyball.players.calibration import key_frames
+from gar.volleyball.calibration import key_frames
 from tests.models.helpers import WITH_SCENE, batch_with_frames
 from tests.support import TINY, blob_picture
 

@@ -120,4 +120,4 @@ def test_a_folder_without_a_model_says_so(tmp_path):
 
 
 def test_the_bundled_model_is_small():
-    assert model_file("bundled").stat().st_size < 3_000_000
+    assert model_file("bundled").stat().st_size < 5_000_000  # a classifier of clips and a reader

@@ -9,8 +9,8 @@ from gar.perception.camera import (
     transform,
 )
 from gar.perception.tracks import Tracks
-from gar.volleyball.simulator.filming import SIZE
 from tests.ball_footage import as_frames, gym, rally_images
+from tests.filming import SIZE
 from tests.support import backdrop
 
 BOX = np.array([[0.4, 0.3, 0.5, 0.7]])

@@ -25,7 +25,7 @@ from gar.perception.hub import (
 )
 from gar.perception.int8 import QuantisedResNet, dead_leaves
 from gar.perception.settings import DetectorSettings
-from gar.volleyball.players.calibration import read_stills
+from gar.volleyball.calibration import read_stills
 
 NAME = DetectorSettings().name
 FILES = ("config.json", "preprocessor_config.json", "model.safetensors")

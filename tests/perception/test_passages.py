@@ -12,10 +12,9 @@ from gar.perception.ball import Candidates, find_candidates
 from gar.perception.camera import steady_frames, working_size
 from gar.perception.passages import Passage, find_passages
 from gar.video.read import open_source
-from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Bend, film_rally
 from gar.volleyball.sport import VOLLEYBALL
 from tests.ball_footage import as_frames, ball_at, draw_ball, rally_images
-from tests.volleyball.rallies.scripts import later
+from tests.filming import SIDE_OUT, SIZE, Bend, film_rally, later
 
 SHORT = later(SIDE_OUT[1:4], -2.6)  # a pass at 0.4 s, a set at 2.0 s, and its end at 3.2 s
 SECONDS = 3.4

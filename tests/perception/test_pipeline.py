@@ -16,7 +16,7 @@ from gar.perception.settings import DetectorSettings
 from gar.perception.tracks import Trajectories
 from gar.video.frames import Frame, FrameCursor
 from gar.video.read import open_source
-from gar.volleyball.players.filter import PlayerFilter
+from gar.volleyball.reading import StillJudge
 from tests.perception.people import BatchDetector
 from tests.support import BLOBS, BlobDetector, backdrop, blob_picture, moving_blobs
 
@@ -162,10 +162,14 @@ def test_the_frame_that_tracking_resumes_from_is_not_detected_in_again(states):
 
 def test_someone_who_stands_still_under_a_panning_camera_is_less_likely_to_play(monkeypatch):
     def undecided(self, image, detections):
-        side_view = (1.0, 0.0, 0.0)
+        side_view = (1.0, 0.0)
         return np.full(len(detections), 0.5), side_view
 
-    monkeypatch.setattr(PlayerFilter, "classify", undecided)
+    def by_speed(self, speeds, playing):
+        return np.where(speeds > 0.1, 1.0, -2.0)
+
+    monkeypatch.setattr(StillJudge, "classify", undecided)
+    monkeypatch.setattr(StillJudge, "movement_odds", by_speed)
 
     states = track(BlobDetector(), draw=three_walk_and_one_stands, players="volleyball")
 

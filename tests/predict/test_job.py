@@ -18,10 +18,9 @@ from gar.predict.job import MIXED_VIEWS, NO_BALL, analyse, analyse_rallies
 from gar.predict.tracking import TrackedVideo
 from gar.predict.windows import Windows
 from gar.video.read import open_source
-from gar.volleyball.simulator.filming import SIDE_OUT, SIZE, Camera, film_rally
 from gar.volleyball.simulator.match import write_match
 from tests.ball_footage import Formation, rally_video
-from tests.volleyball.rallies.scripts import later, swapped
+from tests.filming import SIDE_OUT, SIZE, Camera, film_rally, later, swapped
 
 FIRST = later(SIDE_OUT, -1.6)  # served at 0.4 s
 SECOND = later(swapped(SIDE_OUT), 12.0)
@@ -249,7 +248,7 @@ def with_events(model, video, *events):
     """Analyse a video in which the decoder finds these events, as one rally from the side."""
     rallies = [Rally(start=0, end=video.duration)] if events else []
     decoded = Decoded("side", rallies, list(events))
-    return analyse_rallies(model, video, torch.float32, lambda *_: decoded)
+    return analyse_rallies(model, video, torch.float32, lambda *_: decoded)[1]
 
 
 def touch(time, label, confidence=0.9):

@@ -18,7 +18,6 @@ from gar.training import benchmark
 from gar.training import evaluate as report
 from gar.training.config import load_train_config
 from gar.training.run_folder import as_run_began
-from gar.volleyball.players.filter import load_filter
 from tests.support import weight_gap
 
 STORED = Path(__file__).with_name("v1")
@@ -146,7 +145,3 @@ def test_results(name, writer, metric):
 def test_latents():
     with np.load(STORED / "latents.npz") as latents:
         assert latents["z"].shape == (12, 3, 2)
-
-
-def test_the_player_filter():
-    assert load_filter().cue_weights[0] > 0

@@ -44,8 +44,8 @@ class Camera:
         angle += random.normal(0, 0.13) + math.pi * random.integers(2)
         direction = np.array([math.cos(angle), math.sin(angle)])
         to_line = 1 / (np.abs(direction) / (length, length / 2)).max()
-        beyond = _log_uniform(random, 2.5, 18)
-        height = min(_log_uniform(random, 0.9, 12), 1.5 + beyond)
+        beyond = _log_uniform(random, 2.5, 26)
+        height = _log_uniform(random, 0.9 + beyond / 20, min(14, 1.5 + beyond))
         distance = to_line + beyond
 
         # The lens is about as wide as the court, as seen from there.
@@ -120,26 +120,32 @@ def bystanders_at(
 
     # Each row is a place, a crouch, and how far and how briskly that person wanders.
     rows = []
-    if random.random() < 0.5:
+    if random.random() < 0.6:
         rows.append([0, side * (length / 2 + 1), random.uniform(0.8, 1.5), 0, 0, 0])
         rows.append([0, -side * (length / 2 + 1.3), 0, 0, 0.5, 0.5])
+        for x in random.choice([-1, 1], random.integers(4)) * random.uniform(3, length):  # coaches
+            rows.append([x, -side * (length / 2 + random.uniform(1, 3)), 0, 0, 1, 0.3])
         for x, y in random.choice([-1, 1], (random.integers(4), 2)):
             rows.append([x * (length + 1.5), y * (length / 2 + 1), 0, 0, 0.1, 0.5])
-    for _ in range(random.poisson(1.6)):  # a group beside a sideline or behind an end line
-        x, y = random.uniform(-1.4, 1.4) * length, length / 2 + random.uniform(1, 5)
+    for _ in range(random.poisson(1.4)):  # a group beside a sideline or behind an end line
+        x, y = random.uniform(-1.4, 1.4) * length, length / 2 + random.uniform(1.5, 6)
         if random.random() < 0.35:
             x, y = length + random.uniform(1.5, 6), random.uniform(0, length)
         x, y = (x, y) * random.choice([-1, 1], 2)
-        crouch = random.choice([0, 0.8])
+        crouch = random.choice([0, random.uniform(0.7, 1.2)], p=[0.6, 0.4])
         for _ in range(random.integers(1, 6)):
             wander = 0 if crouch else random.exponential(0.6)
             rows.append([x + random.normal(), y + random.normal(0, 0.3), 0, crouch, wander, 0.4])
-    for _ in range(random.poisson(16) * (random.random() < 0.3)):  # the stands opposite
-        angle = math.atan2(-camera.place[1], -camera.place[0]) + random.uniform(-0.8, 0.8)
-        row = random.uniform(0, 7)
-        direction = np.array([math.cos(angle), math.sin(angle)])
-        x, y = direction / (np.abs(direction) / (length + 5 + row, length / 2 + 4 + row)).max()
-        rows.append([x, y, 0.5 + 0.5 * row, random.uniform(0.8, 1.7), 0, 0])
+    if random.random() < 0.35:  # stands opposite the camera, and sometimes rows in front of it
+        base, rise = random.uniform((0.3, 0.4), (3, 0.9))
+        towards_camera = math.atan2(camera.place[1], camera.place[0])
+        for is_near in random.random(random.poisson(16)) < random.choice([0, 0.3]):
+            angle = towards_camera + (0 if is_near else math.pi) + random.uniform(-0.7, 0.7)
+            row = random.uniform(0, 8)
+            direction = np.array([math.cos(angle), math.sin(angle)])
+            x, y = direction / (np.abs(direction) / (length + 5 + row, length / 2 + 3 + row)).max()
+            height = 0 if is_near else base + rise * row
+            rows.append([x, y, height, random.uniform(0.9, 1.8), 0, 0])
     if random.random() < 0.2:
         middle = random.choice([-1, 1]) * (length + random.uniform(3, 8))
         for x, y in random.uniform((-7, -3), (7, 3), (2 * court.size, 2)):

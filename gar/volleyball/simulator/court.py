@@ -19,7 +19,7 @@ class Touch(NamedTuple):
     time: float
     skill: str  # serve, pass, set, spike or block
     team: int
-    player: int  # -2 if a real touch does not say
+    player: int
 
 
 class Point(NamedTuple):
@@ -50,6 +50,8 @@ class Court:
         self.net = 2.43 if stature > 1.82 else 2.24
         self.teams = np.repeat([0, 1], size)
         self.stature = random.normal(stature, 0.07, 2 * size)
+        self.readiness = random.uniform(0.1, 0.8)  # the deepest crouch of a player who waits
+        self._rhythms = random.uniform(0.4, 1.5, 2 * size)
         self.touches: list[Touch] = []
         self.points: list[Point] = []
 
@@ -133,6 +135,13 @@ class Court:
         step_times, places = zip(*self._steps, strict=True)
         floor = PchipInterpolator(step_times, places)(times.clip(0, self.now))
         jumps, crouch, arms = np.zeros((3, len(times), len(self.teams)))
+
+        # In a rally the players stay low, each by turns more and less.
+        readiness = self.readiness * np.sin(times[:, None] * self._rhythms + 9 * self._rhythms) ** 2
+        for point in self.points:
+            during = slice(*np.searchsorted(times, [point.start - 1, point.end + 0.5]))
+            crouch[during] = readiness[during]
+
         for time, player, jump, bend, reach in self._gestures:
             if not times[0] - 1 < time < times[-1] + 1:
                 continue
@@ -141,7 +150,8 @@ class Court:
             jumps[near, player] += (jump - GRAVITY / 2 * squared_lag).clip(min=0)
             crouch[near, player] += bend * np.exp(-squared_lag / 0.3)
             arms[near, player] += reach * np.exp(-squared_lag / 0.12)
-        return Bodies(np.dstack([floor, jumps]), self.stature, crouch.clip(0, 1), arms.clip(0, 1))
+        arms = arms.clip(0, 1)
+        return Bodies(np.dstack([floor, jumps]), self.stature, crouch.clip(0, 1) * (1 - arms), arms)
 
     def _launch(self, target: np.ndarray, seconds: float, spin: float) -> tuple[np.ndarray, float]:
         """Return the first velocity of a flight, and its drag, which is taken to be linear."""

@@ -105,6 +105,7 @@ class Game(Court):
         way = targets[player] - self.places[player]
         targets[player] -= way * max(0, 1 - (0.5 + 3.5 * seconds) / max(np.hypot(*way), 1e-6))
         reach = random.normal(0, 0.35 if crouch else 0.15, 2)
+        reach[0] -= _sign(team) * 0.3  # the ball is played in front of the body
         contact = np.append(targets[player] + reach, height)
         contact[0] = _sign(team) * max(_sign(team) * contact[0], 0.25)
 
@@ -312,14 +313,18 @@ class Game(Court):
             side = random.choice([-1, 1])
             targets[group] = random.uniform((1, -4), (8, 4), (len(group), 2)) * side
             self._hold(group[0], random.uniform(2, 6), targets)
-            attacks = random.random() < 0.3
+            attacks = random.random() < 0.25
             for turn in range(1, random.integers(2, 4) if attacks else random.integers(3, 16)):
                 player = group[turn % len(group)]
                 skill = random.choice(["pass", "set", "spike"], p=[0.45, 0.35, 0.2])
                 jump, crouch, height = self._pose(skill, 1, player)
                 is_driven = self.ball[2] > 2.2 and crouch and random.random() < 0.6
                 flight = random.uniform(*((0.3, 0.6) if is_driven else (0.7, 1.7)))
-                targets = targets + random.normal(0, 0.4, targets.shape)
+                targets = targets + random.normal(0, 0.6, targets.shape)
+                if random.random() < 0.2:  # it is bounced over, or a poor touch falls short
+                    short = self.places[player] + random.normal(0, 1.5, 2)
+                    self._fly(np.append(short, BALL_RADIUS), flight, targets)
+                    flight = random.uniform(0.4, 1.3)
                 self._fly(np.append(self.places[player], height), flight, targets)
                 self.gesture(player, jump * attacks, crouch, arms=0 if crouch else 1)
 

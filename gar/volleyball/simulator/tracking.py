@@ -34,7 +34,7 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     """Draw a stretch of a rally, a break, a warm-up or a place where nobody plays."""
     seconds = steps * STEP
     game = Game.drawn(random)
-    kind = random.choice(["rally", "break", "warm-up", "elsewhere"], p=[0.75, 0.12, 0.1, 0.03])
+    kind = random.choice(["rally", "break", "warm-up", "elsewhere"], p=[0.74, 0.11, 0.12, 0.03])
     if kind in ("rally", "break"):
         first, second = game.play(2).points
         start = random.uniform(first.start - 0.5 * seconds, first.end - 0.35 * seconds)
@@ -45,21 +45,32 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
 
     times = start + STEP * np.arange(steps)
     within = times >= 0
-    if random.random() < 0.3:  # a short clip
-        length = random.integers(steps // 6, steps)
-        within &= np.roll(np.arange(steps) < length, random.integers(steps - length))
+    if random.random() < 0.35:  # a short clip, which people often cut just at a touch
+        first_step = random.integers(steps * 5 // 6)
+        cuts = np.searchsorted(
+            times, [touch.time - 0.4 * random.random() for touch in game.touches]
+        )
+        cuts = cuts[(cuts > 0) & (cuts < steps * 5 // 6)]
+        if len(cuts) and random.random() < 0.4:
+            first_step = random.choice(cuts)
+        within &= np.arange(steps) >= first_step
+        within &= np.arange(steps) < within.argmax() + random.integers(steps // 6, steps)
+
     camera = Camera.drawn(random, game.length)
     strength = random.uniform(0.2, 1.8)
-    sight = track(game, camera, times, slots, random, strength, kind, within)
-
-    if random.random() < 0.1:  # boxes alone, and often each step a still of its own
-        sight = track(game, camera, times, slots, random, strength, kind, within, dense=True)
-        sight["ball"][:] = np.nan
-        if random.random() < 0.6:
-            sight["ids"] += (sight["ids"] != NOBODY) * 1000 * np.arange(steps)[:, None]
-    elif random.random() < 0.15:  # the ball is lost for a while
+    shows = random.choice(["all", "a lost ball", "boxes", "stills"], p=[0.72, 0.14, 0.06, 0.08])
+    dense = shows in ("boxes", "stills") or random.random() < 0.25
+    has_crowd = (
+        shows == "stills" or not dense or random.random() < 0.4
+    )  # users' tracks leave it out
+    sight = track(game, camera, times, slots, random, strength, kind, within, dense, has_crowd)
+    if shows == "a lost ball":
         first_lost = random.integers(len(sight["ball"]))
         sight["ball"][first_lost : first_lost + random.integers(30, 180)] = np.nan
+    elif shows != "all":
+        sight["ball"][:] = np.nan
+    if shows == "stills":  # nobody is known from one step to the next
+        sight["ids"] += (sight["ids"] != NOBODY) * 1000 * np.arange(steps)[:, None]
     return sight
 
 
@@ -72,7 +83,8 @@ def track(
     strength: float = 1.0,
     kind: str = "rally",
     within: np.ndarray | None = None,
-    dense: bool | None = None,
+    dense: bool = False,
+    has_crowd: bool = True,
 ) -> Sample:
     """Return the sight of the steps ``times``, and the answers that ``answers_at`` gives.
 
@@ -80,7 +92,6 @@ def track(
     followed, and the camera's motion is not known. Otherwise people are found at the ball's bends.
     """
     within = np.ones(len(times), bool) if within is None else within
-    dense = random.random() < 0.25 if dense is None else dense
     frames = camera.frames(game, times, random)
     centres = (frames[:, :2] + frames[:, 2:]) / 2
     unknown_motion = centres * (1 if dense else random.normal(0, 0.08))
@@ -94,12 +105,14 @@ def track(
     due = np.flatnonzero(within)[:: random.integers(1, 4) if dense else 1]
     if not dense:
         due = due[_detection_steps(times[due], path[in_image, 0], bends, random)]
-    groups = [game.bodies_at(times[due]), bystanders_at(game, camera, times[due], random)]
+    groups = [game.bodies_at(times[due])]
+    if has_crowd:
+        groups.append(bystanders_at(game, camera, times[due], random))
     if kind == "elsewhere":
         groups[0] = passers_by_at(times[due], random)
     elif kind == "warm-up" and random.random() < 0.4:  # a drill of a few, far from the others
         away = np.hypot(*(groups[0].feet[..., :2] - game.ball_at(times[due])[0][:, None, :2]).T)
-        groups[0].feet[:, away.min(1) > 1, 2] = -50
+        groups[0].feet[:, away.min(1) > random.uniform(0.3, 1), 2] = -50
     boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
     boxes -= np.tile(unknown_motion[due], 2)[:, None]
 
@@ -190,10 +203,8 @@ def _detect(
     is_player = np.arange(whole.shape[1]) < len(groups[0].stature)
     boxes = whole.clip(np.tile(frames[:, None, :2], 2), np.tile(frames[:, None, 2:], 2))
     sizes = boxes[..., 2:] - boxes[..., :2]
-    in_sight = sizes.prod(-1) > 0.25 * (whole[..., 2:] - whole[..., :2]).prod(-1)
+    in_sight = sizes.prod(-1) > 0.2 * (whole[..., 2:] - whole[..., :2]).prod(-1)
     in_sight &= sizes[..., 1] > random.uniform(0.02, 0.05)
-    if dense and random.random() < 0.6:  # the user has kept only the players
-        in_sight &= is_player
 
     # The largest people get the slots.
     claims = (in_sight * sizes[..., 1]).mean(0) * np.exp(random.normal(0.5 * is_player, 0.3))
@@ -213,6 +224,7 @@ def _detect(
 
     errors = random.normal(0, strength * BOX_JITTER * (0.4 if dense else 0.8), boxes.shape)
     errors[..., 2] += random.normal(random.normal(0, 0.12), 0.1, len(people))  # builds differ
+    errors[..., 3] += random.normal(0, 0.06)  # and so do detectors, and a camera's true frame rate
     middles = (boxes[..., 0] + boxes[..., 2]) / 2 + errors[..., 0] * sizes[..., 0]
     feet = boxes[..., 3] + errors[..., 1] * sizes[..., 1]
     widths, heights = (sizes * np.exp(errors[..., 2:])).transpose(2, 0, 1)

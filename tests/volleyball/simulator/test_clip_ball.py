@@ -46,7 +46,7 @@ def typical_path(label, actions):
 def test_a_set_comes_down_to_the_setter_and_rises_again():
     x, y = typical_path("left_set", {1: "setting", 0: "digging"})
 
-    assert x[KEY] == pytest.approx(CENTRES[1], abs=0.01)
+    assert x[KEY] == pytest.approx(CENTRES[1] + 0.01, abs=0.01)  # a little towards the net
     assert y[KEY] == pytest.approx(TOP, abs=0.04)
     assert max(y[0], y[-1]) < TOP - 0.1
 

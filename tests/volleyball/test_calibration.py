@@ -12,25 +12,14 @@ from gar.datasets.opening import open_dataset
 from gar.datasets.settings import BoxNoise, DataSettings
 from gar.models.settings import ActorSettings
 from gar.perception.detector import Detections
-from gar.training.config import RuntimeSettings
-from gar.training.runtime import Runtime
-from gar.volleyball.players.calibration import (
+from gar.volleyball.calibration import (
     KEY_FRAMES,
-    DetectedStill,
-    Still,
-    _training_clips,
-    fit_weights,
-    held_out_report,
     key_frames,
     measure_noise,
     precision_and_recall,
     read_stills,
-    train_layout,
 )
-from gar.volleyball.players.filter import FEATURES, load_filter
-from gar.volleyball.players.scenes import scene
 
-CONFIDENCE = FEATURES.index("confidence")
 PLAYER = [0.4, 0.4, 0.5, 0.8]
 BYSTANDER = [0.0, 0.0, 0.03, 0.1]
 
@@ -86,42 +75,6 @@ def test_key_frames_come_from_train_and_val_and_are_thinned_evenly(simulated):
     assert few == every[::4]
 
 
-def detected_still(venue, boxes, confidences):
-    """A still of one ``PLAYER``, in whose detections every feature but the confidence is zero."""
-    features = np.zeros((len(boxes), len(FEATURES)))
-    features[:, CONFIDENCE] = confidences
-    still = Still(venue, Path("1.jpg"), np.array([PLAYER]))
-    return DetectedStill(still, np.array(boxes), features)
-
-
-def test_of_two_detections_on_one_player_the_sure_one_is_the_player():
-    shifted = [0.41, 0.4, 0.51, 0.8]
-    still = detected_still("club", [PLAYER, shifted, BYSTANDER], confidences=[0, 4, 4])
-    assert still.is_player().tolist() == [False, True, False]
-
-
-def test_venues_weigh_alike_and_even_evidence_keeps_a_person():
-    sure_players = detected_still("large", [PLAYER, BYSTANDER], confidences=[3, -3])
-    sure_bystanders = detected_still("small", [PLAYER, BYSTANDER], confidences=[-3, 3])
-
-    weights = fit_weights([sure_players] * 9 + [sure_bystanders])
-
-    assert weights[CONFIDENCE] == pytest.approx(0, abs=1e-3)
-    assert weights[-1] == pytest.approx(1, abs=1e-3)
-
-
-def test_a_venue_is_scored_by_what_the_other_venues_teach():
-    usual = detected_still(KEY_FRAMES, [PLAYER, BYSTANDER], confidences=[3, -3])
-    also_usual = detected_still("club", [PLAYER, BYSTANDER], confidences=[3, -3])
-    contrary = detected_still("odd", [PLAYER, BYSTANDER], confidences=[-1, 1])
-
-    venues = held_out_report([usual, also_usual, contrary])["venues"]
-
-    assert venues["club"]["recall"] == 1
-    assert venues["odd"]["recall"] == 0
-    assert venues["odd"]["recall_unfiltered"] == 1
-
-
 class Oracle:
     """Detects exactly the players of each still that it knows, and one doubtful bystander."""
 
@@ -143,14 +96,14 @@ def write_yolo(folder, still):
     np.savetxt(folder / "1.txt", np.column_stack([classes, centres, sizes]), fmt="%g")
 
 
-def test_calibrating_writes_a_filter_that_rejects_the_bystander(gar, simulated, monkeypatch):
+def test_calibrating_scores_the_detector_and_the_reader(gar, simulated, monkeypatch):
     dataset = open_dataset(simulated, DataSettings(boxes="key"), ActorSettings(frames=1))
     stills = key_frames(dataset, KEY_FRAMES)
     write_yolo(Path("stills/club"), stills[0])
     oracle = Oracle(stills)
-    monkeypatch.setattr("gar.volleyball.players.calibration.HubDetector", lambda *_: oracle)
+    monkeypatch.setattr("gar.volleyball.calibration.HubDetector", lambda *_: oracle)
 
-    options = ["--stills", "stills", "--out", "players.safetensors", "--scenes", 64, "--json"]
+    options = ["--stills", "stills", "--json"]
     report = gar("calibrate", "--data", simulated, *options).json
 
     assert list(report["venues"]) == ["club", KEY_FRAMES]
@@ -158,48 +111,11 @@ def test_calibrating_writes_a_filter_that_rejects_the_bystander(gar, simulated, 
     assert club["precision"] == club["recall"] == 1
     assert club["precision_unfiltered"] < 1
 
-    image = stills[0].image()
-    odds, _ = load_filter(Path(report["filter"])).classify(image, oracle.detect(image))
-    assert odds[:-1].min() > 0 > odds[-1]
-
 
 def test_calibrating_without_stills_names_their_folder(gar, simulated):
     Path("empty").mkdir()
-    outcome = gar("calibrate", "--data", simulated, "--stills", "empty", "--out", "players")
+    outcome = gar("calibrate", "--data", simulated, "--stills", "empty")
     assert "empty: " in outcome.error
-
-
-def test_calibrating_refuses_to_replace_a_file_of_the_users(gar, simulated):
-    Path("notes").write_text("mine")
-    outcome = gar("calibrate", "--data", simulated, "--stills", "stills", "--out", "notes")
-    assert "notes: " in outcome.error
-    assert Path("notes").read_text() == "mine"
-
-
-def test_training_sees_no_test_clip_and_a_scored_video_only_if_there_is_no_other(simulated):
-    dataset = open_dataset(simulated, DataSettings(boxes="key"), ActorSettings(frames=1))
-    stills = key_frames(dataset, KEY_FRAMES)
-    allowed = [clip for clip in dataset.clips if clip.split != "test"]
-    videos = {clip.video for clip in allowed}
-
-    with_one_scored = {clip.video for clip in _training_clips(dataset, stills[:1])}
-    with_all_scored = {clip.video for clip in _training_clips(dataset, stills)}
-
-    assert with_one_scored == videos - {allowed[0].video}
-    assert with_all_scored == videos
-
-
-def test_the_layout_network_learns_who_plays_in_new_scenes(simulated):
-    clips = open_dataset(simulated, DataSettings(boxes="key"), ActorSettings(frames=1)).clips
-    rng = np.random.default_rng(1)
-    samples = [scene(clip.tracks, clip.aspect, rng) for clip in clips * 4]
-    batch = torch.utils.data.default_collate(samples)
-
-    player_filter = train_layout(clips, 640, Runtime(RuntimeSettings(device="cpu")))
-
-    odds, _ = player_filter(batch["boxes"], batch["odds"], batch["present"], batch["aspect"])
-    correct = (odds > 0) == batch["playing"].bool()
-    assert correct[batch["present"]].float().mean() > 0.75
 
 
 def row_of_people(count):

@@ -13,13 +13,13 @@ import numpy as np
 from gar.core.results import View
 from gar.perception.camera import IDENTITY, CameraPath
 from gar.perception.flights import Flight
-from gar.perception.passages import LEAD, TAIL, Edges, Passage
+from gar.perception.passages import LEAD, TAIL, Passage
 from gar.perception.tracks import TrackerState, Trajectories
-from gar.volleyball.rallies.lines import court_lines
-from gar.volleyball.rallies.touches import GRAVITY, PLAYER_HEIGHT
+from gar.volleyball.simulator.court import GRAVITY
 
 SIZE = (960, 540)
 FPS = 25
+PLAYER_HEIGHT = 1.85
 PLAYER_WIDTH = 0.7
 STANDING_REACH = 2.4  # a player jumps for a higher ball
 EVIDENCE_PER_FRAME = 2.0
@@ -82,7 +82,7 @@ class Camera:
 
 
 def film_rally(
-    bends: Sequence[Bend] = SIDE_OUT, camera: Camera | None = None, with_lines: bool = False
+    bends: Sequence[Bend] = SIDE_OUT, camera: Camera | None = None
 ) -> tuple[Passage, Trajectories]:
     """Return the passage and the players that perfect tracking would find."""
     camera = camera or Camera()
@@ -92,14 +92,16 @@ def film_rally(
 
     at_rest = [Bend(time, 0, 0, 0) for time in times[[0, -1]].tolist()]
     states = [_players(bend, camera) for bend in sorted([*bends, *at_rest])]
-    edges = Edges(bends[0].time, _lines(camera)) if with_lines else None
-    return Passage(flights, path, edges=edges), Trajectories(states, margin=1 / FPS)
+    return Passage(flights, path), Trajectories(states, margin=1 / FPS)
 
 
-def _lines(camera: Camera) -> np.ndarray:
-    ends = court_lines().reshape(-1, 2)
-    on_floor = np.column_stack([ends, np.zeros(len(ends))])
-    return camera.project(on_floor).reshape(-1, 2, 2)
+def later(bends, seconds):
+    return [bend._replace(time=bend.time + seconds) for bend in bends]
+
+
+def swapped(bends):
+    """The same play by the other teams."""
+    return [bend._replace(along=-bend.along) for bend in bends]
 
 
 def _flight(start: Bend, end: Bend, times: np.ndarray, camera: Camera) -> Flight:

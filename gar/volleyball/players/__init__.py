@@ -1,1 +1,0 @@
-"""Telling volleyball players from referees, coaches and spectators. Start with ``filter``."""

@@ -1,0 +1,69 @@
+"""The bundled reader, on simulated matches that it has not seen and on real footage."""
+
+import numpy as np
+import pytest
+import torch
+
+import gar
+from gar.models.features import collate
+from gar.models.sight import sight_of
+from gar.perception.tracks import TrackerState, Trajectories
+from gar.volleyball.reading import NO_BALL, SLOTS, bundled_reader, read
+from gar.volleyball.simulator.tracking import training_sight
+from tests.filming import SIDE_OUT, film_rally, later
+
+
+def test_the_order_of_the_slots_and_what_an_empty_one_holds_change_nothing():
+    sight = collate([training_sight(np.random.default_rng(seed), 50, 20) for seed in range(4)])
+    order = torch.randperm(20, generator=torch.Generator().manual_seed(0))
+    boxes = torch.where(sight["ids"][..., None] < 0, torch.rand(4), sight["boxes"])
+    changed = sight | {"boxes": boxes[:, :, order], "ids": sight["ids"][:, :, order]}
+    with torch.no_grad():
+        one, other = bundled_reader()(sight), bundled_reader()(changed)
+    torch.testing.assert_close(one.skill, other.skill, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(one.toucher[:, :, order], other.toucher, atol=1e-3, rtol=1e-3)
+
+
+def test_a_long_video_is_read_in_parts_as_if_it_were_whole():
+    passage, players = film_rally(later(SIDE_OUT, 56))  # across the first part's end
+    times = np.arange(750) / 10
+    in_parts = read(bundled_reader(), times, players, passage.ball_path(), 16 / 9)
+    with torch.no_grad():
+        sight = sight_of(times, players, passage.ball_path(), 16 / 9, SLOTS)
+        whole = bundled_reader()(collate([sight])).skill[0].softmax(1)
+    assert in_parts.skill[:, 1:].max() > 0.9
+    np.testing.assert_allclose(in_parts.skill, whole, atol=1e-3)
+
+
+def test_nobody_and_no_ball_is_no_play():
+    for states in ([], [TrackerState(0.0)]):
+        stretch = read(bundled_reader(), np.arange(80) / 10, Trajectories(states, 0), NO_BALL, 1.0)
+        assert stretch.skill[:, 0].min() > 0.5
+        assert stretch.plays == {}
+
+
+def test_real_beach_rallies_are_read_from_their_tracks_and_ball(real):
+    beach = real / "beach"
+    found = gar.load(device="cpu").predict(
+        beach / "3.mp4", tracks=beach / "3_players.txt", ball=beach / "3_ball.csv"
+    )
+    rows = [row.split(",") for row in (beach / "events.csv").read_text().splitlines()]
+    _, *touches = [(float(time), label) for video, time, label in rows if video == "3.mp4"]
+    events = [event for event in found.events if "winpoint" not in event.label]
+    assert [event.label for event in events[: len(touches)]] == [label for _, label in touches]
+    assert [event.time for event in events[: len(touches)]] == pytest.approx(
+        [time for time, _ in touches], abs=0.3
+    )
+
+
+def test_a_real_rally_stays_one_while_its_ball_is_hidden_for_five_seconds(real, tmp_path):
+    video = real / "footage" / "side_rally.mp4"
+    boxes = np.loadtxt(real / "footage" / "side_rally_ball.csv", delimiter=",", skiprows=1)
+    path = boxes[:, :3] / (25, 1280, 720)
+    path = path[(path[:, 0] < 5.5) | (path[:, 0] > 10.5)]
+    np.savetxt(tmp_path / "ball.csv", path, delimiter=",", header="time,x,y", comments="")
+
+    found = gar.load(device="cpu").predict(video, ball=tmp_path / "ball.csv")
+    (rally,) = found.rallies
+    assert rally.start < 2 < 16 < rally.end
+    assert not any("winpoint" in event.label and event.time < 16 for event in found.events)
