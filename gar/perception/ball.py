@@ -24,7 +24,6 @@ MOST_CANDIDATES = 6
 LEAST_LOG_ODDS = -4.0  # a blob that the check doubts more than this cannot help a flight
 MOVED_ON = 0.06  # seconds after which a ball in flight has left its place
 SAME_BALL = 5.0  # pixels; two blobs that point this near to each other are parts of one thing
-KEEP_IMAGE_EVERY = 2.0  # seconds; so each passage has an image without decoding one again
 
 FORMAT = "gar-ball-check"
 VERSION = 1
@@ -38,13 +37,11 @@ class Candidates(NamedTuple):
     pose: np.ndarray  # [3, 3], from the frame's pixels to steady ones
     points: np.ndarray  # [K, 2], in steady pixels
     log_odds: np.ndarray  # [K], the ball check's opinion of each
-    grey: np.ndarray | None = None  # only a few frames keep their image
 
 
 def find_candidates(frames: Iterable[SteadyFrame], check: "BallCheck") -> Iterator[Candidates]:
     """Yield the candidates of every frame. Only a few frames are held at a time."""
     for _, shot in groupby(frames, key=lambda frame: frame.shot):
-        last_period = None
         for before, frame, after in _with_neighbours(shot):
             unaligned = None if before.pose is frame.pose else before.grey
             earlier = lit_like(frame.grey, before.seen_from(frame))
@@ -59,11 +56,8 @@ def find_candidates(frames: Iterable[SteadyFrame], check: "BallCheck") -> Iterat
             repeats_better = np.tril(distances < SAME_BALL, k=-1).any(1)
             best = best[~repeats_better][:MOST_CANDIDATES]
 
-            period = frame.time // KEEP_IMAGE_EVERY  # by the clock, so that a resumed search agrees
-            grey = None if period == last_period else frame.grey
-            last_period = period
             steady = transform(frame.pose, points[best])
-            yield Candidates(frame.time, frame.shot, frame.pose, steady, log_odds[best], grey)
+            yield Candidates(frame.time, frame.shot, frame.pose, steady, log_odds[best])
 
 
 def _with_neighbours(frames: Iterable[SteadyFrame]) -> Iterator[tuple[SteadyFrame, ...]]:

@@ -55,7 +55,6 @@ LONGEST_OVERLAP = 0.5  # near a touch, a few candidates fit both flights
 LONGEST_UNSEEN = 0.35  # a flight can be carried on for so long, behind a player, to meet another
 UNRELATED_AFTER = 1.0  # after a longer gap the ball may be anywhere, and flights cannot meet
 FASTEST_BALL = 1800.0  # pixels a second, from the end of one flight to the start of the next
-ANOTHER_BALL = 40.0  # a flight that stays so many pixels from the ball is that of another
 
 
 @dataclass(frozen=True)
@@ -438,20 +437,3 @@ def path_evidence(path: list[Flight]) -> float:
     surplus = sum(max(flight.evidence - FLIGHT_COST, 0) for flight in path)
     meetings = sum(meet(first, second).closeness for first, second in pairwise(path))
     return surplus + MEETING_BONUS * meetings
-
-
-def second_ball_share(path: list[Flight], rivals: list[Flight]) -> float:
-    """Return the share of the sightings of ``path`` at which a clear rival flies elsewhere."""
-    if not path:
-        return 0.0
-    times = np.concatenate([flight.times for flight in path])
-    points = np.concatenate([flight.points for flight in path])
-    has_company = np.zeros(len(times), bool)
-    for rival in rivals:
-        during = (times >= rival.start) & (times <= rival.end)
-        if rival.evidence < 2 * FLIGHT_COST or not during.any():
-            continue
-        distances = np.linalg.norm(rival.arc.at(times[during]) - points[during], axis=1)
-        if np.median(distances) > ANOTHER_BALL:
-            has_company |= during
-    return float(has_company.mean())

@@ -5,12 +5,11 @@ ball thrown back to the server, which only the rules of a sport can tell apart.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from gar.core.arrays import nearest_index
@@ -22,14 +21,12 @@ from gar.perception.flights import (
     follow_one_ball,
     meet,
     path_evidence,
-    second_ball_share,
 )
 
 # In seconds.
 LEAD = 1.5  # a passage starts so long before its first flight
 TAIL = 2.5  # and ends so long after its last, by when a point is being celebrated
 PAUSE = LEAD + TAIL  # without a flight, which ends a passage; no ball is above the image so long
-SPAN_SLACK = 0.3  # a lead or a tail may fall short by this without a cut being the cause
 LOOK_EVERY = 20.0  # candidates are collected for so long between two searches for flights
 LONGEST_PASSAGE = 120.0  # a warm-up never pauses, so it is cut here to bound the memory
 NEAREST_SIGHTING = 0.03  # further than this from every frame that has it, the ball is missing
@@ -51,13 +48,6 @@ class Touch:
     leaving: Flight | None
 
 
-class Edges(NamedTuple):
-    """The straight edges of the frame at ``time``, as ``ends [E, 2, 2]`` in its own pixels."""
-
-    time: float
-    ends: np.ndarray
-
-
 @dataclass(frozen=True)
 class Passage:
     """The flights of one ball, and the camera from a little before them to a little after."""
@@ -65,8 +55,6 @@ class Passage:
     flights: list[Flight]  # in order of time
     camera: CameraPath
     shot: int = 0  # the number of cuts before it
-    second_ball: float = 0.0  # the share of the flights' time in which another ball flies as well
-    edges: Edges | None = None  # of a frame near its middle, among which a sport may find its lines
     given: np.ndarray | None = None  # the user's own rows, which are then its ``ball_path``
 
     @property
@@ -76,16 +64,6 @@ class Passage:
     @property
     def end(self) -> float:
         return float(self.camera.times[-1])
-
-    @property
-    def opens_shot(self) -> bool:
-        """Whether the footage begins too soon before the first flight to show what led to it."""
-        return self.flights[0].start - self.start < LEAD - SPAN_SLACK
-
-    @property
-    def closes_shot(self) -> bool:
-        """Whether the footage ends too soon after the last flight to show that play has stopped."""
-        return self.end - self.flights[-1].end < TAIL - SPAN_SLACK
 
     @cached_property
     def touches(self) -> list[Touch]:
@@ -132,17 +110,8 @@ class Passage:
             flights.append(seen | {"evidence": flight.evidence})
         poses = self.camera.poses[:, :2].reshape(-1, 6).tolist()
         camera = {"times": self.camera.times.tolist(), "poses": poses, "size": self.camera.size}
-        edges = None
-        if self.edges is not None:
-            edges = {"time": self.edges.time, "ends": self.edges.ends.reshape(-1, 4).tolist()}
-        return {
-            "flights": flights,
-            "camera": camera,
-            "shot": self.shot,
-            "second_ball": self.second_ball,
-            "edges": edges,
-            "given": None if self.given is None else self.given.tolist(),
-        }
+        given = None if self.given is None else self.given.tolist()
+        return {"flights": flights, "camera": camera, "shot": self.shot, "given": given}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Passage":
@@ -158,11 +127,8 @@ class Passage:
         width, height = stored["camera"]["size"]
         camera = CameraPath(times, poses, (width, height))
 
-        edges = None
-        if stored.get("edges"):
-            edges = Edges(stored["edges"]["time"], np.reshape(stored["edges"]["ends"], (-1, 2, 2)))
         given = None if stored["given"] is None else np.array(stored["given"])
-        return cls(flights, camera, stored["shot"], stored["second_ball"], edges, given)
+        return cls(flights, camera, stored["shot"], given)
 
 
 class Searched(NamedTuple):
@@ -219,13 +185,8 @@ def _search(frames: list[Candidates], size: tuple[int, int], is_open: bool) -> S
         if not own:
             continue
         passage = whole if len(own) == len(frames) else _follow(own, size)
-        if path_evidence(passage.flights) < LEAST_EVIDENCE:
-            continue
-        images = [(frame.time, frame.grey) for frame in own if frame.grey is not None]
-        if images:
-            time, grey = images[len(images) // 2]
-            passage = replace(passage, edges=Edges(time, find_edges(grey).round(1)))
-        passages.append(passage)
+        if path_evidence(passage.flights) >= LEAST_EVIDENCE:
+            passages.append(passage)
     return Searched(passages, settled[-1].time, whole.shot)
 
 
@@ -236,12 +197,11 @@ def _follow(frames: Sequence[Candidates], size: tuple[int, int]) -> Passage:
         frame._replace(pose=to_middle @ frame.pose, points=transform(to_middle, frame.points))
         for frame in frames
     ]
-    rivals = FlightFinder(frames, size).find()
-    path = follow_one_ball(rivals)
+    path = follow_one_ball(FlightFinder(frames, size).find())
 
     times = np.array([frame.time for frame in frames])
     camera = CameraPath(times, np.array([frame.pose for frame in frames]), size)
-    return Passage(_tidy(path), camera, frames[0].shot, second_ball_share(path, rivals))
+    return Passage(_tidy(path), camera, frames[0].shot)
 
 
 def _tidy(path: list[Flight]) -> list[Flight]:
@@ -277,19 +237,3 @@ def ball_at(path: np.ndarray, times: np.ndarray) -> np.ndarray:
     centres[is_seen, 0] = np.interp(times[is_seen], sightings, x)
     centres[is_seen, 1] = np.interp(times[is_seen], sightings, y)
     return centres
-
-
-def find_edges(grey: np.ndarray, most: int = 300, shortest: float = 14.0) -> np.ndarray:
-    """Return the ends ``[E, 2, 2]`` of the longest straight edges. Short ones are mostly people."""
-    found, *_ = cv2.createLineSegmentDetector().detect(grey)
-    if found is None:
-        return np.zeros((0, 2, 2))
-    edges = found.reshape(-1, 2, 2).astype(float)
-    lengths = edge_lengths(edges)
-    longest = np.argsort(-lengths, kind="stable")[:most]
-    return edges[longest[lengths[longest] >= shortest]]
-
-
-def edge_lengths(edges: np.ndarray) -> np.ndarray:
-    """Return the lengths ``[...]`` of ``edges [..., 2, 2]``."""
-    return np.linalg.norm(edges[..., 1, :] - edges[..., 0, :], axis=-1)

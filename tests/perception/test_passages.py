@@ -96,8 +96,6 @@ def test_a_pause_or_a_cut_ends_a_passage():
     spans = [(passage.start, passage.end) for passage in found]
     expected = [(0.5, 8.8), (16.5, 24.8), (40.5, 43.8), (43.8, 48.8)]
     assert np.array(spans) == pytest.approx(np.array(expected), abs=0.1)
-    edges = [(passage.opens_shot, passage.closes_shot) for passage in found]
-    assert edges == [(False, False), (False, False), (False, True), (True, False)]
 
 
 def test_endless_play_is_given_in_parts(monkeypatch):
@@ -108,13 +106,10 @@ def test_endless_play_is_given_in_parts(monkeypatch):
     assert max(passage.end - passage.start for passage in found) < 21
 
 
-def test_a_second_ball_is_noticed_and_not_followed():
+def test_a_second_ball_is_not_followed():
     spare = [Bend(3.4, -8, 3, 1), Bend(4.9, -4, 3, 1), Bend(6.2, -8, 3, 1)]
-    (alone,) = passages_among(exact_candidates(9, [SIDE_OUT]))
     (both,) = passages_among(exact_candidates(9, [SIDE_OUT, spare]))
 
-    assert alone.second_ball == 0
-    assert both.second_ball > 0.4
     times = [touch.time for touch in both.touches]
     assert times == pytest.approx([bend.time for bend in SIDE_OUT], abs=0.1)
 
