@@ -24,7 +24,7 @@ class DetectorSettings(Settings):
     """Detections a second. Optical flow moves the boxes between them."""
     players: str = AUTO
     """Who counts as an actor. `everyone` keeps all the people found. A sport's name, such as
-    `volleyball`, keeps those whom its reader takes for players. `auto` follows the model's sport."""
+    `volleyball`, keeps those whom its reader sees playing. `auto` follows the model's sport."""
 
     def for_sport(self, sport: Sport) -> "DetectorSettings":
         """The settings with ``players`` checked, and decided if it was ``auto``."""

@@ -36,7 +36,7 @@ PRECISIONS_OF = {
     f"extract volleyball-crops --data {{data}} {BACKBONE}": WITH_BACKBONE,
     "benchmark volleyball-boxes --data {data}": ONLY_THE_MODEL,
     "identify intermittent train.device=auto process.sequences=10": ONLY_THE_MODEL,
-    "calibrate --data {data} --stills stills": ("int8 for the detector, fp32 for the filter"),
+    "calibrate --data {data} --stills stills": ("int8 for the detector, fp32 for the reader"),
     "speed prior": ONLY_THE_MODEL,
     "speed features --random-weights": WITH_BACKBONE,
     "speed video --video v.mp4": WITH_DETECTOR,

@@ -23,7 +23,7 @@ SMALL = {
     "reader.people": 12,
     "reader.real": 0.2,
     "reader.classifier.epochs": 3,
-    "reader.classifier.lr": 0.02,
+    "reader.classifier.lr": 0.005,
     "reader.classifier.batch": 4,
 }
 
