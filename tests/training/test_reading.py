@@ -33,7 +33,8 @@ def test_both_phases_learn_and_the_classifier_of_clips_is_kept(simulated, tmp_pa
 
     log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
     assert [record["stage"] for record in log] == ["reader/latent"] + ["reader/classifier"] * 3
-    assert log[-1]["loss"] < 0.8 * log[1]["loss"]
+    assert log[-1]["val_loss"] < log[1]["val_loss"]  # the sights of val are always the same
+    assert log[-1]["latent"] < 0.5 * log[0]["loss"]
 
     trained, bundled = load_model(run), load_model()
     assert trained.reader.settings.width == 32
