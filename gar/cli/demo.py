@@ -40,7 +40,7 @@ def demo(
         tracks = out / "simulated-match.txt"
         results = out / "match"
 
-        changes: list[Any] = [{"data.cache": cache}, *(overrides or [])]
+        changes: list[Any] = [{"data.cache": cache, "actors.ball": {}}, *(overrides or [])]
         config = load_train_config("simulated", changes)
         Runtime(config.runtime)  # a wrong device is refused before anything is moved
         is_earlier_demo = any(map(is_simulated, [data, *out.glob("earlier-*/data")]))

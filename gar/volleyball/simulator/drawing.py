@@ -58,7 +58,9 @@ class Scene:
         joints, scales = _pixels(_joints(bodies, self.game.teams))
         sizes = scales[:, :, 0, 0] * bodies.stature
         corners = CAMERA.boxes(bodies) * HEIGHT + np.tile((WIDTH / 2, HEIGHT / 2), 2)
-        boxes = corners.clip(0, (WIDTH, HEIGHT, WIDTH, HEIGHT)).round().astype(int)
+        # A player outside the image keeps a sliver of a box, since readers warn of an empty one.
+        corners = corners.clip((0, 0, 1, 1), (WIDTH - 1, HEIGHT - 1, WIDTH, HEIGHT))
+        boxes = corners.round().astype(int)
         balls, ball_scales = _pixels(self.game.ball_at(times)[0])
 
         for step, time in enumerate(times):

@@ -40,6 +40,7 @@ def test_a_player_who_is_behind_another_or_outside_the_image_is_lost():
     (picture,) = scene_of(places).pictures(np.array([4]))
 
     assert picture.lost.tolist() == [True, False, False, True]
+    assert (picture.boxes[:, 2:] > picture.boxes[:, :2]).all()
 
 
 def test_the_ball_is_drawn_where_it_is_and_changes_nothing_else():
