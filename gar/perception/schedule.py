@@ -13,7 +13,7 @@ from gar.video.frames import Frame, FrameCursor, nearest
 Schedule = Iterable[tuple[Frame, bool]]
 """Frames, and whether to detect in each or only to move the boxes by optical flow."""
 
-LONGEST_FLOW_STEP = 0.11  # seconds; optical flow loses players over longer steps
+LONGEST_FLOW_STEP = 0.16  # seconds; optical flow loses players over longer steps
 SHARED_DETECTION = 0.4  # seconds; touches so close share a detection, as a spike and its block do
 MOST_FRAMES_AHEAD = 32  # no more wait for their batch to fill, since each is held in memory
 

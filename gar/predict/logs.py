@@ -18,7 +18,7 @@ from gar.core.outputs import PRIVATE_FOLDER
 from gar.perception.passages import Passage
 from gar.perception.tracks import TrackerState
 
-VERSION = 3
+VERSION = 4
 """It must rise whenever the format changes, or tracking gives other results."""
 
 
