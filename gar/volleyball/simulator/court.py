@@ -136,11 +136,13 @@ class Court:
         floor = PchipInterpolator(step_times, places)(times.clip(0, self.now))
         jumps, crouch, arms = np.zeros((3, len(times), len(self.teams)))
 
-        # In a rally the players stay low, each by turns more and less.
+        # In a rally the players stay low, each by turns more and less, and in their own time.
         readiness = self.readiness * np.sin(times[:, None] * self._rhythms + 9 * self._rhythms) ** 2
         for point in self.points:
-            during = slice(*np.searchsorted(times, [point.start - 1, point.end + 0.5]))
-            crouch[during] = readiness[during]
+            during = slice(*np.searchsorted(times, [point.start - 6, point.end + 3]))
+            sinking = (times[during, None] - point.start) * self._rhythms / 2 + 1.2
+            rising = (point.end - times[during, None]) * self._rhythms / 1.5 + 0.8
+            crouch[during] += readiness[during] * np.minimum(sinking, rising).clip(0, 1)
 
         for time, player, jump, bend, reach in self._gestures:
             if not times[0] - 1 < time < times[-1] + 1:

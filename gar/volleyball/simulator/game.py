@@ -107,10 +107,15 @@ class Game(Court):
         reach = random.normal(0, 0.35 if crouch else 0.15, 2)
         reach[0] -= _sign(team) * 0.3  # the ball is played in front of the body
         contact = np.append(targets[player] + reach, height)
-        contact[0] = _sign(team) * max(_sign(team) * contact[0], 0.25)
+        contact[0] = _sign(team) * max(_sign(team) * contact[0], 0.9 if crouch else 0.25)
+
+        if skill == "spike" and random.random() < 0.7 + 0.3 * self.level:
+            rivals = np.flatnonzero(self.teams != team)
+            at_net = np.array([-0.5 * _sign(team), contact[1] + random.normal(0, 0.3)])
+            targets[rivals[np.hypot(*(targets[rivals] - at_net).T).argmin()]] = at_net  # to block
 
         seconds = self.over_net(contact, seconds, spin)
-        speeds = np.where(np.arange(2 * self.size) == player, math.inf, 0.8 + 2.2 * self.level)
+        speeds = np.where(np.arange(2 * self.size) == player, math.inf, 1.0 + 2.4 * self.level)
         self.hit(contact, seconds, spin)
         self.run(seconds, targets, speeds)
         self.gesture(player, jump, crouch, arms=0 if crouch else 1)
