@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ BALL_DECIMALS = 4
 NO_RALLY = "no rally was found: a ball flies, but it is not played as in a match"
 NOBODY = "no rally was found: a ball flies, but nobody was found in the picture"
 UNREAD = (
-    "from {} to {} it looks like play, but no rally was found; "
+    "it looks like play, but no rally was found, {}; "
     "if it is not a warm-up or a drill, add the rally with gar review"
 )
 NO_BALL = (
@@ -312,10 +313,9 @@ def _warnings_about_rallies(
     video: TrackedVideo, decoded: Decoded, given_view: View | None
 ) -> list[str]:
     """Name each stretch of unread play, and the cause if there is no rally at all."""
-    warnings = []
-    for span in decoded.unread:
-        clocks = [f"{int(time // 60)}:{int(time % 60):02}" for time in span]
-        warnings.append(UNREAD.format(*clocks))
+    clocks = [[timedelta(seconds=int(time)) for time in span] for span in decoded.unread]
+    spans = ", ".join(f"from {start} to {end}" for start, end in clocks)
+    warnings = [UNREAD.format(spans)] if spans else []
 
     if decoded.rallies or not video.tracks.complete:
         return warnings

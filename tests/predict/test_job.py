@@ -263,6 +263,13 @@ def test_rallies_in_two_views_give_a_warning(model, tracked):
     ]
 
 
+def test_play_that_gives_no_rally_is_named_with_its_times(model, tracked):
+    decoded = Decoded("side", [Rally(start=0, end=1)], [], unread=[(62.5, 70.1), (3700, 3725)])
+    _, prediction = analyse_rallies(model, tracked, torch.float32, lambda *_: decoded)
+    (warning,) = prediction.warnings
+    assert "from 0:01:02 to 0:01:10, from 1:01:40 to 1:02:05" in warning
+
+
 def test_an_interrupted_run_does_not_say_that_the_video_has_no_ball(model, tracked):
     assert with_events(model, tracked).warnings == [NO_BALL]
     interrupted = replace(tracked, tracks=replace(tracked.tracks, complete=False))
