@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.special import log_expit
 
 from gar.core.arrays import constant_runs
@@ -89,16 +89,22 @@ def find_touches(
     log_odds = uniform_filter1d(log_odds, 3, axis=0, mode="nearest")
     teams = np.array([team for team, _, _ in TOUCHES])
     skills = np.array([SKILLS.index(skill) - 1 for _, skill, _ in TOUCHES])
-    emissions = np.repeat(PLAY_WEIGHT * log_expit(in_play)[:, None], DEAD + 1, axis=1)
-    emissions[:, :DEAD:PHASES] += log_odds[:, teams, skills]
-    emissions[:, DEAD] = PLAY_WEIGHT * log_expit(-in_play)
 
-    # A shot may begin in the middle of a rally.
+    # A shot may begin in the middle of a rally. The middle of a sure break is not decoded, so that
+    # the memory does not grow with the match.
     initial = torch.full((DEAD + 1,), -RALLY_COST)
     initial[DEAD] = 0
-    scores = torch.tensor(emissions, dtype=torch.float32)
-    path = viterbi(initial, transitions(), scores).numpy()
-    chances = posteriors(initial, transitions(), scores)[:, :DEAD:PHASES].numpy()
+    path = np.full(len(none), DEAD)
+    chances = np.zeros((len(none), len(TOUCHES)), "f4")
+    may_be_play = maximum_filter1d((in_play > -3) | (none < 0.5), 61)
+    for steps in constant_runs(may_be_play):
+        if may_be_play[steps.start]:
+            scores = np.repeat(PLAY_WEIGHT * log_expit(in_play[steps, None]), DEAD + 1, axis=1)
+            scores[:, :DEAD:PHASES] += log_odds[steps, teams, skills]
+            scores[:, DEAD] = PLAY_WEIGHT * log_expit(-in_play[steps])
+            model = (initial, transitions(), torch.tensor(scores, dtype=torch.float32))
+            path[steps] = viterbi(*model).numpy()
+            chances[steps] = posteriors(*model)[:, :DEAD:PHASES].numpy()
 
     rallies = []
     for steps in constant_runs(path == DEAD):
