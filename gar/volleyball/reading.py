@@ -65,8 +65,11 @@ def read_passages(
     for group in groups:
         width, height = size = group[0].camera.size
         frame_times = np.concatenate([passage.camera.times for passage in group])
-        poses = np.concatenate([passage.camera.poses for passage in group])
-        camera = CameraPath(frame_times, poses, size)
+        poses = [group[0].camera.poses]
+        for passage in group[1:]:  # each has a plane of its own, so it is turned to meet the last
+            own = passage.camera.poses
+            poses.append(poses[-1][-1] @ np.linalg.inv(own[0]) @ own)
+        camera = CameraPath(frame_times, np.concatenate(poses), size)
         ball = np.concatenate([passage.ball_path() for passage in group])
         times = np.arange(group[0].start, group[-1].end + STEP / 2, STEP)
         stretch = read(reader, times, people, ball, width / height, camera, looks)
