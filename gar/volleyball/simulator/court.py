@@ -153,7 +153,9 @@ class Court:
             crouch[near, player] += bend * np.exp(-squared_lag / 0.3)
             arms[near, player] += reach * np.exp(-squared_lag / 0.12)
         arms = arms.clip(0, 1)
-        return Bodies(np.dstack([floor, jumps]), self.stature, crouch.clip(0, 1) * (1 - arms), arms)
+        return Bodies(
+            np.dstack([floor, jumps]), self.stature, crouch.clip(0, 1) * (1 - arms / 2), arms
+        )
 
     def _launch(self, target: np.ndarray, seconds: float, spin: float) -> tuple[np.ndarray, float]:
         """Return the first velocity of a flight, and its drag, which is taken to be linear."""

@@ -54,7 +54,10 @@ class Game(Court):
         start = self.now
         while True:
             moves = next_moves(skill, count, sloppiness=1 - self.level)
-            move = list(moves)[random.choice(len(moves), p=list(moves.values()))]
+            if skill == "block":  # a cover is hard to tell from a dig, so it is shown more often
+                moves["other pass"] *= 3
+            odds = np.array(list(moves.values()))
+            move = list(moves)[random.choice(len(moves), p=odds / odds.sum())]
             if move in ("won", "lost"):
                 break
             whose, skill = move.split()
@@ -89,6 +92,8 @@ class Game(Court):
         """Fly the ball from the last touch to a player who makes this one."""
         random = self.random
         last = self.touches[-1]
+        if last.skill in ("serve", "spike") and random.random() < 0.05:
+            last = self._clip_net()
         is_defence = last.skill in ("spike", "block")
         targets, player = self._formation(skill, team, deep=last.skill == "serve")
         if is_defence or last.skill == "serve":  # they have no time to take up other places
@@ -101,7 +106,7 @@ class Game(Court):
 
         jump, crouch, height = self._pose(skill, count, player)
         spin = self._spin if last.skill in ("serve", "spike") else 1.0
-        seconds = self._flight_time(np.append(targets[player], height), skill)
+        seconds = self._flight_time(np.append(targets[player], height), skill, last.skill)
         way = targets[player] - self.places[player]
         targets[player] -= way * max(0, 1 - (0.5 + 3.5 * seconds) / max(np.hypot(*way), 1e-6))
         reach = random.normal(0, 0.35 if crouch else 0.15, 2)
@@ -118,10 +123,21 @@ class Game(Court):
         speeds = np.where(np.arange(2 * self.size) == player, math.inf, 1.0 + 2.4 * self.level)
         self.hit(contact, seconds, spin)
         self.run(seconds, targets, speeds)
-        self.gesture(player, jump, crouch, arms=0 if crouch else 1)
+        arms = 0.0 if crouch else random.uniform(0.3, 1.3)
+        tuck = random.uniform(0, 1.2) * jump  # the legs are drawn up in a jump
+        self.gesture(player, jump, crouch + tuck, arms)
         self.touches.append(Touch(self.now, skill, team, player))
         if skill == "spike":
             self._defend(1 - team)
+
+    def _clip_net(self) -> Touch:
+        """Let the ball brush the top of the net, from where it drops as it does off a block."""
+        across = np.clip(self.ball[1] + self.random.normal(0, 0.2 * abs(self.ball[0])), -4, 4)
+        tape = np.array([0, across, self.net + BALL_RADIUS])
+        seconds = max(0.06, self._flight_time(tape, "net"))
+        self.hit(tape, seconds, self._spin)
+        self.run(seconds, self.places, 0)
+        return self.touches[-1]._replace(skill="block")
 
     def _pose(self, skill: str, count: int, player: int) -> tuple[float, float, float]:
         """Return a touch's jump and crouch, and the height of the ball."""
@@ -130,26 +146,26 @@ class Game(Court):
         if skill == "spike":
             jumps = random.random() < 0.6 + 0.38 * self.level
             jump = jumps * random.uniform(0.15, 0.45) * (1 + self.level)
-            return jump, 0, 1.27 * stature + jump
+            return jump, 0, random.uniform(1.1, 1.32) * stature + jump
         overhead = 0.18 if skill == "pass" else 0.45 if self.sand else 0.78
         if random.random() < overhead:
             jumps = skill == "set" and random.random() < 0.7 * self.level
             jump = jumps * random.uniform(0.1, 0.5)
-            return jump, 0, 1.13 * stature + jump
-        height = random.uniform(0.2 if count == 1 else 0.5, 1.4)
-        return 0, 1.15 - 0.65 * height, height
+            return jump, 0, random.uniform(0.98, 1.2) * stature + jump
+        height = random.uniform(0.2 if count == 1 else 0.6, 1.75)
+        return 0, 1.2 - 0.6 * height, height
 
-    def _flight_time(self, target: np.ndarray, skill: str) -> float:
+    def _flight_time(self, target: np.ndarray, skill: str, last: str | None = None) -> float:
         """Return the seconds that the ball takes from the last touch to ``target``."""
         random = self.random
-        last = self.touches[-1].skill
+        last = last or self.touches[-1].skill
         distance = math.dist(self.ball, target)
         if last == "serve":
             return distance / self._serve_speed
         if last == "spike":
             return max(0.05, distance / self._attack_speed)
         if last == "block":
-            return random.uniform(0.35, 1.0) + random.exponential(0.06 * distance)
+            return random.uniform(0.3, 0.8) + random.exponential(0.05 * distance)
         if skill == "spike" and random.random() < (0.1 if self.sand else 0.45) * self.level:
             return random.uniform(0.25, 0.6) + 0.1 * distance  # a quick set
         return float(
@@ -173,7 +189,8 @@ class Game(Court):
         players = np.flatnonzero(self.teams == team)
         odds = np.abs(self.places[players, 0]) ** (4 if last.skill == "serve" else 1.5) + 0.1
         if last.skill == "block":
-            odds = np.where(players == last.player, 0.3, 1.0)
+            odds = np.exp(-np.hypot(*(self.places[players] - self.ball[:2]).T) / 3)
+            odds[players == last.player] *= 0.15
         return int(self.random.choice(players, p=odds / odds.sum()))
 
     def _block(self, team: int) -> None:

@@ -48,7 +48,7 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     if random.random() < 0.35:  # a short clip, which people often cut just at a touch
         first_step = random.integers(steps * 5 // 6)
         cuts = np.searchsorted(
-            times, [touch.time - 0.4 * random.random() for touch in game.touches]
+            times, [touch.time - 0.5 * random.random() ** 2 for touch in game.touches]
         )
         cuts = cuts[(cuts > 0) & (cuts < steps * 5 // 6)]
         if len(cuts) and random.random() < 0.4:
@@ -63,6 +63,7 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     has_crowd = (
         shows == "stills" or not dense or random.random() < 0.4
     )  # users' tracks leave it out
+    has_crowd &= random.random() < (0.5 if kind == "warm-up" else 0.9)
     sight = track(game, camera, times, slots, random, strength, kind, within, dense, has_crowd)
     if shows == "a lost ball":
         first_lost = random.integers(len(sight["ball"]))
@@ -110,7 +111,7 @@ def track(
         groups.append(bystanders_at(game, camera, times[due], random))
     if kind == "elsewhere":
         groups[0] = passers_by_at(times[due], random)
-    elif kind == "warm-up" and random.random() < 0.4:  # a drill of a few, far from the others
+    elif kind == "warm-up" and random.random() < 0.5:  # a drill of a few, far from the others
         away = np.hypot(*(groups[0].feet[..., :2] - game.ball_at(times[due])[0][:, None, :2]).T)
         groups[0].feet[:, away.min(1) > random.uniform(0.3, 1), 2] = -50
     boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
@@ -154,6 +155,11 @@ def _follow_ball(
         if random.random() > lost and stop - first - early - late >= 3:
             seen[first + early : stop - late] = True
         points[first:stop] += random.normal(0, strength * BALL_JITTER, 2)
+        if random.random() < 0.15 * strength:  # one end is fitted apart, so the flight has a kink
+            lags = times[first:stop] - times[first]
+            from_end = lags if random.random() < 0.5 else seconds - lags
+            beyond = (random.uniform(0.1, 0.35) - from_end).clip(min=0)
+            points[first:stop] += beyond[:, None] * random.normal(0, 0.06, 2)
 
     # Hands, heads and other balls make flights too. Those that overlap the ball's mostly lose.
     false_rate = 0.3 if kind == "elsewhere" else strength * FALSE_FLIGHTS
