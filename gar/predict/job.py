@@ -185,7 +185,8 @@ def analyse_rallies(
     """
     labels = list(model.info.labels)
     middle = _middle_time(video.tracks.times)
-    decoded = decoder(video.passages, video.players, partial(_ask, model, video, dtype), view)
+    ask = partial(_ask, model, video, dtype)
+    decoded = decoder(video.at_real_speed(), video.players, ask, view)
     warnings = _warnings_about_rallies(video, decoded, view)
     if judges:
         video = _with_only(video, decoded.players)
@@ -317,7 +318,7 @@ def _warnings_about_rallies(
     spans = ", ".join(f"from {start} to {end}" for start, end in clocks)
     warnings = [UNREAD.format(spans)] if spans else []
 
-    if decoded.rallies or not video.tracks.complete:
+    if decoded.rallies or video.slow_motion or not video.tracks.complete:
         return warnings
     if not video.passages:
         return [NO_BALL]

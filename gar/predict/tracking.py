@@ -135,12 +135,27 @@ class TrackedVideo:
         """The seconds until the last tracked frame ends."""
         return self.tracks.last_time + 1 / self.source.fps
 
+    @cached_property
+    def slow_motion(self) -> list[tuple[float, float]]:
+        """The start and the end of each stretch in which the ball falls too slowly."""
+        everyone = Trajectories(self.tracks.states or self.players.states, PASSAGE_MARGIN)
+        return slow_spans(self.passages, everyone)
+
+    def at_real_speed(self) -> list[Passage]:
+        """Return the passages but those that are mostly in slow motion, as a replay is."""
+        starts, ends = np.reshape(self.slow_motion, (-1, 2)).T
+        kept = []
+        for passage in self.passages:
+            shared = ends.clip(max=passage.end) - starts.clip(min=passage.start)
+            if shared.clip(min=0).sum() <= (passage.end - passage.start) / 2:
+                kept.append(passage)
+        return kept
+
     @property
     def warnings(self) -> list[str]:
         """The faults that were met so far in the video or in the track file, each named once."""
         faults = [*self.tracks.warnings, *self.source.warnings]
-        everyone = Trajectories(self.tracks.states or self.players.states, PASSAGE_MARGIN)
-        for start, end in slow_spans(self.passages, everyone):
+        for start, end in self.slow_motion:
             cause = f"it is in slow motion from about {start:.1f} s to {end:.1f} s"
             advice = "events there may be missed or wrong, so export it at its real speed"
             faults.append(f"{self.source.path.name}: {cause}; {advice}")

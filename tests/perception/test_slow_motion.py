@@ -55,5 +55,6 @@ def test_slow_motion_is_told_at_any_distance(metre, speeds, spans):
     ],
 )
 def test_a_prediction_warns_of_real_slow_motion(real, name, is_slow):
-    warnings = gar.load().predict(real / f"{name}.mp4").warnings
-    assert any("slow motion from about" in warning for warning in warnings) == is_slow
+    prediction = gar.load().predict(real / f"{name}.mp4")
+    assert ["slow motion from about" in each for each in prediction.warnings] == [True] * is_slow
+    assert len(prediction.rallies) == (0 if is_slow else 1)
