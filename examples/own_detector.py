@@ -18,7 +18,7 @@ import gar
 from gar.datasets.simulation import write_dataset
 
 MIN_SATURATION = 110  # of 255; the simulated floor and wall are paler
-MIN_HEIGHT = 0.1  # of the image
+MIN_HEIGHT = 0.05  # of the image
 MOST_PEOPLE = 30
 
 

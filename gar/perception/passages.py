@@ -29,7 +29,7 @@ TAIL = 2.5  # and ends so long after its last, by when a point is being celebrat
 PAUSE = LEAD + TAIL  # without a flight, which ends a passage; no ball is above the image so long
 LOOK_EVERY = 20.0  # candidates are collected for so long between two searches for flights
 LONGEST_PASSAGE = 120.0  # a warm-up never pauses, so it is cut here to bound the memory
-NEAREST_SIGHTING = 0.03  # further than this from every frame that has it, the ball is missing
+NEAREST_SIGHTING = 0.055  # further from every frame that has it, the ball is missing; 10 fps is not
 
 SAME_PATH = 3.0  # two flights are one if a single arc is typically within so many pixels of each
 

@@ -40,7 +40,9 @@ def test_the_bundled_model_stays_volleyball_for_volleyball_s_labels(setup_for):
     assert setup.info.labels == list(LABELS)
     assert setup.info.mirror == bundled.info.mirror
     assert setup.info.actors == bundled.info.actors
-    torch.testing.assert_close(setup.new_model().state_dict(), bundled.state_dict())
+    model = setup.new_model()
+    model.set_reader(setup.start_reader)
+    torch.testing.assert_close(model.state_dict(), bundled.state_dict())
 
 
 @pytest.mark.parametrize("detector", [[], ["actors.detector.rate=1"]], ids=["its own", "another"])

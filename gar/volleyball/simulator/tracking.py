@@ -11,7 +11,7 @@ import numpy as np
 from gar.models.features import Sample
 from gar.models.sight import STEP, ball_around, people_at
 from gar.perception.passages import LEAD, TAIL
-from gar.perception.tracks import NOBODY
+from gar.perception.tracks import NO_ACTION, NOBODY
 from gar.volleyball.answers import answers_at
 from gar.volleyball.simulator.camera import Camera, bystanders_at, passers_by_at
 from gar.volleyball.simulator.court import Bodies, Court
@@ -72,6 +72,12 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
         sight["ball"][:] = np.nan
     if shows == "stills":  # nobody is known from one step to the next
         sight["ids"] += (sight["ids"] != NOBODY) * 1000 * np.arange(steps)[:, None]
+    elif shows != "boxes" and random.random() < 0.07:  # people who hardly move, as beginners do
+        step = random.choice(np.flatnonzero(within))
+        moves = (sight["boxes"] - sight["boxes"][step]) * (sight["ids"] != NOBODY)[..., None]
+        sight["boxes"][:] = sight["boxes"][step] + moves * max(0, random.uniform(-0.2, 0.3))
+        sight["ids"][within] = sight["ids"][step]
+        sight["toucher"][:] = NO_ACTION
     return sight
 
 
