@@ -7,4 +7,4 @@ train:
   latent: {epochs: 0}
   classifier: {epochs: 0}
 reader:
-  classifier: {epochs: 28, batch: 16, optimizer: muon, lr: 3.0e-3, weight_decay: 0.05, warmup: 0.03}
+  classifier: {epochs: 32, batch: 16, optimizer: muon, lr: 3.0e-3, weight_decay: 0.05, warmup: 0.03}

@@ -47,6 +47,8 @@ class Camera:
         beyond = _log_uniform(random, 2.5, 26)
         height = _log_uniform(random, 0.9 + beyond / 20, min(14, 1.5 + beyond))
         distance = to_line + beyond
+        if random.random() < 0.25:  # high in the stands, as a broadcaster's is
+            height = min(14, distance * random.uniform(0.25, 0.55))
 
         # The lens is about as wide as the court, as seen from there.
         half_width = abs(direction[1]) * length + abs(direction[0]) * length / 2

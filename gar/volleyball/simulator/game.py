@@ -32,7 +32,7 @@ class Game(Court):
         self.level = level
         self.pace = random.uniform(0.35, 1.1)  # scouted matches have the longest breaks
         self.server = int(random.integers(2))  # a team
-        self._spread = random.uniform(0.95, 1.3) * self.length / 9
+        self._spread = random.uniform(0.95, 1.3, 2) * self.length / 9
 
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Game":
@@ -333,7 +333,8 @@ class Game(Court):
             targets = random.uniform((-9, -5), (9, 5), self.places.shape)
             group = random.choice(2 * self.size, random.integers(2, 4), replace=False)
             side = random.choice([-1, 1])
-            targets[group] = random.uniform((1, -4), (8, 4), (len(group), 2)) * side
+            nearest = random.choice([1, -6])  # some drills span the whole gym
+            targets[group] = random.uniform((nearest, -4), (10, 4), (len(group), 2)) * side
             self._hold(group[0], random.uniform(2, 6), targets)
             attacks = random.random() < 0.25
             for turn in range(1, random.integers(2, 4) if attacks else random.integers(3, 16)):
@@ -365,7 +366,7 @@ class Game(Court):
         choices = FORMATIONS[activity]
         if deep:
             choices = choices[choices[:, 0, 0] > 4.5]
-        spots = choices[random.integers(len(choices))] * (self._spread, random.choice([-1, 1]))
+        spots = choices[random.integers(len(choices))] * self._spread * (1, random.choice([-1, 1]))
         spots += random.normal(0, 0.9 - 0.5 * self.level, spots.shape) * (0.7, 1)
         spots[:, 0] = np.abs(spots[:, 0]).clip(min=0.45)
 

@@ -34,7 +34,7 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     """Draw a stretch of a rally, a break, a warm-up or a place where nobody plays."""
     seconds = steps * STEP
     game = Game.drawn(random)
-    kind = random.choice(["rally", "break", "warm-up", "elsewhere"], p=[0.74, 0.11, 0.12, 0.03])
+    kind = random.choice(["rally", "break", "warm-up", "elsewhere"], p=[0.72, 0.1, 0.15, 0.03])
     if kind in ("rally", "break"):
         first, second = game.play(2).points
         start = random.uniform(first.start - 0.5 * seconds, first.end - 0.35 * seconds)
@@ -119,7 +119,7 @@ def track(
         groups[0] = passers_by_at(times[due], random)
     elif kind == "warm-up" and random.random() < 0.5:  # a drill of a few, far from the others
         away = np.hypot(*(groups[0].feet[..., :2] - game.ball_at(times[due])[0][:, None, :2]).T)
-        groups[0].feet[:, away.min(1) > random.uniform(0.3, 1), 2] = -50
+        groups[0].feet[:, away.min(1) > random.uniform(0.2, 0.6), 2] = -50
     boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
     boxes -= np.tile(unknown_motion[due], 2)[:, None]
 
