@@ -43,7 +43,7 @@ BALL_DECIMALS = 4
 NO_RALLY = "no rally was found: a ball flies, but it is not played as in a match"
 NOBODY = "no rally was found: a ball flies, but nobody was found in the picture"
 UNREAD = (
-    "it looks like play, but no rally was found, {}; "
+    "there may be play that gave no rally, {}; "
     "if it is not a warm-up or a drill, add the rally with gar review"
 )
 NO_BALL = (
@@ -325,6 +325,8 @@ def _warnings_about_rallies(
     if not any(state.visible.any() for state in video.players.states):
         return [NOBODY]
     advice = f"; check that --view {given_view} is right" if given_view else ""
+    if video.passages[0].given is not None:
+        advice += "; check that the --ball file is this video's, and that its y counts from the top"
     return [NO_RALLY + advice, *warnings]
 
 
