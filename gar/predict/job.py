@@ -123,7 +123,7 @@ class VideoJob:
         view = self.view
         if self.track_file is None:
             video = replace(self._track_people(), passages=video.passages)
-        elif view is None:
+        elif view is None and info.actors.ball is not None:
             view = sport.find_view(video.players, video.aspect)
         return video, analyse(self.model, video, self.dtype, view)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.special import expit
 
 from gar.core.arrays import constant_runs, nearest_index
@@ -12,6 +13,7 @@ from gar.models.sight import STEP
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.volleyball.reading import NO_BALL, Stretch, bundled_reader, read, view_of
 
+CELEBRATION = 30  # steps
 NO_PLAY = "no volleyball play seen from the side was found"
 END_VIEW = (
     "the camera is behind the end line in {:.0%} of the footage; "
@@ -28,8 +30,11 @@ def find_play(players: Sequence[TrackerState], aspect: float, view: View | None)
         stretch = read_players(people, aspect)
         steps = nearest_index(stretch.times, np.array(people.times))
 
-        # Without the ball the reader is seldom sure, so only a clear break is left out.
-        in_play[shot] = (stretch.has_people & (expit(stretch.in_play) > 0.1))[steps]
+        # Without the ball the reader is seldom sure, so only the middle of a clear break is left
+        # out. A point is celebrated for a few seconds, and a clip may show nothing else.
+        is_near_play = maximum_filter1d(expit(stretch.in_play) > 0.1, 2 * CELEBRATION + 1)
+        is_clip = len(stretch.times) <= CELEBRATION
+        in_play[shot] = (stretch.has_people & (is_near_play | is_clip))[steps]
         from_the_end[shot] = (view or view_of([stretch])) == "end"
 
     if not in_play.any():

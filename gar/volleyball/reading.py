@@ -119,11 +119,15 @@ def _run(reader: Reader, sight: Sample) -> dict[str, np.ndarray]:
 
 
 def view_of(stretches: Sequence[Stretch]) -> View:
-    """Return where one camera stands. Moments of play say most, as the teams are in place."""
-    votes = [
-        expit(each.in_play) * each.has_people * np.tanh(each.end_view / 2) for each in stretches
-    ]
-    return "end" if np.concatenate(votes).sum() > 0 else "side"
+    """Return where one camera stands. Moments of play say most, as the teams are in place.
+
+    Without the ball the reader is often unsure, and the side is then the view that gives a result.
+    """
+    votes = 0.0
+    for each in stretches:
+        log_odds = each.end_view - (0 if each.has_ball.any() else 1)
+        votes += (expit(each.in_play) * each.has_people * np.tanh(log_odds / 2)).sum()
+    return "end" if votes > 0 else "side"
 
 
 class StillJudge:

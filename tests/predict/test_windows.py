@@ -37,7 +37,7 @@ def sensitive_model(preset, data):
     run = api.train(preset, data, "run", PRESETS[preset])
     model = load_model(run)
     for weights in model.heads.parameters():
-        weights.data += 0.5 * torch.randn_like(weights)
+        weights.data += 0.8 * torch.randn_like(weights)
     save_model(model, run.model)
     return run.model
 

@@ -10,6 +10,7 @@ from gar.models.sight import sight_of
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.volleyball.reading import NO_BALL, SLOTS, bundled_reader, read
 from gar.volleyball.simulator.tracking import training_sight
+from gar.volleyball.sport import VOLLEYBALL
 from tests.filming import SIDE_OUT, film_rally, later
 
 
@@ -40,6 +41,18 @@ def test_nobody_and_no_ball_is_no_play():
         stretch = read(bundled_reader(), np.arange(80) / 10, Trajectories(states, 0), NO_BALL, 1.0)
         assert stretch.skill[:, 0].min() > 0.5
         assert stretch.plays == {}
+
+
+def test_real_boxes_of_a_moment_from_the_side_are_play_from_the_side(real):
+    clips = gar.VolleyballDataset(real / "volleyball", "val", frames=1)
+    views = []
+    for index in range(0, len(clips), 20):
+        clip = clips[index]
+        (seen,) = clip["visible"][0].numpy().nonzero()
+        state = TrackerState(0.0, seen, clip["boxes"][0].numpy()[seen], 0.0 * seen, 1.0 + seen)
+        play = VOLLEYBALL.find_play([state], 16 / 9, court_given=False)
+        views.append(play.view if play.in_play.all() else None)
+    assert views.count("side") > 0.9 * len(views)
 
 
 def test_real_beach_rallies_are_read_from_their_tracks_and_ball(real):

@@ -33,6 +33,8 @@ LIKELY_ACTIONS = {
 WINPOINT = TOUCHES_AND_POINT.index("winpoint")
 MISTAKES = 0.04  # the share of clips with a stray ball, and again with another activity's flights
 EXAMPLES = 500  # of each activity
+REACH = 2  # seconds that each has before and after its key frame
+RATE = 100  # its points a second
 
 
 def simulate_ball(batch: Batch, labels: Sequence[str], times: Tensor, noise: Noise) -> Tensor:
@@ -60,8 +62,9 @@ def simulate_ball(batch: Batch, labels: Sequence[str], times: Tensor, noise: Noi
     is_stray, is_other, which, example = noise.uniform(aspect, 4).unbind(1)
     activity = torch.where(is_other < MISTAKES, (which * len(TOUCHES_AND_POINT)).long(), activity)
     activity = activity.masked_fill(is_stray < MISTAKES, WINPOINT)
-    flights = _filmed_flights(tuple(times.tolist()))
-    offsets = flights[activity.cpu(), (example * EXAMPLES).long().cpu()].to(stance)
+    flights = _filmed_flights(stance.device)[activity, (example * EXAMPLES).long()]
+    moments = (RATE * (times + REACH)).round().long().clamp(0, 2 * RATE * REACH)
+    offsets = flights[:, moments].to(stance)
 
     # Real boxes are often larger than their players, and a real camera's pan is less regular.
     offsets = offsets * (0.65 + 0.5 * noise.uniform(aspect, 1, 2))
@@ -105,13 +108,13 @@ def _acting_player(
 
 
 @cache
-def _filmed_flights(times: tuple[float, ...]) -> Tensor:
-    """Return paths ``[activities, EXAMPLES, K, 2]`` at ``times`` from a key frame.
+def _filmed_flights(device: torch.device) -> Tensor:
+    """Return paths ``[activities, EXAMPLES, moments, 2]`` around a key frame.
 
     A path is in body heights from the top of the acting player's box: towards the net, and down.
     """
     random = np.random.default_rng(0)
-    offsets = np.array(times)
+    offsets = np.linspace(-REACH, REACH, 2 * RATE * REACH + 1)
     paths: dict[str, list[np.ndarray]] = {activity: [] for activity in TOUCHES_AND_POINT}
     while min(map(len, paths.values())) < EXAMPLES:
         game = Game(random, size=6, level=random.uniform(0.7, 1))
@@ -131,4 +134,5 @@ def _filmed_flights(times: tuple[float, ...]) -> Tensor:
             scale = np.sqrt((bottom - top) * np.mean(players[:, 3] - players[:, 1]))
             path = (ball - ((left + right) / 2, top)) / scale
             paths[event.activity].append(path * (1 - 2 * event.team, 1))
-    return torch.tensor(np.array([each[:EXAMPLES] for each in paths.values()]), dtype=torch.float32)
+    examples = np.array([each[:EXAMPLES] for each in paths.values()], np.float32)
+    return torch.tensor(examples, device=device)
