@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from gar.app.corrections import CORRECTIONS_FILE
-from gar.app.lessons import is_read_rightly, recording_of
+from gar.app.lessons import is_read_rightly, reviewed_recording
 from gar.app.match import Match
 from gar.app.names import TIMELINE
 from gar.app.reviewed import ReviewedFolder
@@ -150,7 +150,7 @@ def _teach_reader(setup: TrainSetup, folders: Sequence[ReviewedFolder], run: Run
     held_out = [clips_of(folder, "val") for folder in folders]
     recordings = []
     for folder, clips in zip(folders, learned, strict=True):
-        recordings.append(recording_of(folder, [clip.time for clip in clips]))
+        recordings.append(reviewed_recording(folder, [clip.time for clip in clips]))
 
     old_reader = setup.start_reader or setup.dataset.sport.reader()
     new = setup.new_model()

@@ -21,7 +21,7 @@ LONGEST_BREAK = 60.0  # seconds; a longer one may hide a rally that nobody has a
 TOLERANCE = 0.3  # seconds
 
 
-def recording_of(folder: ReviewedFolder, times: Sequence[float]) -> Recording:
+def reviewed_recording(folder: ReviewedFolder, times: Sequence[float]) -> Recording:
     """Return the folder's tracks and ball, labelled in the rallies that hold any of ``times``.
 
     So is the break between two such rallies, and a checked rally that is only a serve.
@@ -56,7 +56,7 @@ def recording_of(folder: ReviewedFolder, times: Sequence[float]) -> Recording:
 def is_read_rightly(reader: Reader, folder: ReviewedFolder, times: Sequence[float]) -> np.ndarray:
     """Say whether each event at ``times`` is found, and is not the nearest to an extra one."""
     match = folder.match()
-    recording = recording_of(folder, times)
+    recording = reviewed_recording(folder, times)
     wrong = set()
     for index in {match.rally_at(time) for time in times} - {None}:
         assert index is not None

@@ -125,11 +125,10 @@ class Reader(nn.Module):
         skill, team, winner, in_play, end_view, query = answers.split(
             [len(SKILLS), 2, 2, 1, 1, people.shape[-1]], dim=-1
         )
-        toucher = (people @ query[..., None] / people.shape[-1] ** 0.5).masked_fill(~visible, -1e4)
-        single = (in_play, toucher, plays, end_view)
-        return Reading(
-            *(each.float() for each in (skill, team, winner, *(s[..., 0] for s in single)))
-        )
+        likeness = people @ query[..., None] / people.shape[-1] ** 0.5
+        toucher = likeness.masked_fill(~visible, -1e4)
+        singles = [each[..., 0] for each in (in_play, toucher, plays, end_view)]
+        return Reading(*(logits.float() for logits in (skill, team, winner, *singles)))
 
     @torch.no_grad()
     def _noise(self, z: Tensor, actors: Actors, ids: Tensor) -> Tensor:
@@ -169,7 +168,9 @@ class OverTime(nn.Module):
     def forward(self, steps: Tensor, within: Tensor) -> Tensor:
         now = self.norm(steps).to(steps.dtype) * within
         padded = pad(now, (0, 0, self.reach, self.reach))
-        three = torch.cat([padded[:, : now.shape[1]], now, padded[:, 2 * self.reach :]], dim=-1)
+        before = padded[:, : now.shape[1]]
+        after = padded[:, 2 * self.reach :]
+        three = torch.cat([before, now, after], dim=-1)
         return steps + self.output(gelu(self.mix(three)))
 
 

@@ -106,7 +106,8 @@ def sight_of(
         appearance[tuple(np.transpose(list(described)))] = list(described.values())
         sight["appearance"] = appearance[nearest_index(detected_at, times)]
 
-    ball = ball[slice(*np.searchsorted(ball[:, 0], [times[0] - 1, times[-1] + 1]))]
+    first, stop = np.searchsorted(ball[:, 0], [times[0] - 1, times[-1] + 1])
+    ball = ball[first:stop]
     path = np.column_stack([ball[:, 0], on_plane(ball[:, 0], ball[:, 1:])])
     frame = on_plane(times, np.tile([0.0, 0, 1, 1], (len(times), 1))).astype("f4")
     within = np.ones(len(times), bool)
@@ -152,6 +153,7 @@ def describe(sight: Batch) -> Actors:
 
     own = heights[..., None]
     to_ball = (place - heads) / own
+    beside, above = to_ball.square().split(1, dim=-1)  # squared distances from the head
     spot = torch.cat([heads, feet[..., None]], dim=-1)
     earlier, later = (_change(spot, sight["ids"], steps) / own for steps in (-1, 1))
     people = [
@@ -166,8 +168,8 @@ def describe(sight: Batch) -> Actors:
         (3 * _change(spot, sight["ids"], -6) / own).asinh(),
         (3 * _change(spot, sight["ids"], 6) / own).asinh(),
         has_ball * (2 * to_ball).asinh(),
-        has_ball * 3 * torch.exp(-2 * to_ball[..., :1].square() - to_ball[..., 1:].square()),
-        has_ball * 3 * torch.exp(-8 * to_ball[..., :1].square()),
+        has_ball * 3 * torch.exp(-2 * beside - above),
+        has_ball * 3 * torch.exp(-8 * beside),
         # Gravity says how far away the ball is, and a person's height how far away they are.
         (2 * (log_gravity - own.log() + log_unit)).nan_to_num().clamp(-3, 3),
     ]
@@ -217,7 +219,8 @@ def _describe_flight(path: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor
     to that on a ball beside a person of the height ``unit``, and NaN where it cannot be told.
     """
     reach = 10
-    nearby = pad(path, (0, 0, reach, reach), value=torch.nan)[:, 1:].unfold(1, 2 * reach + 1, 3).mT
+    padded = pad(path, (0, 0, reach - 1, reach), value=torch.nan)  # a step is the second of three
+    nearby = padded.unfold(1, 2 * reach + 1, 3).mT
     lags = torch.arange(-reach, reach + 1, device=path.device) / reach  # from -1 to 1
     seen = nearby[..., 0].isfinite()  # [B, T, 21]
     nearest = torch.where(seen, lags.abs(), 2).argmin(-1, keepdim=True)

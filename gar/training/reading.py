@@ -167,7 +167,9 @@ def _validate(
     count = min(VAL_SIGHTS, settings.sights)
     totals = []
     for batch in runtime.load(sights, np.array_split(range(count), 1 + count // 17), False):
-        terms = entropies(reader(batch), batch, reader.actors(batch))
+        actors = reader.actors(batch)
+        reading = reader.read(reader.encode(actors), actors, batch)
+        terms = entropies(reading, batch, actors)
         totals.append([term.item() for term in terms.values()])
     means = np.mean(totals, axis=0)
     by_answer = {f"val_{name}": mean for name, mean in zip(terms, means.tolist(), strict=True)}

@@ -92,8 +92,8 @@ def read(
     plays = defaultdict(list)
     for start in range(0, len(times), 600):
         first = max(0, start - margin)
-        part = times[first : start + 600 + margin]
-        sight = sight_of(part, people, ball, aspect, SLOTS, camera, looks)
+        with_margins = times[first : start + 600 + margin]
+        sight = sight_of(with_margins, people, ball, aspect, SLOTS, camera, looks)
         logits = _run(reader, sight)
         ids = sight["ids"]
         for person in np.unique(ids[ids != NOBODY]).tolist():

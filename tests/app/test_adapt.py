@@ -13,7 +13,7 @@ import gar as api
 from gar.app.adapt import hold_out, judge, read_rallies, split_at_pauses
 from gar.app.corrections import EventCorrection
 from gar.app.importing import Labelled, with_table
-from gar.app.lessons import recording_of
+from gar.app.lessons import reviewed_recording
 from gar.app.match import ReviewedRally
 from gar.app.reviewed import ReviewedFolder
 from gar.core.results import Prediction
@@ -145,7 +145,7 @@ def test_the_reader_learns_from_the_end_view_and_never_what_is_held_out(folder):
     held_out = [clip.time for clip in hold_out(rallies, seed=0)[1][0]]
     learned = [time for time, _ in events if time not in held_out]
 
-    recording = recording_of(ReviewedFolder(folder), learned)
+    recording = reviewed_recording(ReviewedFolder(folder), learned)
     assert recording.view == "end"
     assert [touch.time for touch in recording.touches] == learned
     assert not any(start < time < end for start, end in recording.spans for time in held_out)
@@ -162,10 +162,10 @@ def test_the_break_between_two_reviewed_rallies_is_learned_as_no_play(folder):
     correct(folder, [(0.5, "right_pass"), (2.8, "right_pass")], rallies)
     times = np.arange(30) / 10
 
-    both = recording_of(ReviewedFolder(folder), [0.5, 2.8]).sight(times, 12)
+    both = reviewed_recording(ReviewedFolder(folder), [0.5, 2.8]).sight(times, 12)
     assert both["in_play"][[5, 19, 28]].tolist() == [1, 0, 1]
     assert both["skill"][[1, 5, 19]].tolist() == [1, 2, 0]
-    first = recording_of(ReviewedFolder(folder), [0.5]).sight(times, 12)
+    first = reviewed_recording(ReviewedFolder(folder), [0.5]).sight(times, 12)
     assert np.isnan(first["in_play"][[19, 28]]).all()
     assert (first["skill"][[19, 28]] < 0).all()
 

@@ -109,8 +109,9 @@ class Camera:
             ball_x = self.project(ball)[0][:, 0].clip(-1.5, 1.5)
             steps = self.lag / (times[1] - times[0])
             centres[:, 0] += self.follows * gaussian_filter1d(ball_x, steps, mode="nearest")
-        sizes = np.exp(self.zoom * np.sin(times / 3))[:, None] * (self.aspect / 2, 1 / 2)
-        return np.hstack([centres - sizes, centres + sizes])
+        heights = np.exp(self.zoom * np.sin(times / 3))
+        halves = np.outer(heights, (self.aspect / 2, 1 / 2))
+        return np.hstack([centres - halves, centres + halves])
 
 
 def bystanders_at(
@@ -166,10 +167,12 @@ def passers_by_at(times: np.ndarray, random: np.random.Generator) -> Bodies:
 
 def _wandering(rows: np.ndarray, times: np.ndarray, random: np.random.Generator) -> Bodies:
     count = len(rows)
-    rates = rows[:, 5:] * random.uniform(0.3, 1.2, (count, 2))
+    places, crouches, reaches, paces = np.hsplit(rows, [3, 4, 5])
+    rates = paces * random.uniform(0.3, 1.2, (count, 2))
     waves = np.sin(times[:, None, None] * rates + random.uniform(0, 7, (count, 2)))
-    feet = rows[:, :3] + np.dstack([rows[:, 4:5] * waves, np.zeros(waves.shape[:2])])
-    crouch = np.tile(rows[:, 3], (len(times), 1))
+    feet = np.tile(places, (len(times), 1, 1))
+    feet[..., :2] += reaches * waves
+    crouch = np.tile(crouches.T, (len(times), 1))
     return Bodies(feet, random.normal(1.74, 0.09, count), crouch, np.zeros_like(crouch))
 
 

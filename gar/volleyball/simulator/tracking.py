@@ -1,7 +1,7 @@
 """A simulated game as gar's trackers would report it, with the right answers for the reader.
 
-docs/results.md says how the errors were measured. Each sight has them at its own ``strength``, as a
-multiple of the measured ones.
+docs/results.md says which errors were measured, and how. Each sight has them at its own
+``strength``, as a multiple of those below.
 """
 
 from itertools import pairwise
@@ -60,9 +60,8 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     strength = random.uniform(0.2, 1.8)
     shows = random.choice(["all", "a lost ball", "boxes", "stills"], p=[0.72, 0.14, 0.06, 0.08])
     dense = shows in ("boxes", "stills") or random.random() < 0.25
-    has_crowd = (
-        shows == "stills" or not dense or random.random() < 0.4
-    )  # users' tracks leave it out
+    # Users' tracks often leave the bystanders out.
+    has_crowd = shows == "stills" or not dense or random.random() < 0.4
     has_crowd &= random.random() < (0.5 if kind == "warm-up" else 0.9)
     sight = track(game, camera, times, slots, random, strength, kind, within, dense, has_crowd)
     if shows == "a lost ball":
@@ -105,9 +104,13 @@ def track(
 
     start, end = times[within][[0, -1]]
     path, bends = _follow_ball(game, camera, start, end, random, strength, dense, kind)
-    steps = ((path[:, 0] - times[0]) / STEP).round().astype(int).clip(0, len(times) - 1)
-    in_image = ((path[:, 1:] > frames[steps, :2]) & (path[:, 1:] < frames[steps, 2:])).all(1)
-    path[:, 1:] -= np.column_stack([np.interp(path[:, 0], times, m) for m in unknown_motion.T])
+    seen_at = path[:, 0]
+    places = path[:, 1:]
+    steps = np.round((seen_at - times[0]) / STEP).astype(int)
+    top_left, bottom_right = np.hsplit(frames[steps.clip(0, len(times) - 1)], 2)
+    in_image = ((places > top_left) & (places < bottom_right)).all(1)
+    drift = [np.interp(seen_at, times, along_axis) for along_axis in unknown_motion.T]
+    path[:, 1:] -= np.column_stack(drift)
 
     due = np.flatnonzero(within)[:: random.integers(1, 4) if dense else 1]
     if not dense:
@@ -118,8 +121,12 @@ def track(
     if kind == "elsewhere":
         groups[0] = passers_by_at(times[due], random)
     elif kind == "warm-up" and random.random() < 0.5:  # a drill of a few, far from the others
-        away = np.hypot(*(groups[0].feet[..., :2] - game.ball_at(times[due])[0][:, None, :2]).T)
-        groups[0].feet[:, away.min(1) > random.uniform(0.2, 0.6), 2] = -50
+        feet = groups[0].feet
+        ball, _ = game.ball_at(times[due])
+        to_ball = feet[..., :2] - ball[:, None, :2]
+        closest = np.hypot(*to_ball.T).min(1)
+        is_absent = closest > random.uniform(0.2, 0.6)
+        feet[:, is_absent, 2] = -50  # under the floor, and so out of sight
     boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
     boxes -= np.tile(unknown_motion[due], 2)[:, None]
 
@@ -179,7 +186,9 @@ def _follow_ball(
             seen[run] = True
             flights[run] = -2 - first
 
-    bends = times[seen][np.flatnonzero(np.diff(flights[seen], prepend=-1, append=-1))[1:] - 1]
+    changes = np.flatnonzero(np.diff(flights[seen], prepend=-1, append=-1))
+    last_sightings = changes[1:] - 1
+    bends = times[seen][last_sightings]
     if is_labelled:
         points += random.normal(0, random.uniform(0, 2 * BALL_JITTER), points.shape)
         seen &= random.random(len(times)) < min(1, random.uniform(6, 40) / rate)
@@ -213,9 +222,11 @@ def _detect(
     """Return the boxes ``[D, N, 4]`` and ids ``[D, N]`` of detections, and each slot's person."""
     whole = np.concatenate([camera.boxes(group) for group in groups], axis=1)
     is_player = np.arange(whole.shape[1]) < len(groups[0].stature)
-    boxes = whole.clip(np.tile(frames[:, None, :2], 2), np.tile(frames[:, None, 2:], 2))
+    least, most = (np.tile(corner, 2) for corner in np.split(frames[:, None], 2, axis=-1))
+    boxes = whole.clip(least, most)
     sizes = boxes[..., 2:] - boxes[..., :2]
-    in_sight = sizes.prod(-1) > 0.2 * (whole[..., 2:] - whole[..., :2]).prod(-1)
+    whole_sizes = whole[..., 2:] - whole[..., :2]
+    in_sight = sizes.prod(-1) > 0.2 * whole_sizes.prod(-1)
     in_sight &= sizes[..., 1] > random.uniform(0.02, 0.05)
 
     # The largest people get the slots.
@@ -237,8 +248,10 @@ def _detect(
     errors = random.normal(0, strength * BOX_JITTER * (0.4 if dense else 0.8), boxes.shape)
     errors[..., 2] += random.normal(random.normal(0, 0.12), 0.1, len(people))  # builds differ
     errors[..., 3] += random.normal(0, 0.06)  # and so do detectors, and a camera's true frame rate
-    middles = (boxes[..., 0] + boxes[..., 2]) / 2 + errors[..., 0] * sizes[..., 0]
-    feet = boxes[..., 3] + errors[..., 1] * sizes[..., 1]
+    left, _, right, feet = np.moveaxis(boxes, -1, 0)
+    sideways, downward = np.moveaxis(errors[..., :2] * sizes, -1, 0)
+    middles = (left + right) / 2 + sideways
+    feet = feet + downward
     widths, heights = (sizes * np.exp(errors[..., 2:])).transpose(2, 0, 1)
     boxes = np.dstack([middles - widths / 2, feet - heights, middles + widths / 2, feet])
 
