@@ -1,10 +1,7 @@
 """From probabilities to events. The order of labels is the bundled model's, or a made one."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from scipy.stats import lognorm
 
 from gar.datasets.volleyball_labels import LABELS
 from gar.models.order import LabelOrder
@@ -12,11 +9,10 @@ from gar.models.store import load_model
 from gar.predict.decode import (
     Activity,
     Scores,
-    Segmenter,
     decode_events,
     event_times,
+    find_activities,
     first_peak,
-    log_normal_score,
     rally_hazards,
     steady_hazards,
     transition_matrix,
@@ -127,13 +123,13 @@ def test_the_order_of_play_settles_a_doubtful_touch(order):
 
 def test_no_event_comes_from_outside_play(order):
     scores = make_scores(*RALLY)
-    scores = replace(scores, in_play=scores.times < 2)
+    scores = scores._replace(in_play=scores.times < 2)
     assert labels_of(decode(scores, order)) == ["left_pass", "left_set"]
 
 
 def test_a_cut_ends_an_event():
     scores = make_scores((2, {"left_set": 0.9}))
-    scores = replace(scores, shots=np.repeat([0, 1], RATE))
+    scores = scores._replace(shots=np.repeat([0, 1], RATE))
     events = decode(scores, order=None)
     assert [event.start for event in events] == [0, 0.95]
 
@@ -162,8 +158,7 @@ def segment(*parts, hop=HOP, order=None):
     for seconds, row in parts:
         rows.extend([row] * round(seconds / hop))
     times = hop * np.arange(len(rows))
-    segmenter = Segmenter(len(rows[0]), hop, order)
-    return segmenter.find_activities(times, np.array(rows))
+    return find_activities(times, np.array(rows), hop, order)
 
 
 def indices_of(activities):
@@ -307,10 +302,3 @@ def test_of_equally_probable_times_those_near_the_peak_count_most(long_and_short
     unrelated = make_activity(FLAT_SECOND, start=30.0)
     time, _ = event_times([plateau, unrelated], HOP, long_and_short)
     assert time == pytest.approx(first_peak(plateau), abs=0.15)
-
-
-def test_gaps_are_scored_by_the_log_normal_density():
-    gaps = np.array([0.5, 1.0, 2.5])
-    scores = log_normal_score(gaps, mean=0.2, std=0.4)
-    expected = lognorm.logpdf(gaps, s=0.4, scale=np.exp(0.2))
-    assert np.diff(scores) == pytest.approx(np.diff(expected))
