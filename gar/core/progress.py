@@ -67,14 +67,17 @@ def _console() -> "Console":
 
 
 def run_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, slack: int = 0
 ) -> Generator[Future[Result], None, None]:
-    """Yield ``function(item)`` for each item in order, while the next ``threads`` are under way."""
+    """Yield ``function(item)`` for each item in order, while the next ``threads`` are under way.
+
+    Up to ``slack`` more are taken on while the first is unfinished, so that it holds up no thread.
+    """
     with ThreadPoolExecutor(threads) as pool:
         queue: deque[Future[Result]] = deque()
         for item in items:
             queue.append(pool.submit(function, item))
-            if len(queue) > threads:
+            if len(queue) > threads + (0 if queue[0].done() else slack):
                 yield queue.popleft()
         while queue:
             yield queue.popleft()

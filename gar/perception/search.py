@@ -70,7 +70,7 @@ def in_threads(
         torch.set_num_threads(1)
         return job(item, stopped)
 
-    futures = run_ahead(on_one_core, items, count)
+    futures = run_ahead(on_one_core, items, count, slack=2 * count)
     with threads(torch.get_num_threads()), one_opencv_thread(), closing(futures):
         try:
             for future in futures:
