@@ -262,7 +262,10 @@ class Predictor:
         if not paths:
             raise bad_input("path", "the list is empty", "Give a video.")
         parts = [open_source(each, reader, rate) for each in paths]
-        source = JoinedSource(parts) if len(parts) > 1 else parts[0]
+        source = parts[0]
+        if len(parts) > 1:
+            source = JoinedSource(parts)
+            notice(f"Reading {', '.join(each.name for each in paths)} as one match")
 
         # These are one run's warnings, so they stay out of the log that a later run resumes from.
         remarks = [outline.check(source.width, source.height)] if outline else []
@@ -271,14 +274,14 @@ class Predictor:
         later = next_chapter(paths[-1])
         if later is not None and later.exists():
             remarks.append(f"it goes on in {later.name}; give both, to read them as one match")
-        if ball and self.model.info.actors.ball is None:
-            remarks.append("--ball has no effect, because this model sees no ball")
-        warnings = [f"{source.path.name}: {remark}" for remark in remarks if remark]
 
         pipeline = replace(self._pipeline, court=outline)
         job = VideoJob(
             self.model, self._dtype, source, pipeline, track_file, longest_gap=self._longest_gap
         )
+        if ball and self.model.info.actors.ball is None and job.rally_decoder() is None:
+            remarks.append("--ball has no effect, because this model sees no ball")
+        warnings = [f"{source.path.name}: {remark}" for remark in remarks if remark]
         if ball:
             passages, faults = read_ball(as_path(ball, "ball"), source)
             job = replace(job, given_ball=passages)

@@ -18,12 +18,13 @@ from scipy.stats import t as student
 import gar
 from gar.app.score import Moment, match_moments
 from gar.core.results import Event, Rally, View
+from gar.core.sport import SIDES_OF_VIEW
 from gar.core.tables import markdown_table
 from gar.models.store import load_model
 from gar.perception.mot import write_mot
 from gar.perception.tracks import NOBODY, TrackerState, Trajectories
 from gar.video.write import write_video
-from gar.volleyball.match import TEAMS, decode
+from gar.volleyball.match import decode
 from gar.volleyball.reading import SLOTS, read
 from gar.volleyball.simulator.camera import Camera
 from gar.volleyball.simulator.game import Game
@@ -48,7 +49,7 @@ class Filmed(NamedTuple):
 
     def side(self, team: int, view: View) -> str:
         direction = self.camera.axes[0 if view == "side" else 2, 0]
-        return TEAMS[view][team if direction > 0 else 1 - team]
+        return SIDES_OF_VIEW[view][team if direction > 0 else 1 - team]
 
     def truth(self, view: View) -> list[Moment]:
         touches = [touch for touch in self.game.touches if touch.skill != "block"]

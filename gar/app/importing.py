@@ -29,7 +29,7 @@ from gar.app.corrections import (
 from gar.app.datavolley import SERVE, is_dvw
 from gar.app.match import ReviewedRally, Teams
 from gar.app.review import Review
-from gar.app.score import SIDES_OF_VIEW, Moment, predicted_moments, views_of
+from gar.app.score import Moment, predicted_moments, views_of
 from gar.app.scout import TOLERANCE, ScoutedPlay
 from gar.core.config import Settings, validate
 from gar.core.errors import bad_input, suggest
@@ -37,7 +37,7 @@ from gar.core.files import has_format, read_json, text_encoding
 from gar.core.outputs import is_same_place
 from gar.core.progress import notice
 from gar.core.results import TIME_DECIMALS, Prediction, Serve, Side
-from gar.core.sport import canonical
+from gar.core.sport import SIDES_OF_VIEW, canonical
 from gar.core.tables import Record
 from gar.datasets.table import read_moments
 from gar.datasets.volleyball_labels import spell
@@ -83,6 +83,8 @@ def import_file(review: Review, path: Path) -> Corrections:
         return with_browser_changes(review.corrections, saved.changes)
     # A file with rough times takes finer ones from the match, and the analyst's are the best.
     labelled = read_labelled(path, review.match.as_prediction(), review.corrections.teams)
+    before = len(review.match.events)
+    notice(f"{path}: its {len(labelled.events)} event(s) replace the {before} of the result.")
     return with_table(review.corrections, labelled)
 
 

@@ -10,9 +10,10 @@ from gar.app.score import Moment, match_moments, views_of
 from gar.core.arrays import nearest_index
 from gar.core.errors import bad_input
 from gar.core.results import View
+from gar.core.sport import SIDES_OF_VIEW
 from gar.models.reader import SKILLS, Reader
 from gar.models.sight import STEP
-from gar.volleyball.match import TEAMS, decode
+from gar.volleyball.match import decode
 from gar.volleyball.reading import read
 from gar.volleyball.sights import UNKNOWN_PLAYER, Recording
 from gar.volleyball.simulator.court import Point, Touch
@@ -38,7 +39,8 @@ def reviewed_recording(folder: ReviewedFolder, times: Sequence[float]) -> Record
             continue
         chosen.add(index)
         touches += own
-        winner = TEAMS[view].index(rally.winner) if rally.winner in TEAMS[view] else None
+        sides = SIDES_OF_VIEW[view]
+        winner = sides.index(rally.winner) if rally.winner in sides else None
         points.append(Point(own[0].time, own[-1].time + 1, winner))  # it lands in about a second
 
         # Before a rally whose serve is not known, nobody can say when the play began.
@@ -94,8 +96,8 @@ def _touches(match: Match, rally: ReviewedRally, view: View) -> list[Touch]:
     touches = []
     for time, label in moments:
         side, _, skill = label.partition("_")
-        if side in TEAMS[view] and skill in SKILLS:
-            touches.append(Touch(time, skill, TEAMS[view].index(side), UNKNOWN_PLAYER))
+        if side in SIDES_OF_VIEW[view] and skill in SKILLS:
+            touches.append(Touch(time, skill, SIDES_OF_VIEW[view].index(side), UNKNOWN_PLAYER))
     return touches
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gar.core.errors import GarError, bad_input
-from gar.core.results import Prediction, Side
-from gar.core.sport import Sport, side_of
+from gar.core.results import Prediction
+from gar.core.sport import SIDES_OF_VIEW, Sport, side_of
 from gar.datasets.clips import VideoSteps
 from gar.datasets.settings import DataSettings
 from gar.datasets.table import read_label_table
 from gar.models.settings import ActorSettings
 
-SIDES_OF_VIEW: dict[str, tuple[Side, Side]] = {"side": ("left", "right"), "end": ("near", "far")}
 SERVE_LABELS = [f"{side}_serve" for sides in SIDES_OF_VIEW.values() for side in sides]
 
 # Seconds. A point has no sharp moment: the ball lands, the whistle goes and a team celebrates.

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from gar.app import datavolley as dv
 from gar.app.match import Teams
 from gar.app.score import (
-    SIDES_OF_VIEW,
     LabelledVideo,
     Moment,
     Scorer,
@@ -29,6 +28,7 @@ from gar.core.config import validate
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
 from gar.core.results import Prediction, Side
+from gar.core.sport import SIDES_OF_VIEW
 from gar.video.read import VIDEO_SUFFIXES
 from gar.volleyball.sport import is_point
 

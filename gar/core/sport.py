@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from gar.core.noise import Noise
-    from gar.core.results import Event, Rally, View
+    from gar.core.results import Event, Rally, Side, View
 
 
 SPORTS: Registry[Sport] = Registry(
@@ -26,9 +26,9 @@ SPORTS: Registry[Sport] = Registry(
 )
 
 
-SIDES = ("left", "right")
-
-END_SIDES = ("near", "far")  # as a camera behind an end line sees them; a mirror keeps these
+SIDES: tuple[Side, Side] = ("left", "right")
+END_SIDES: tuple[Side, Side] = ("near", "far")  # from behind an end line; a mirror keeps these
+SIDES_OF_VIEW: dict[str, tuple[Side, Side]] = {"side": SIDES, "end": END_SIDES}
 
 
 @dataclass(frozen=True)

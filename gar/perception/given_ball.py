@@ -45,8 +45,12 @@ def read_ball(path: Path, source: Source) -> tuple[list[Passage], list[str]]:
 
     size = working_size(source.width, source.height)
     flights = _flights(rows, size)
-    if not flights and _flights(rows * (1, 1, -1) + (0, 0, 1), size):
-        warnings.append(f"{path.name}: the ball falls upwards; y must count from the top")
+    sample = rows[:1000]
+    as_given = [flight for flight in flights if flight.end <= sample[-1, 0]]
+    upturned = _flights(sample * (1, 1, -1) + (0, 0, 1), size)
+    falls, rises = (sum(max(0, flight.sag) for flight in each) for each in (as_given, upturned))
+    if rises > 2 * falls + 25:  # pixels
+        raise bad_input(path, "the ball falls upwards", "Count y from the top of the image.")
 
     runs = np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > PAUSE) + 1)
     runs = [part for run in runs for part in _shortened(run, flights)]

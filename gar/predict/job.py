@@ -90,11 +90,10 @@ class VideoJob:
         """Return the tracks and the timeline. After Ctrl-C, they are not ``complete``."""
         info = self.model.info
         sport = SPORTS[info.sport]
-        decoder = sport.rally_decoder(info.labels)
+        decoder = self.rally_decoder()
         reader = self.model.reader or sport.reader()
         ball = self._ball()
-        can_read = reader is not None or info.actors.ball is not None
-        if info.by_players or not can_read or ball is None or decoder is None:
+        if ball is None or decoder is None:
             video = self.track_everywhere()
             return video, analyse(self.model, video, self.dtype, self.view)
 
@@ -126,6 +125,13 @@ class VideoJob:
         elif view is None and info.actors.ball is not None:
             view = sport.find_view(video.players, video.aspect)
         return video, analyse(self.model, video, self.dtype, view)
+
+    def rally_decoder(self) -> RallyDecoder | None:
+        """Return what reads rallies from the ball, unless this model goes by the players alone."""
+        info = self.model.info
+        sport = SPORTS[info.sport]
+        can_read = info.actors.ball or self.model.reader or sport.reader()
+        return sport.rally_decoder(info.labels) if can_read and not info.by_players else None
 
     def track_everywhere(self) -> TrackedVideo:
         """Track the players all through the video, and the ball too if the model sees it."""
@@ -326,7 +332,7 @@ def _warnings_about_rallies(
         return [NOBODY]
     advice = f"; check that --view {given_view} is right" if given_view else ""
     if video.passages[0].given is not None:
-        advice += "; check that the --ball file is this video's, and that its y counts from the top"
+        advice += "; check that the --ball file is this video's"
     return [NO_RALLY + advice, *warnings]
 
 

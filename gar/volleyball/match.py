@@ -10,8 +10,8 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.special import expit
 
 from gar.core.arrays import constant_runs
-from gar.core.results import TIME_DECIMALS, Event, Rally, Serve, Side, View
-from gar.core.sport import SIDES, Decoded, Recognise
+from gar.core.results import TIME_DECIMALS, Event, Rally, Serve, View
+from gar.core.sport import SIDES, SIDES_OF_VIEW, Decoded, Recognise
 from gar.models.reader import SKILLS, Reader
 from gar.models.sight import STEP, Looks
 from gar.perception.passages import Passage
@@ -19,7 +19,6 @@ from gar.perception.tracks import NOBODY, Trajectories
 from gar.volleyball.reading import Stretch, read_passages, view_of
 from gar.volleyball.rules import find_touches
 
-TEAMS: dict[View, tuple[Side, Side]] = {"side": ("left", "right"), "end": ("near", "far")}
 CLIP_WEIGHT = 0.5  # the power of a clip model's probabilities, beside the reader's own
 SURE_WINNER = 2.0  # log-odds
 LONGEST_BREAK = 100.0  # seconds; a time-out is shorter, and the break between two sets longer
@@ -116,12 +115,13 @@ def _rallies(stretch: Stretch, touches: np.ndarray, view: View) -> list[Played]:
         borders = [start, *(moments[:-1] + moments[1:]) / 2, end]
         for index, (step, team, skill, confidence) in enumerate(found):
             time = float(times[step])
+            side = SIDES_OF_VIEW[view][team]
             if skill == "serve":
-                serve = serve or Serve(time=time, side=TEAMS[view][team])
+                serve = serve or Serve(time=time, side=side)
                 continue
             since = max(borders[index], time - EVENT_REACH)
             until = min(borders[index + 1], time + EVENT_REACH)
-            event = Event.rounded(time, since, until, f"{TEAMS[view][team]}_{skill}", confidence)
+            event = Event.rounded(time, since, until, f"{side}_{skill}", confidence)
             toucher = int(stretch.toucher[step])
             events.append(
                 event.model_copy(update={"player": None if toucher == NOBODY else toucher})
@@ -138,7 +138,7 @@ def _rallies(stretch: Stretch, touches: np.ndarray, view: View) -> list[Played]:
 def _with_winner(played: Played, following: Played | None) -> tuple[Rally, list[Event]]:
     """Weigh how a rally ended together with the next serve, which by the rules is its winner's."""
     rally = played.rally
-    teams = TEAMS[played.view]
+    teams = SIDES_OF_VIEW[played.view]
     log_odds = played.ending
     serve = following.rally.serve if following else None
     if following and serve and serve.side in teams and serve.time - rally.end < LONGEST_BREAK:

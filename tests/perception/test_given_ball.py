@@ -74,9 +74,18 @@ def test_a_table_that_cannot_be_this_videos_ball_is_refused(source, header, rows
         read_ball(table(rows, header), source)
 
 
-def test_heights_from_the_bottom_give_a_warning(source):
-    _, (warning,) = read_ball(table(thrown(3.0) * (1, 1, -1) + (0, 0, 1)), source)
-    assert "from the top" in warning
+def test_heights_from_the_bottom_are_refused(source):
+    with pytest.raises(gar.GarError, match="from the top"):
+        read_ball(table(thrown(3.0) * (1, 1, -1) + (0, 0, 1)), source)
+
+
+@pytest.mark.parametrize("rally", range(1, 6))
+def test_a_real_path_is_taken_as_it_is_and_refused_upside_down(real, source, rally):
+    path = sorted((real / "beach").glob("*_ball.csv"))[rally - 1]
+    rows = np.loadtxt(path, delimiter=",", skiprows=1)
+    assert read_ball(table(rows), source)[0]
+    with pytest.raises(gar.GarError, match="from the top"):
+        read_ball(table(rows * (1, 1, -1) + (0, 0, 1)), source)
 
 
 @pytest.mark.parametrize("has_tracks", [False, True])
