@@ -30,7 +30,7 @@ def pick_device(name: str = "auto") -> torch.device:
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        device = torch.empty(0, device=name).device
+        device = _tried(name)
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = f"cannot use it ({first_line(error)})"
         raise bad_input(f"device '{name}'", cause, "Try cpu or auto.") from error
@@ -41,9 +41,24 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 def best_device_type() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    for name in [name for name in found if found[name]]:
+        if "LOCAL_RANK" in os.environ:  # all of torchrun's processes need one kind, or an error
+            return name
+        try:
+            return _tried(name).type
+        except RuntimeError as error:
+            fix = "Install a torch that supports this GPU."
+            notice(f"Warning: {name} cannot compute ({first_line(error)}). {fix}")
+    return "cpu"
+
+
+def _tried(name: str) -> torch.device:
+    """Run a kernel, since a card that is too old for this torch still lends its memory."""
+    ones = torch.ones(2, device=name)
+    if not ones.is_meta:
+        (ones + ones).sum().item()
+    return ones.device
 
 
 def to_device(batch: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
@@ -104,6 +119,8 @@ def announce_device(requested: str, device: torch.device, **networks: torch.dtyp
 
     if requested == "auto" and device.type == "cpu" and _machine_has_nvidia_gpu():
         cuda = torch.version.cuda
+        if torch.cuda.is_available():  # but cannot compute, as has been said
+            return
         if cuda is None:
             advice = "This build of torch has no CUDA. Install one that has."
         elif "CUDA_VISIBLE_DEVICES" in os.environ:

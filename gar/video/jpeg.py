@@ -47,10 +47,12 @@ def decode_jpegs(files: Sequence[Tensor], size: tuple[int, int], device: torch.d
         return images
 
     decoder = device if device.type == "cuda" else "cpu"
+    if device.type == "cuda":
+        # The decoder writes on a stream of its own, into memory that queued kernels may still read.
+        torch.cuda.current_stream(device).synchronize()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         decoded = decode_jpeg([files[index] for index in present], ImageReadMode.RGB, decoder)
     for index, image in zip(present, decoded, strict=True):
-        image = image.to(device)
         if image.shape[1:] != size:  # scale it by the same rule as resize_image
             mode = "area" if image.shape[1] > AREA_SHRINK_FACTOR * size[0] else "bilinear"
             resized = functional.interpolate(image[None].float(), size, mode=mode)

@@ -1,5 +1,4 @@
 import shutil
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -36,6 +35,26 @@ def test_auto_is_the_cpu_when_torch_finds_no_gpu(monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
     assert pick_device("auto") == CPU
+
+
+def test_a_card_that_runs_no_kernel_is_passed_over_or_refused(monkeypatch, capfd):
+    class OnOldCard:
+        is_meta = False
+
+        def __add__(self, other):
+            raise RuntimeError("CUDA error: no kernel image is available for execution")
+
+    ones = torch.ones
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: False)
+    monkeypatch.setattr(
+        "torch.ones", lambda n, device: OnOldCard() if device == "cuda" else ones(n)
+    )
+
+    assert pick_device("auto") == CPU
+    assert "no kernel image" in capfd.readouterr().err
+    with pytest.raises(GarError, match=r"device 'cuda'.*no kernel image"):
+        pick_device("cuda")
 
 
 @pytest.mark.gpu
@@ -151,9 +170,7 @@ def test_draws_in_between_leave_the_callers_generator_alone():
 def test_the_picked_gpu_becomes_the_current_one(monkeypatch, name, local_rank, expected):
     made_current = []
     monkeypatch.setattr("torch.cuda.set_device", made_current.append)
-    monkeypatch.setattr(
-        "torch.empty", lambda _, device: SimpleNamespace(device=torch.device(device))
-    )
+    monkeypatch.setattr("gar.core.devices._tried", torch.device)
     if local_rank:
         monkeypatch.setenv("LOCAL_RANK", local_rank)
 
