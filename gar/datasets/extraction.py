@@ -207,7 +207,7 @@ class CacheFiller:
 
         # This is all that decides a clip's tracks. Existing caches depend on its exact form.
         if tracks is None:
-            source = self.pipeline.identity
+            source: list[Any] = [self.pipeline.identity, "slots by company"]
         else:
             source = [tracks.boxes, tracks.visible, tracks.actions, self._tracks_outward(clip)]
         window = self.actors.model_dump(include={"count", "frames", "stride", "fps"})

@@ -20,6 +20,8 @@ from gar.perception.tracks import TrackerState
 MAX_JUMP = 0.4  # of a box's height; how far above the floor a player's feet may be
 EVIDENCE_SECONDS = 1.5  # a person is judged by their detections so long before and after a moment
 STRONGEST_EVIDENCE = 4.0  # log-odds; one odd frame must not outvote the rest
+COMPANY_WEIGHT = 10.0  # chosen, like the two scales in company(), on stills of two gyms
+LONGEST_FLICKER = 0.13  # seconds; whoever is found again so soon was missed, and not hidden
 SURE_DETECTION = 5.0  # the log-odds of playing that a score of 1 gives, without other evidence
 
 
@@ -109,31 +111,58 @@ def _side(start: np.ndarray, end: np.ndarray, point: np.ndarray) -> float:
 
 
 def keep_players(states: Sequence[TrackerState], count: int) -> list[TrackerState]:
-    """Each state with only its ``count`` likeliest players, the visible before the lost."""
+    """Each state with only its ``count`` likeliest players, the visible before the lost.
+
+    Who plays goes by the evidence. If they are too many, those who stand with the group stay.
+    """
     # People are known by shot and id, since a tracker may use an id again after a cut.
     seen_at = defaultdict(list)
-    totals: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0])  # of their log-odds
+    # These are running sums of their log-odds, and of their claims to a slot.
+    totals: dict[tuple[int, int], list[np.ndarray]] = defaultdict(lambda: [np.zeros(2)])
     for state in states:
-        ids = state.ids[state.visible]
-        evidence = state.playing[state.visible].clip(-STRONGEST_EVIDENCE, STRONGEST_EVIDENCE)
-        for track_id, log_odds in zip(ids.tolist(), evidence.tolist(), strict=True):
+        seen = state.select(state.visible)
+        evidence = seen.playing.clip(-STRONGEST_EVIDENCE, STRONGEST_EVIDENCE)
+        sureness = seen.playing.clip(-SURE_DETECTION, SURE_DETECTION)
+        claim = sureness + COMPANY_WEIGHT * company(seen.boxes, sureness)
+        both = np.column_stack([evidence, claim])
+        for track_id, own in zip(seen.ids.tolist(), both, strict=True):
             person = (state.shot, track_id)
             seen_at[person].append(state.time)
-            totals[person].append(totals[person][-1] + log_odds)
+            totals[person].append(totals[person][-1] + own)
 
     kept = []
     for state in states:
-        scores = np.full(len(state.ids), -np.inf)
-        ages = state.time_since_update.tolist()
+        means = np.full((len(state.ids), 2), -np.inf)
+        ages = state.time_since_update.copy()
         for index, track_id in enumerate(state.ids.tolist()):
             person = (state.shot, track_id)
-            if near := _detections_near(seen_at[person], state.time, ages[index]):
-                scores[index] = (totals[person][near.stop] - totals[person][near.start]) / len(near)
+            times = seen_at[person]
+            if near := _detections_near(times, state.time, float(ages[index])):
+                means[index] = (totals[person][near.stop] - totals[person][near.start]) / len(near)
+                gap = ages[index] + times[bisect_left(times, state.time)] - state.time
+                ages[index] *= gap > LONGEST_FLICKER
+        state = replace(state, time_since_update=ages)
 
-        ranking = np.lexsort((-scores, ~state.visible))
+        scores, claims = means.T
+        ranking = np.lexsort((-claims, ~state.visible))
         players = ranking[scores[ranking] > 0]
         kept.append(state.select(np.sort(players[:count])))
     return kept
+
+
+def company(boxes: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Return for each person the log of the share of the sure people who are like them.
+
+    Those who act together stand on one stretch of floor, so their feet are at a like row of the
+    image, and they are alike in size. Spectators are higher and smaller, or cut off by the edge.
+    """
+    if not len(boxes):
+        return np.zeros(0)
+    weights = np.exp(evidence) / np.exp(evidence).sum()
+    log_heights = np.log((boxes[:, 3] - boxes[:, 1]).clip(min=1e-4))
+    feet = boxes[:, 3] / np.exp(weights @ log_heights)  # in the usual height of a person
+    distances = np.hypot((feet[:, None] - feet) / 0.5, (log_heights[:, None] - log_heights) / 0.6)
+    return np.log(np.exp(-(distances**2) / 2) @ weights + 1e-3)
 
 
 def without_the_departed(states: Sequence[TrackerState]) -> Iterator[TrackerState]:

@@ -3,6 +3,7 @@ import pytest
 
 from gar import GarError
 from gar.perception.players import Court, keep_players
+from gar.perception.tracks import TrackerState
 from tests.perception.people import track
 
 SLOTS = 12
@@ -75,3 +76,22 @@ def test_a_player_in_sight_gets_the_last_slot_before_a_surer_one_who_is_lost():
     states = keep_players(track(frames, playing), count=1)
 
     assert [state.ids.tolist() for state in states] == [[1], [2], [1]]
+
+
+def seen_at(time, boxes, playing, ages=0.0):
+    ids = np.arange(len(boxes))
+    return TrackerState(time, ids, np.array(boxes), np.zeros(len(ids)) + ages, np.array(playing))
+
+
+def test_a_doubtful_person_among_the_players_gets_a_slot_before_a_sure_spectator():
+    players = [[x, 0.5, x + 0.05, 0.7] for x in (0.2, 0.4, 0.6, 0.8)]
+    spectator = [0.5, 0.1, 0.53, 0.16]
+    (state,) = keep_players([seen_at(0.0, [spectator, *players], [4.5, 1, 5, 5, 5])], count=4)
+    assert state.ids.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("step", "is_seen"), [(0.04, True), (0.2, False)])
+def test_a_person_whom_the_detector_misses_for_one_frame_is_not_missing(step, is_seen):
+    box = [[0.2, 0.5, 0.25, 0.7]]
+    states = [seen_at(at * step, box, [4.0], ages=step * (at == 1)) for at in range(3)]
+    assert keep_players(states, SLOTS)[1].visible.tolist() == [is_seen]

@@ -27,7 +27,7 @@ class FixedFootage:
 
 
 def backbone_of_zeros():
-    backbone = Backbone(BackboneSettings(size=(32, 32), stage=1))
+    backbone = Backbone(BackboneSettings(name="resnet18.a1_in1k", size=(32, 32), stage=1))
     for tensor in backbone.state_dict().values():
         tensor.zero_()
     return AppearanceExtractor(backbone, CPU, torch.float32)
@@ -37,7 +37,7 @@ def backbone_of_zeros():
     ("key", "tracks", "has_backbone"),
     [
         pytest.param("758f7c2ed4246a42d1da0f162398fac8", KEY_FRAME, False, id="tracked outward"),
-        pytest.param("c3505f06dc71f02fb7fb7c15c85ab33c", None, False, id="detected"),
+        pytest.param("22cf7fac50d59f70fa1eea608401f9ed", None, False, id="detected"),
         pytest.param("f6b71dae9892974d64bc86ffa4a18bd1", KEY_FRAME, True, id="appearance"),
     ],
 )
