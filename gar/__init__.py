@@ -7,16 +7,28 @@ as a torch module. The public API is what ``__all__`` names.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gar.api import adapt, apply_corrections, compare, evaluate, export, load, score, train
+from gar.api import (
+    adapt,
+    apply_corrections,
+    benchmark,
+    compare,
+    evaluate,
+    explain,
+    export,
+    load,
+    score,
+    train,
+)
 from gar.core.errors import GarError
 from gar.core.registry import DATASET_READERS, HEADS, MODELS
 from gar.core.sport import SPORTS, Play, PlayerClassifier, Sport, register_sport
 
 if TYPE_CHECKING:
     from gar.core.results import Event, Player, Prediction, Rally, Serve
+    from gar.datasets.own import register_dataset
     from gar.datasets.volleyball import VolleyballDataset
     from gar.latent.interlatent import InterLatent, Loss
-    from gar.latent.priors import Prior
+    from gar.latent.priors import Prior, PriorSpec, register_prior
     from gar.latent.settings import LossWeights
     from gar.models.heads import HeadSpec, register_head
     from gar.perception.detector import Detections, Detector
@@ -25,6 +37,7 @@ if TYPE_CHECKING:
     from gar.predict.encoding import Encoding
     from gar.predictor import Predictor
     from gar.training.run import TrainResult
+    from gar.training.terms import LossInputs, register_loss
 
 __version__ = "0.3.0"
 __all__ = [
@@ -37,6 +50,7 @@ __all__ = [
     "InterLatent",
     "IoUTracker",
     "Loss",
+    "LossInputs",
     "LossWeights",
     "Play",
     "Player",
@@ -44,6 +58,7 @@ __all__ = [
     "Prediction",
     "Predictor",
     "Prior",
+    "PriorSpec",
     "Rally",
     "Serve",
     "Sport",
@@ -53,11 +68,16 @@ __all__ = [
     "VolleyballDataset",
     "adapt",
     "apply_corrections",
+    "benchmark",
     "compare",
     "evaluate",
+    "explain",
     "export",
     "load",
+    "register_dataset",
     "register_head",
+    "register_loss",
+    "register_prior",
     "register_sport",
     "score",
     "train",
@@ -78,9 +98,10 @@ MODELS.add_builtin("bundled-boxes", "gar.volleyball.sport:BUNDLED_BOX_MODEL")
 # Each of these is imported on first use, so that using one does not load the libraries of the rest.
 _LAZY = {
     "gar.core.results": ["Event", "Player", "Prediction", "Rally", "Serve"],
+    "gar.datasets.own": ["register_dataset"],
     "gar.datasets.volleyball": ["VolleyballDataset"],
     "gar.latent.interlatent": ["InterLatent", "Loss"],
-    "gar.latent.priors": ["Prior"],
+    "gar.latent.priors": ["Prior", "PriorSpec", "register_prior"],
     "gar.latent.settings": ["LossWeights"],
     "gar.models.heads": ["HeadSpec", "register_head"],
     "gar.perception.detector": ["Detections", "Detector"],
@@ -89,6 +110,7 @@ _LAZY = {
     "gar.predict.encoding": ["Encoding"],
     "gar.predictor": ["Predictor"],
     "gar.training.run": ["TrainResult"],
+    "gar.training.terms": ["LossInputs", "register_loss"],
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

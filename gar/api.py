@@ -43,11 +43,11 @@ def load(
     tracker: "Tracker | None" = None,
     players: str | None = None,
 ) -> "Predictor":
-    """Load a model for videos.
+    """Load a model for videos and clips.
 
     Arguments:
-        model: A saved model, a run folder or the result of ``train``. The default is the bundled
-            Volleyball model.
+        model: A saved model, a run folder, the result of ``train`` or ``"hf-hub:user/name"``. The
+            default is the bundled Volleyball model.
         device: ``cpu``, ``cuda``, ``mps`` or ``auto``.
         precision: ``fp32``, ``bf16`` or ``fp16`` for the detector and the backbone, or ``auto`` for
             the fastest.
@@ -193,6 +193,7 @@ def evaluate(
     labels: str | None = None,
     tracks: StrPath | None = None,
     overwrite: bool = False,
+    hide: float = 0.0,
 ) -> dict[str, Any]:
     """Measure a model's accuracy, as ``gar test`` does.
 
@@ -214,15 +215,19 @@ def evaluate(
         tracks: A pickle of tracks or a folder of track files for the Volleyball dataset. All boxes
             come from it, and a clip that it lacks has nobody in it.
         overwrite: Write to ``out`` even if files of your own are in the way. They are set aside.
+        hide: Occlude every actor for this share of each clip, from 0 to 1.
 
     Returns:
         What ``gar test --json`` prints. ``mca`` is the percentage of clips that are right, ``mpca``
         is the mean of that over the classes, and ``intervals`` holds their 95% intervals.
+        ``per_class`` has each label's figures, and ``confusion`` a row for each true label.
     """
     from gar.core.devices import keeping_random_state
     from gar.training.config import load_train_config
     from gar.training.evaluate import read_split, report_folder, score_model
 
+    if not 0 <= hide <= 1:
+        raise bad_input(f"hide={hide}", "this is not a share", "Give 0.3 to hide 30%.")
     dataset = as_path(data, "data")
     folder = None if out is None else as_path(out, "out")
     changes = _changes(overrides, labels, tracks)
@@ -240,7 +245,106 @@ def evaluate(
         box_noise = load_train_config("volleyball-bundled").train.augment.boxes
     with keeping_random_state():  # building a detector draws from torch's generator
         held_out = read_split(recogniser, dataset, split, runtime + changes, plugins)
-        return score_model(recogniser, held_out, folder, context, box_noise)
+        return score_model(recogniser, held_out, folder, context, box_noise, hide)
+
+
+def benchmark(
+    configs: StrPath | Sequence[StrPath],
+    data: StrPath,
+    out: StrPath,
+    overrides: Overrides = (),
+    *,
+    seeds: int = 3,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    split: str = "test",
+    labels: str | None = None,
+    overwrite: bool = False,
+) -> list[dict[str, Any]]:
+    """Train and test several configs over several seeds, as ``gar benchmark`` does.
+
+    Arguments:
+        configs: Presets or YAML files. ``"BASE+VARIANT"`` and ``"BASE+key.path=value"`` change one.
+        data: The dataset: a folder, a CSV or an ``.npz``.
+        out: The folder of the runs and the tables. A finished run there is reused, unless the code
+            of a head, a prior, a loss term, a dataset or a sport of your own has changed.
+        overrides: Changes to every config.
+        seeds: How many seeds, counted from 0.
+        sweep: Values for keys, as in ``{"train.jacobian": [0, 1e-3]}``. Every config gets a row for
+            each combination.
+        split: ``test``, or ``val``, which is then not trained on.
+        labels: Which of the Volleyball dataset's annotations to read.
+        overwrite: Train every run again.
+
+    Returns:
+        What ``gar benchmark --json`` prints: a row for each config, with its ``mca``.
+    """
+    from gar.training.benchmark import run_benchmark
+
+    listed: Sequence[Any] = configs if isinstance(configs, list | tuple) else [configs]
+    if not listed or not all(isinstance(config, str | os.PathLike) for config in listed):
+        raise bad_input("configs", "these are not configs", "Give presets' names or YAML files.")
+    if not isinstance(seeds, int) or seeds < 1:
+        raise bad_input(f"seeds={seeds}", "this is no count", "Give a whole number above 0.")
+
+    values = {}
+    for key, given in (sweep or {}).items():
+        is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        values[key] = list(given) if is_list else []
+        if not values[key]:
+            raise bad_input(f"the sweep of {key}", "it has no list of values", "Give some.")
+        if key == "train.seed":
+            raise bad_input(f"the sweep of {key}", "every row has several", "Set --seeds.")
+
+    names = [os.fspath(config) for config in listed]
+    changes = _changes(overrides, labels)
+    dataset = as_path(data, "data")
+    return run_benchmark(
+        names, changes, dataset, seeds, as_path(out, "out"), split, overwrite, values
+    )
+
+
+def explain(
+    model: "Predictor | StrPath | None",
+    data: StrPath,
+    out: StrPath,
+    overrides: Overrides = (),
+    *,
+    clips: Sequence[str] = (),
+    split: str = "test",
+    mistakes: int = 12,
+    labels: str | None = None,
+    tracks: StrPath | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Draw clips, the model's mistakes and its three Jacobians, as ``gar explain`` does.
+
+    Arguments:
+        model: A model as ``evaluate`` takes it.
+        data: The dataset: a folder, a CSV or an ``.npz``.
+        out: The folder for the pictures and the page.
+        overrides: Changes to the keys under ``data`` and ``runtime``.
+        clips: The names of clips to draw, as ``predictions.csv`` has them. The default is the
+            split's first.
+        split: ``train``, ``val``, ``test`` or ``all``.
+        mistakes: How many of the misclassified clips to draw, the most confident first.
+        labels: Which of the Volleyball dataset's annotations to read.
+        tracks: A pickle of tracks or a folder of track files, from which all boxes come.
+        overwrite: Write even if files of your own are in the way. They are set aside.
+
+    Returns:
+        What ``gar explain --json`` prints: the ``clips`` and the ``mistakes`` that were drawn, the
+        ``sparsity`` of each Jacobian, and the ``reconstruction_r2`` of the latent model.
+    """
+    from gar.core.devices import keeping_random_state
+    from gar.training.evaluate import read_split
+    from gar.training.explain import explain_split
+
+    names = [clips] if isinstance(clips, str) else list(clips)
+    changes = _changes(overrides, labels, tracks)
+    recogniser, plugins, runtime = _own_copy(model)
+    with keeping_random_state():
+        held_out = read_split(recogniser, as_path(data, "data"), split, runtime + changes, plugins)
+        return explain_split(recogniser, held_out, as_path(out, "out"), names, mistakes, overwrite)
 
 
 def compare(

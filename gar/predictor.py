@@ -1,7 +1,8 @@
 """A loaded model that turns videos into timelines and latents."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -21,14 +22,15 @@ from gar.core.progress import notice
 from gar.core.results import Interrupted, Prediction, View
 from gar.core.sport import SPORTS
 from gar.models.recogniser import ClipClassifier
-from gar.models.store import ModelPath, load_model, model_file
+from gar.models.store import ModelPath, load_model
 from gar.perception.detector import Detector
 from gar.perception.given_ball import read_ball
 from gar.perception.pipeline import Plugins
 from gar.perception.players import Court
 from gar.perception.settings import DetectorSettings
 from gar.perception.tracker import Tracker
-from gar.predict.encoding import Encoding, encode_video
+from gar.predict.encoding import Encoding, encode_clip, encode_video
+from gar.predict.given_clip import clip_inputs
 from gar.predict.job import VideoJob
 from gar.predict.tracking import LONGEST_GAP
 from gar.video.frames import Reader
@@ -80,9 +82,7 @@ class Predictor:
 
         self.model = load_model(model).to(self.device)
         info = self.model.info
-        if info.actors.precomputed:
-            cause = "this model reads ready-made features and cannot read a video"
-            raise bad_input(model_file(model), cause, "Use gar test or gar.evaluate.")
+        self._name = "the model" if model is None else os.fspath(model)
         self._sport = SPORTS[info.sport]
 
         changes = {key: value for key, value in detector_settings.items() if value is not None}
@@ -170,7 +170,7 @@ class Predictor:
 
     def encode(
         self,
-        path: Footage,
+        path: Footage | Mapping[str, Any],
         *,
         tracks: Path | str | None = None,
         ball: Path | str | None = None,
@@ -179,13 +179,22 @@ class Predictor:
         fps: float | None = None,
         reader: Reader = "pyav",
     ) -> Encoding:
-        """Return every actor's latents, visibility and box, all through a video.
+        """Return every actor's latents, visibility and box, all through a video or in one clip.
 
         Arguments:
+            path: A video, or else a clip: an item of a ``VolleyballDataset``, or a dictionary of
+                the arguments of ``classify``. A clip also gets its probabilities and influence.
             step: The seconds between the result's steps. The default is the model's own step.
 
         The other arguments are those of ``predict``.
         """
+        if isinstance(path, Mapping):
+            classifier = ClipClassifier(self.model)
+            inputs, is_batch = clip_inputs(classifier, path, self._dtype)
+            if is_batch:
+                raise ValueError("encode takes one clip, so leave out the axis of the batch.")
+            return encode_clip(classifier, inputs)
+
         if step is None:
             step = self.step_seconds
         if not 0.001 <= step < math.inf:  # a mistyped step could fill the memory
@@ -209,12 +218,15 @@ class Predictor:
     @torch.no_grad()
     def classify(
         self,
-        boxes: Any,
-        visible: Any,
-        aspect: Any,
+        boxes: Any = None,
+        visible: Any = None,
+        aspect: Any = None,
         appearance: Any = None,
         ball: Any = None,
         scene: Any = None,
+        *,
+        features: Any = None,
+        poses: Any = None,
     ) -> np.ndarray:
         """Return the probabilities ``[C]`` of one clip, or ``[B, C]`` of a batch of clips.
 
@@ -231,12 +243,15 @@ class Predictor:
                 of sight. Its times are ``model.info.actors.ball.offset_seconds``. By default it is
                 missing, and a model that sees no ball ignores it.
             scene: ``[T, A]``, which a model that sees the scene needs. ``encode`` gives it.
+            features: ``[T, N, D]``, for a model that was trained on an ``.npz`` with those. An
+                actor is missing where they are all NaN, so ``visible`` may be left out.
+            poses: ``[T, N, joints, 2 or 3]``, likewise.
         """
         classifier = ClipClassifier(self.model)
         given = {"visible": visible, "boxes": boxes, "aspect": aspect, "appearance": appearance}
-        given |= {"ball": ball, "scene": scene}
-        is_batch = np.ndim(visible) == 3
-        probabilities = classifier(**classifier.as_inputs(given)).cpu().numpy()
+        given |= {"ball": ball, "scene": scene, "features": features, "poses": poses}
+        inputs, is_batch = clip_inputs(classifier, given, self._dtype)
+        probabilities = classifier(**inputs).cpu().numpy()
         return probabilities if is_batch else probabilities[0]
 
     def _open(
@@ -249,6 +264,9 @@ class Predictor:
         reader: Reader,
     ) -> tuple[VideoJob, list[str]]:
         """Check the options, and return the work on one video and any warnings about them."""
+        if self.model.info.actors.precomputed:
+            cause = "this model reads ready-made features and cannot read a video"
+            raise bad_input(self._name, cause, "Use gar test, or classify(features=...) in Python.")
         track_file = as_path(tracks, "tracks") if tracks else None
         outline = Court.parse(court) if court else None
         if reader not in get_args(Reader):

@@ -14,7 +14,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from gar.cli import main
-from gar.core.registry import HEADS
+from gar.core.registry import HEADS, LOSS_TERMS, OWN_DATASETS, PRIORS
 from gar.core.sport import SPORTS
 from gar.models.store import load_model, save_model
 from gar.training.config import load_train_config
@@ -105,11 +105,11 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def empty_registries(monkeypatch):
-    """Forgets the heads and sports that a test registers. Calling it forgets them at once."""
+    """Forgets all that a test registers. Calling it forgets them at once."""
 
     def forget():
-        monkeypatch.setattr(HEADS, "_added", {})
-        monkeypatch.setattr(SPORTS, "_added", {})
+        for registry in (HEADS, PRIORS, LOSS_TERMS, OWN_DATASETS, SPORTS):
+            monkeypatch.setattr(registry, "_added", {})
 
     forget()
     return forget

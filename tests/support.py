@@ -29,6 +29,9 @@ SMALL_BACKBONE = ["actors.frames=2", "actors.backbone={weights: random, size: [3
 BITS = 12
 """The stripes of a numbered image."""
 
+REFITTED = ("latent.decoder", "latent.prior")
+"""The parts that gar fits again after phase 2, which a stored model's release did not."""
+
 SAMPLE_RATE = 44_100
 BEEP_SECONDS = 0.5
 
@@ -208,10 +211,12 @@ def random_batch(clips=3, steps=3, count=5, dtype=torch.float32):
     }
 
 
-def weight_gap(first, second):
-    """The largest difference between two saved models' weights."""
+def weight_gap(first, second, but=()):
+    """The largest difference between two saved models' weights, ``but`` for some parts'."""
     ours = load_model(first).state_dict()
     theirs = load_model(second).state_dict()
     assert ours.keys() == theirs.keys()
-    differences = [(ours[name] - theirs[name]).flatten() for name in ours]
+    differences = [
+        (ours[name] - theirs[name]).flatten() for name in ours if not name.startswith(but)
+    ]
     return float(torch.cat(differences).abs().max())

@@ -80,14 +80,6 @@ def test_own_features_learns_latents_and_labels(example):
     assert "Latents: [300, 6, 5, 4]" in output
 
 
-def test_own_head_learns_the_order_of_the_steps(example):
-    output = example("own_head.py")
-
-    assert "simulated" in output
-    (accuracy,) = numbers("Accuracy with the GRU head: {}% of 45 test clips", output)
-    assert accuracy > 90  # chance is 50
-
-
 def test_own_detector_finds_the_players(example):
     output = example("own_detector.py")
 

@@ -1,18 +1,19 @@
-"""Leave out, one at a time, what the ``volleyball`` recipe adds and real tracks cannot test.
+"""Measure what the scene costs, and whether hiding it in training helps, on real data.
 
-Every model trains on the train split and is scored on val. Finished runs are reused.
+    python tools/scene_study.py data/volleyball runs/scene
 
-    python tools/recipe_ablations.py real data/volleyball runs/ablations
-    python tools/recipe_ablations.py simulated data/simulated runs/simulated-ablations
+The actors are the real boxes of the key frames, and frozen features of the whole frame. Every model
+trains on the train split and is scored on val. Finished runs are reused.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 import typer
+from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.data import default_collate
 
@@ -20,41 +21,33 @@ import gar
 from gar.core.tables import markdown_table
 from gar.datasets.volleyball import OFFICIAL_SPLIT
 from gar.models.geometry import GEOMETRY_SIZE, describe_geometry
-
-app = typer.Typer(help=__doc__)
+from gar.models.heads import AttentionHead
 
 TRAIN_THEN_VAL = json.dumps({"train": OFFICIAL_SPLIT["train"], "test": OFFICIAL_SPLIT["val"]})
-COMMON = [f"data.split={TRAIN_THEN_VAL}", "train.protocol=final"]
-
-REAL_BASE = [
+SETTINGS = [
+    f"data.split={TRAIN_THEN_VAL}",
+    "train.protocol=final",
     "model.latent.size=128",
     "train.latent.epochs=2",
     "train.classifier={epochs: 30, warmup: 0.17}",
     "train.augment.hide=0.2",
     "train.jacobian_every=8",
 ]
-REAL_CHANGES = {
-    "32 latents": ["model.latent.size=32"],
-    "no warm-up": ["train.classifier.warmup=0"],
-    "10 epochs": ["train.classifier.epochs=10"],
-}
 
-# The ball and the boxes' places would tell the label by themselves, so only appearance is shown.
-SIMULATED_BASE = [
-    "data.boxes=annotated",
-    "actors={ball: null, geometry: false, motion: false, frames: 1}",
-    "actors.backbone={size: [180, 320], stage: -2, channels: 64}",
-    "model.latent.size=32",
-    "train.augment.frames=null",
-    "train.latent.epochs=2",
-    "train.classifier={epochs: 10, accumulate: 1}",
-    "runtime.workers=0",
-]
-SIMULATED_CHANGES = {
-    "fixed batch normalisation": ["actors.backbone.train_norms=false"],
-    "2x1 cells": ["actors.backbone.grid=[2, 1]"],
-    "no scene": ["actors.backbone.scene=false"],
-}
+
+@gar.register_head("hiding-the-scene")
+class HidingTheScene(AttentionHead):
+    """Does to the last slot of ready-made features what ``train.augment.scene`` does to a scene."""
+
+    def __init__(self, spec: gar.HeadSpec) -> None:
+        super().__init__(spec)
+        self.chance = float(str(spec.settings.options["chance"]))
+
+    def forward(self, z: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+        visible = visible.clone()
+        if self.training:
+            visible[:, :, -1] &= torch.rand(len(z), 1) >= self.chance
+        return super().forward(z * visible[..., None], visible)
 
 
 def write_actors(volleyball: Path, path: Path, with_scene: bool) -> Path:
@@ -81,41 +74,24 @@ def write_actors(volleyball: Path, path: Path, with_scene: bool) -> Path:
     return path
 
 
-def val_mcas(config: str, data: Path, out: Path, changes: Sequence[str], seeds: int) -> np.ndarray:
-    mcas = []
-    for seed in range(seeds):
-        overrides = [*COMMON, *changes, f"train.seed={seed}"]
-        run = gar.train(config, data, out / f"seed{seed}", overrides, resume=True)
-        mcas.append(gar.evaluate(run, data)["mca"])
-    return np.array(mcas)
-
-
-def table(results: Mapping[str, np.ndarray]) -> str:
-    rows = [[name, f"{mca.mean():.1f} ± {mca.std(ddof=1):.1f}"] for name, mca in results.items()]
-    return markdown_table(["model", "MCA on val, mean ± SD over seeds"], rows)
-
-
-@app.command()
-def real(volleyball: Path, out: Path, seeds: int = 3) -> None:
-    """Use the real boxes of the key frames, and real features of the whole frame."""
+def main(volleyball: Path, out: Path, seeds: int = 3) -> None:
     actors = write_actors(volleyball, out / "players-and-scene.npz", with_scene=True)
     players = write_actors(volleyball, out / "players.npz", with_scene=False)
 
-    results = {"all": val_mcas("features", actors, out / "all", REAL_BASE, seeds)}
-    results["no scene"] = val_mcas("features", players, out / "no scene", REAL_BASE, seeds)
-    for name, changes in REAL_CHANGES.items():
-        results[name] = val_mcas("features", actors, out / name, [*REAL_BASE, *changes], seeds)
-    print(table(results))
+    def row(name: str, data: Path, changes: Sequence[str] = ()) -> list[str]:
+        mcas = []
+        for seed in range(seeds):
+            overrides = [*SETTINGS, *changes, f"train.seed={seed}"]
+            run = gar.train("features", data, out / name / f"seed{seed}", overrides, resume=True)
+            mcas.append(gar.evaluate(run, data)["mca"])
+        return [name, f"{np.mean(mcas):.1f} ± {np.std(mcas, ddof=1):.1f}"]
 
-
-@app.command()
-def simulated(data: Path, out: Path, seeds: int = 3) -> None:
-    """Fine-tune a small ``volleyball`` on simulated pixels."""
-    results = {}
-    for name, changes in {"all": [], **SIMULATED_CHANGES}.items():
-        results[name] = val_mcas("volleyball", data, out / name, [*SIMULATED_BASE, *changes], seeds)
-    print(table(results))
+    rows = [row("always shown", actors), row("left out", players)]
+    for chance in (0.5, 0.9):
+        head = ["model.head.kind=hiding-the-scene", f"model.head.options.chance={chance}"]
+        rows.append(row(f"hidden with chance {chance}", actors, head))
+    print(markdown_table(["the scene is", "MCA on val, mean ± SD over seeds"], rows))
 
 
 if __name__ == "__main__":
-    app()
+    typer.run(main)

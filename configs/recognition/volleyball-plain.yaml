@@ -5,7 +5,7 @@ actors:
   count: 16
   frames: 10
   geometry: true
-  backbone: {name: resnet18.a1_in1k, mode: roi, size: [720, 1280], grid: [2, 1], finetune: true}
+  backbone: {name: resnet18.tv_in1k, mode: roi, size: [720, 1280], grid: [2, 1], finetune: true}
   # The reader does not judge who plays, because it has learned from annotated boxes.
   detector: {height: 720, rate: 25, players: everyone}
 model:

@@ -10,14 +10,13 @@ actors:
   motion: true
   ball: {}
   backbone:
-    name: resnet18.a1_in1k
+    name: resnet18.tv_in1k
     mode: roi
     size: [720, 1280]
     grid: [3, 2]  # about the cells of the last feature map that a player covers
     channels: 256
     scene: true
     finetune: true
-    train_norms: true
   # The reader does not judge who plays, because it has learned from annotated boxes.
   detector: {height: 720, rate: 25, players: everyone}
 model:
@@ -42,6 +41,7 @@ train:
   augment:
     frames: 5
     hide: 0.2
+    scene: 0.9  # or else the model learns the gyms by heart
     # The ball is hidden now and then, so that the model still works where the tracker loses it.
     ball: {hide: 0.2, gap: 0.3}
 runtime: {workers: 8}

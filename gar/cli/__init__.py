@@ -11,8 +11,9 @@ import typer
 
 from gar import __version__
 from gar.cli import configs, demo, identify, inspect, predict, review, speed, train
-from gar.cli.output import BAD_INPUT, print_error
+from gar.cli.output import BAD_INPUT, print_error, working
 from gar.core.errors import GarError, first_line
+from gar.core.own_code import import_entry_points, import_plugin
 
 COMMANDS = (
     predict.predict,
@@ -23,6 +24,7 @@ COMMANDS = (
     train.train,
     train.test,
     train.compare,
+    train.explain,
     train.extract,
     train.benchmark,
     configs.presets,
@@ -54,11 +56,22 @@ def _show_version(asked: bool) -> None:
 Version = Annotated[
     bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
 ]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Import this Python file or module first, for your own method. Repeatable.",
+        metavar="FILE_OR_MODULE",
+    ),
+]
 
 
 @app.callback()
-def _root(version: Version = False) -> None:
+def _root(version: Version = False, plugin: Plugins = None) -> None:
     """Recognise group activities in video."""
+    with working():
+        import_entry_points()
+        for name in plugin or []:
+            import_plugin(name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

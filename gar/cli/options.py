@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +19,8 @@ Overrides = Annotated[
 ]
 Data = Annotated[Path, Option(help="The dataset: a folder, a CSV or an .npz.")]
 Model = Annotated[
-    Path | None, Option(help="A saved model or a run folder. The default is the bundled model.")
+    Path | None,
+    Option(help="A saved model, a run folder or hf-hub:USER/NAME. Default: the bundled model."),
 ]
 Labels = Annotated[str | None, Option(help="Volleyball's original or corrected labels.")]
 Seed = Annotated[int | None, Option(help="The random seed.")]
@@ -75,7 +77,8 @@ def with_flags(overrides: list[str] | None, flags: dict[str, Any]) -> list[Any]:
 
 def names_and_overrides(words: list[str], what: str) -> tuple[list[str], list[str]]:
     """Divide a command's arguments into files or presets, and ``key.path=value`` changes."""
-    overrides = [word for word in words if "=" in word and not Path(word).exists()]
+    is_override = re.compile(r"[^+=]*=").match  # BASE+key.path=value is one config
+    overrides = [word for word in words if is_override(word) and not Path(word).exists()]
     names = [word for word in words if word not in overrides]
     if not names:
         raise BadParameter(f"name at least one {what}")

@@ -63,3 +63,14 @@ def accuracy_lines(metrics: dict[str, Any], sport: str) -> list[str]:
         low, high = metrics["intervals"][key]
         lines.append(f"{title:<11}{metrics[key]:5.1f}  (95%: {low:.1f} to {high:.1f})")
     return lines
+
+
+def class_lines(per_class: dict[str, dict[str, Any]]) -> list[str]:
+    """Return a line for each label, under a heading."""
+    width = max(map(len, per_class))
+    lines = [f"  {'':<{width}}  clips  recall  precision     F1"]
+    for label, own in per_class.items():
+        figures = [own[key] for key in ("recall", "precision", "f1")]
+        recall, precision, f1 = ("-" if each is None else f"{each:.1f}" for each in figures)
+        lines.append(f"  {label:<{width}}{own['clips']:7}{recall:>8}{precision:>11}{f1:>7}")
+    return lines

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import gar
 from gar.cli import options
-from gar.cli.output import accuracy_lines, listing, show, warning_lines, working
+from gar.cli.output import accuracy_lines, class_lines, listing, show, warning_lines, working
 
 Split = Annotated[str, Option(help="train, val, test or all.")]
 DatasetTracks = Annotated[
@@ -57,6 +57,9 @@ def test(
     detector_noise: Annotated[
         bool, Option("--detector-noise", help="Disturb boxes as the detector does.")
     ] = False,
+    hide: Annotated[
+        float, Option(help="Hide every actor for this share of each clip.", metavar="SHARE")
+    ] = 0.0,
     out: Annotated[
         Path | None, Option(help="Where to write. Default: RUN/SPLIT, or results/SPLIT.")
     ] = None,
@@ -81,6 +84,7 @@ def test(
             detector_noise=detector_noise,
             tracks=tracks,
             overwrite=overwrite,
+            hide=hide,
         )
 
     title = _title(result)
@@ -88,7 +92,9 @@ def test(
         title += f", {result['ball_clips']} of them with the ball"
     if detector_noise:
         title += ", with a detector's errors imitated on the boxes"
-    lines = [title, *accuracy_lines(result, result["sport"])]
+    if hide:
+        title += f", with {hide:.0%} of the actors hidden"
+    lines = [title, *accuracy_lines(result, result["sport"]), *class_lines(result["per_class"])]
     if context:
         lines += ["With rally context:", *accuracy_lines(result["context"], result["sport"])]
     lines.append(f"Videos: {result['videos']}")
@@ -131,6 +137,51 @@ def compare(
     show(result, as_json, lines)
 
 
+def explain(
+    data: options.Data,
+    overrides: options.Overrides = None,
+    model: options.Model = None,
+    clip: Annotated[
+        list[str] | None, Option(help="Draw the clip of this name, such as 4/24745. Repeatable.")
+    ] = None,
+    mistakes: Annotated[int, Option(min=0, help="Draw so many misclassified clips.")] = 12,
+    split: Split = "test",
+    labels: options.Labels = None,
+    tracks: DatasetTracks = None,
+    out: Annotated[
+        Path | None, Option(help="Where to write. Default: RUN/explain, or results/explain.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Draw who is missing and who matters, the mistakes, and the Jacobians."""
+    with working():
+        from gar.training.evaluate import default_folder
+
+        result = gar.explain(
+            model,
+            data,
+            out or default_folder(model, "explain"),
+            overrides or [],
+            clips=clip or [],
+            split=split,
+            mistakes=mistakes,
+            labels=labels,
+            tracks=tracks,
+            overwrite=overwrite,
+        )
+
+    lines = []
+    for each in result["clips"]:
+        answer = f"{each['predicted']} ({each['confidence']:.0%})"
+        lines.append(f"{each['clip']}: {each['label']}, taken for {answer}; {each['picture']}")
+    lines.append(f"{result['wrong']} of {result['scored']} {split} clips are misclassified")
+    for name, share in result["sparsity"].items():
+        lines.append(f"{share:.0%} of the {name}'s Jacobian is near zero")
+    lines += [*warning_lines(result), f"Open {result['page']}"]
+    show(result, as_json, lines)
+
+
 def _title(result: dict[str, Any]) -> str:
     simulated = " (simulated)" if result["simulated"] else ""
     return f"{result['clips']} {result['split']} clips{simulated}"
@@ -164,6 +215,10 @@ def benchmark(
     ],
     data: options.Data,
     seeds: Annotated[int, Option(min=1, help="How many seeds, counted from 0.")] = 3,
+    sweep: Annotated[
+        list[str] | None,
+        Option(help="Give each value a row. Repeatable.", metavar="KEY.PATH=VALUE,VALUE,..."),
+    ] = None,
     labels: options.Labels = None,
     split: Annotated[str, Option(help="test, or val, which is then not trained on.")] = "test",
     out: Annotated[
@@ -181,10 +236,18 @@ def benchmark(
         out = Path("runs", f"benchmark-{data.resolve().stem}{suffix}")
 
     with working():
+        from gar.core.config import parse_yaml
         from gar.core.tables import markdown_table
-        from gar.training.benchmark import condition_lines, run_benchmark, table
+        from gar.training.benchmark_table import condition_lines, table
 
-        rows = run_benchmark(names, changes, data, seeds, out, split, overwrite)
+        values = {}
+        for word in sweep or []:
+            key, _, text = word.partition("=")
+            listed = parse_yaml(f"[{text}]", word, "Write it as key.path=1,2,3.")
+            values[key] = listed[0] if len(listed) == 1 and isinstance(listed[0], list) else listed
+        rows = gar.benchmark(
+            names, data, out, changes, seeds=seeds, sweep=values, split=split, overwrite=overwrite
+        )
 
     show(rows, as_json, [markdown_table(*table(rows)), *condition_lines(rows), f"Written to {out}"])
 

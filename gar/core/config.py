@@ -5,9 +5,11 @@ A config can build on another in two ways:
 - A file with the line ``extends: parent`` starts from that preset or file, and changes the keys
   that it lists.
 - The name ``base+variant`` starts from ``base``, and changes the keys that are written in the
-  file of ``variant``. The variant's own ``extends`` line is ignored.
+  file of ``variant``. The variant's own ``extends`` line is ignored. ``base+key.path=value``
+  changes one key.
 """
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -68,10 +70,14 @@ def read_config(
     folder = children[-1].parent if children else Path()
     path = known.get(name, folder / name)
     if not path.is_file():
-        if "+" not in name:
+        # The sign of an exponent, as in 1e+3, joins nothing.
+        joined = re.fullmatch(r"(.*)(?<![0-9]e)\+(.*)", name)
+        if joined is None:
             raise bad_input(name, "there is no such preset or file", suggest(name, known))
-        base_name, _, variant_name = name.rpartition("+")
+        base_name, variant_name = joined.groups()
         base = read_config(base_name, family, children)
+        if "=" in variant_name and not (folder / variant_name).is_file():
+            return merged(base, override_tree([variant_name]))
         variant = read_config(variant_name, family, children, follow_extends=False)
         return merged(base, variant)
 
@@ -122,6 +128,19 @@ def override_tree(overrides: Overrides) -> Tree:
                 value = {key: value}
             tree = merged(tree, value)
     return tree
+
+
+def as_words(overrides: Overrides) -> list[str]:
+    """Return overrides as they would be typed, each as ``key.path=value``."""
+    words = []
+    for override in overrides:
+        if isinstance(override, str):
+            words.append(override)
+            continue
+        for key, value in flattened(override_tree([override])).items():
+            text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            words.append(f"{key}={text}")
+    return words
 
 
 def _plain(value: Any) -> Any:
@@ -239,3 +258,9 @@ class _StrictLoader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key_node.start_mark)
             seen.add(name)
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+# YAML 1.1 takes 1e-3 for a text, as which it would reach the options of a user's own head.
+_StrictLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"-?[0-9]+e[-+][0-9]+$"), list("-0123456789")
+)

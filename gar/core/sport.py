@@ -21,10 +21,7 @@ if TYPE_CHECKING:
     from gar.core.results import Event, Rally, Side, View
 
 
-SPORTS: Registry[Sport] = Registry(
-    "sport", "A sport of your own needs gar.register_sport first, in the same Python process."
-)
-
+SPORTS: Registry[Sport] = Registry("sport", "register_sport")
 
 SIDES: tuple[Side, Side] = ("left", "right")
 END_SIDES: tuple[Side, Side] = ("near", "far")  # from behind an end line; a mirror keeps these

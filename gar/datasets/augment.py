@@ -11,6 +11,7 @@ from torch import Tensor
 from gar.core.noise import Noise
 from gar.datasets.settings import BallNoise, BoxNoise, CameraNoise
 from gar.models.ball import FAR, in_sight
+from gar.models.features import Batch
 from gar.models.geometry import MIN_SIZE, FrameMean, from_stance, to_stance
 
 
@@ -140,6 +141,18 @@ def hide_actors(visible: Tensor, share: Tensor | float, noise: Noise) -> Tensor:
     elapsed = torch.arange(steps, device=visible.device)[:, None] / steps
     phase = (start + elapsed) % 1
     return visible & (phase >= share)
+
+
+def occluded(batch: Batch, share: float, noise: Noise) -> Batch:
+    """Return the batch with that done to every actor: the people, the ball and the scene."""
+    visible = hide_actors(batch["visible"], share, noise)
+    shown = hide_actors(visible.new_ones(*visible.shape[:2], 2), share, noise)
+    return {
+        **batch,
+        "visible": visible,
+        "hides_ball": ~shown[..., 0],
+        "hides_scene": ~shown[..., 1],
+    }
 
 
 def follow_camera(path: Tensor, before: Tensor, after: Tensor, visible: Tensor) -> Tensor:

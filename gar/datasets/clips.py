@@ -108,6 +108,7 @@ class Dataset:
     reading: Reading = field(default_factory=Reading)
     label_set: str = "unknown"  # "original" or "corrected" for a published dataset
     has_own_split: bool = True  # false if gar made the split, and not the files or the config
+    is_arrays: bool = False  # whether the clips' own shapes decide a model's steps and slots
 
     @property
     def is_published(self) -> bool:

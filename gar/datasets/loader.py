@@ -13,7 +13,7 @@ from gar.datasets.cache import Cache
 from gar.datasets.clips import FrameFiles
 from gar.datasets.extraction import ReadyClip, stored_tracks
 from gar.models.backbone import clip_pixels
-from gar.models.features import Sample, collate, mirrored, sample_of
+from gar.models.features import Sample, collate, interpolated, mirrored, sample_of
 from gar.models.settings import ActorSettings
 from gar.perception.tracks import Tracks
 from gar.video.images import is_plain_jpeg
@@ -28,6 +28,7 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
     With ``pixels``, an item has the backbone's input in place of the cached appearance; with
     ``encoded`` too, as the bytes of JPEG files, which ``to_device`` decodes. ``shuffled`` flips
     clips if ``mirror`` says what each label becomes, and leaves each only ``shown_steps`` steps.
+    With ``both_views``, an item also has the cached features of its mirror image.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
         pixels: bool = False,
         encoded: bool = False,
         shown_steps: int | None = None,
+        both_views: bool = False,
     ) -> None:
         self.clips = clips
         self.settings = settings
@@ -48,6 +50,7 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
         self.pixels = pixels
         self.encoded = encoded
         self.shown_steps = shown_steps
+        self.both_views = both_views
         self.targets = np.array([labels.index(ready.clip.label) for ready in clips], np.int64)
 
     def __len__(self) -> int:
@@ -132,9 +135,13 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
         has_backbone = self.settings.backbone is not None
         reads_frames = self.pixels and has_backbone and clip.footage is not None
         if clip.features is not None:
-            visible = np.isfinite(clip.features).any(-1)
-            features = interpolated(clip.features, visible)
-            sample = {"visible": visible, "appearance": np.where(visible[..., None], features, 0)}
+            sample = {"visible": np.isfinite(clip.features).any(-1)}
+            if self.settings.reads_boxes:
+                assert clip.tracks is not None
+                has_both = sample["visible"] & clip.tracks.visible
+                sample = sample_of(clip.tracks, clip.aspect) | {"visible": has_both}
+            features = interpolated(clip.features, sample["visible"])
+            sample["appearance"] = np.where(sample["visible"][..., None], features, 0)
         elif ready.key is None:
             assert clip.tracks is not None
             sample = sample_of(clip.tracks, clip.aspect)
@@ -142,9 +149,10 @@ class ClipDataset(Dataset[dict[str, Tensor]]):
             record = self.cache.require(ready.key)
             sample = sample_of(stored_tracks(record), float(record["aspect"]))
             if has_backbone and not reads_frames:
-                sample["appearance"] = record["appearance"][int(flip)]
-                if self.settings.has_scene:
-                    sample["scene"] = record["scene"][int(flip)]
+                for name in ("appearance", "scene") if self.settings.has_scene else ("appearance",):
+                    sample[name] = record[name][int(flip)]
+                    if self.both_views:
+                        sample[f"flipped_{name}"] = record[name][1]
 
         steps = np.arange(len(sample["visible"]))
         if draw and self.shown_steps is not None:
@@ -181,29 +189,6 @@ def draw_steps(occupied: np.ndarray, count: int, random: np.random.Generator) ->
     stretches = np.array_split(np.arange(len(occupied)), min(count, len(occupied)))
     merit = occupied + random.random(len(occupied))
     return np.array([stretch[merit[stretch].argmax()] for stretch in stretches])
-
-
-def interpolated(features: np.ndarray, visible: np.ndarray) -> np.ndarray:
-    """Fill the holes in ``features [T, N, D]`` of visible actors from their own other steps.
-
-    A feature that an actor never has stays NaN, for which the model takes its mean in training.
-    """
-    is_known = np.isfinite(features)
-    if is_known[visible].all():
-        return features
-
-    count = len(features)
-    steps = np.arange(count)[:, None, None]
-    before = np.maximum.accumulate(np.where(is_known, steps, -1))
-    after = np.minimum.accumulate(np.where(is_known, steps, count)[::-1])[::-1]
-    before = np.where(before < 0, after, before).clip(max=count - 1)
-    after = np.where(after == count, before, after)
-
-    known = np.where(is_known, features, np.nan)
-    start = np.take_along_axis(known, before, axis=0)
-    end = np.take_along_axis(known, after, axis=0)
-    share = (steps - before) / (after - before).clip(min=1)
-    return (start + share * (end - start)).astype(features.dtype)
 
 
 def can_decode_on_device(clips: Sequence[ReadyClip], settings: ActorSettings) -> bool:

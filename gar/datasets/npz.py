@@ -1,50 +1,70 @@
-"""Ready-made features in an ``.npz`` as a dataset.
+"""Arrays of a user's own as a dataset: ready-made features, poses, boxes and a ball.
 
-The file holds these arrays, of which only ``features`` is always needed:
-
-- ``features``: ``[clips, T, N, D]``, or ``[clips, T, D]`` for one actor. An actor is missing
-  where all of its features are NaN. Single ones that are NaN are filled in.
-- ``visible``: ``[clips, T, N]``, false where an actor is missing.
-- ``label``, ``split``: ``[clips]``.
-- ``video``, ``clip``: ``[clips]``, which together name each clip. Both default to its row number.
-
-The last four may also be named in the plural.
+docs/data.md lists the arrays and their shapes.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gar.core import limits
-from gar.core.arrays import read_npz
 from gar.core.errors import bad_input
 from gar.core.sport import canonical
 from gar.datasets.clips import SPLIT_SPELLINGS, UNKNOWN_TIME, Clip, Dataset, Reading
+from gar.models.poses import with_poses
+from gar.perception.detector import CORNERS, has_swapped_corners, is_far_outside
+from gar.perception.tracks import NO_ACTION, Tracks
+
+Arrays = Mapping[str, np.ndarray]
 
 LAYOUT = (
-    "Store features [clips, T, N, D] or [clips, T, D], and label and video with one entry a clip."
+    "Store features [clips, T, N, D], poses [clips, T, N, joints, 2 or 3] or boxes "
+    "[clips, T, N, 4], and label and video with one entry a clip."
 )
+IN_FRACTIONS = "Divide x by the image's width, and y by its height."
 
 
-def read_features(path: Path, read_labelled: Callable[[], Dataset | None]) -> Dataset:
-    """Read a clip for each row of the file's ``features``.
+def read_arrays(
+    path: Path, arrays: Arrays, read_labelled: Callable[[], Dataset | None], ball: bool = True
+) -> Dataset:
+    """Read a clip for each row of the ``arrays`` that ``path`` holds.
 
-    A file without labels takes them from ``read_labelled``, the dataset in whose folder it lies.
+    Arrays without labels take them from ``read_labelled``, the dataset in whose folder they lie.
     """
-    arrays = read_npz(path)
     reading = Reading("ready-made features")
     features = _features(path, arrays, reading)
+    shape = None if features is None else features.shape[:3]
+    boxes = _fractions(path, arrays, "boxes", (*(shape or ("clips", "T", "N")), 4), reading)
+    actors = boxes if features is None else features
+    if actors is None:
+        raise bad_input(path, "it has no usable 'features' array", LAYOUT)
+    limits.check_actors(path, actors.shape[2])
+    _hide_the_missing(path, arrays, actors, reading)
+
+    clips = [Clip("", "", UNKNOWN_TIME, "") for _ in actors]
+    for clip, own in zip(clips, () if features is None else features, strict=False):
+        clip.features = own
+    if boxes is not None:
+        _add_boxes(path, arrays, clips, boxes, reading)
+    if boxes is None and "ball" in arrays:
+        cause = "its 'ball' is not read, since a ball is measured against the actors' 'boxes'"
+        reading.warnings.append(f"{path}: {cause}")
+    elif ball:
+        paths = _fractions(path, arrays, "ball", (len(clips), "K", 2), reading)
+        for clip, own in zip(clips, () if paths is None else paths, strict=False):
+            clip.ball = own
 
     def column(name: str) -> list[str]:
         for stored_name in (name, f"{name}s"):
             if stored_name in arrays:
                 reading.columns.append(stored_name)
-                return _texts(path, stored_name, arrays[stored_name], len(features))
+                return texts(path, stored_name, arrays[stored_name], len(clips))
         return []
 
-    row_numbers = [str(row) for row in range(len(features))]
+    row_numbers = [str(row) for row in range(len(clips))]
     videos = column("video") or row_numbers
     keys = column("clip") or row_numbers
     labels = column("label")
@@ -61,30 +81,84 @@ def read_features(path: Path, read_labelled: Callable[[], Dataset | None]) -> Da
             raise bad_input(path, f"{count} rows are the clip {name}", "Keep one of them.")
         reading.layout += f", with the labels of {labelled.reading.layout}"
         labelled.reading = reading
-        return _with_features(labelled, dict(zip(names, features, strict=True)))
+        return _with_arrays(labelled, dict(zip(names, clips, strict=True)))
 
-    dataset = Dataset(path, reading=reading)
-    for row, name in enumerate(names):
-        clip = Clip(name, videos[row], UNKNOWN_TIME, canonical(labels[row]), features=features[row])
-        if splits:
-            clip.split = SPLIT_SPELLINGS.get(splits[row].strip().lower())
-            if clip.split is None:
-                raise bad_input(path, f"unknown split '{splits[row]}'", "Use train, val or test.")
-        dataset.clips.append(clip)
-    return dataset
+    for row, clip in enumerate(clips):
+        clip.name, clip.video, clip.label = names[row], videos[row], canonical(labels[row])
+        clip.split = split_named(path, splits[row]) if splits else None
+    return Dataset(path, clips, reading=reading, is_arrays=True)
 
 
-def _features(path: Path, arrays: dict[str, np.ndarray], reading: Reading) -> np.ndarray:
-    """The features as ``float32 [clips, T, N, D]``, with NaN where an actor is missing."""
-    stored = arrays.get("features", np.empty(0))
-    if stored.dtype.kind not in "fiu" or stored.ndim not in (3, 4) or stored.size == 0:
-        raise bad_input(path, "it has no usable 'features' array", LAYOUT)
-    reading.columns.append("features")
-    features = stored.astype(np.float32, copy=False)
-    if features.ndim == 3:
+def split_named(path: Path, name: str) -> str:
+    split = SPLIT_SPELLINGS.get(name.strip().lower())
+    if split is None:
+        raise bad_input(path, f"unknown split '{name}'", "Use train, val or test.")
+    return split
+
+
+def _features(path: Path, arrays: Arrays, reading: Reading) -> np.ndarray | None:
+    """The features and the poses together as ``float32 [clips, T, N, D]``, if there are any."""
+    given = {name: arrays[name] for name in ("features", "poses") if name in arrays}
+    for name, stored in given.items():
+        if stored.dtype.kind not in "fiu" or stored.ndim < 3 or stored.size == 0:
+            raise bad_input(path, f"it has no usable '{name}' array", LAYOUT)
+    if not given:
+        return None
+
+    reading.columns += given
+    features = given.get("features")
+    if features is not None and features.ndim == 3:
         features = features[:, :, None]
-    limits.check_actors(path, features.shape[2])
+    try:
+        return with_poses(features, given.get("poses"), axes=3)
+    except ValueError as error:
+        raise bad_input(path, str(error), LAYOUT) from error
 
+
+def _fractions(
+    path: Path, arrays: Arrays, name: str, shape: tuple[int | str, ...], reading: Reading
+) -> np.ndarray | None:
+    """An array of places in the image, if it is there. A text in its ``shape`` is any length."""
+    stored = arrays.get(name)
+    if stored is None:
+        return None
+    pairs = zip(shape, stored.shape, strict=False)
+    fits = all(wanted == found or isinstance(wanted, str) for wanted, found in pairs)
+    if not (fits and stored.ndim == len(shape) and stored.size and stored.dtype.kind in "fiu"):
+        cause = f"'{name}' holds {stored.dtype} in the shape {list(stored.shape)}"
+        raise bad_input(path, cause, f"Store numbers as [{', '.join(map(str, shape))}].")
+
+    reading.columns.append(name)
+    places = stored.astype(np.float32)
+    is_unseen = ~np.isfinite(places).all(-1) | (places == 0).all(-1) | (places == -1).all(-1)
+    places[is_unseen] = np.nan
+    if is_far_outside(places[~is_unseen]):
+        raise bad_input(path, f"'{name}' seems to be in pixels", IN_FRACTIONS)
+    return places
+
+
+def _add_boxes(
+    path: Path, arrays: Arrays, clips: list[Clip], boxes: np.ndarray, reading: Reading
+) -> None:
+    has_box = np.isfinite(boxes[..., 0])
+    if has_swapped_corners(boxes[has_box]):
+        raise bad_input(path, "one of its 'boxes' ends before it begins", CORNERS)
+
+    aspects = arrays.get("aspect", np.array(16 / 9)).ravel()
+    are_numbers = aspects.dtype.kind in "fiu" and len(aspects) in (1, len(clips))
+    if not are_numbers or not ((aspects > 0) & np.isfinite(aspects)).all():
+        fix = "Store the image's width over its height, once or for each clip."
+        raise bad_input(path, "its 'aspect' cannot be used", fix)
+    reading.columns += ["aspect"] * ("aspect" in arrays)
+
+    no_actions = np.full(boxes.shape[2], NO_ACTION)
+    for row, clip in enumerate(clips):
+        clip.tracks = Tracks(np.nan_to_num(boxes[row]), has_box[row], no_actions)
+        clip.aspect = float(aspects[row % len(aspects)])
+
+
+def _hide_the_missing(path: Path, arrays: Arrays, features: np.ndarray, reading: Reading) -> None:
+    """Set to NaN the features, or else the boxes, of whoever is not ``visible``."""
     visible = None
     if "visible" in arrays:
         reading.columns.append("visible")
@@ -100,7 +174,6 @@ def _features(path: Path, arrays: dict[str, np.ndarray], reading: Reading) -> np
     if blank:
         cause = f"'visible' is true for {blank} actors at a step whose features are all NaN"
         reading.warnings.append(f"{path}: {cause}, so they count as missing")
-    return features
 
 
 def _visible(path: Path, stored: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -116,7 +189,7 @@ def _visible(path: Path, stored: np.ndarray, shape: tuple[int, ...]) -> np.ndarr
     return stored.astype(bool).reshape(shape)
 
 
-def _texts(path: Path, name: str, values: np.ndarray, clips: int) -> list[str]:
+def texts(path: Path, name: str, values: np.ndarray, clips: int) -> list[str]:
     """An array with one entry for each clip, as text."""
     if values.shape != (clips,):
         raise bad_input(path, f"'{name}' does not have one entry for each of {clips} clips", LAYOUT)
@@ -135,18 +208,20 @@ def _texts(path: Path, name: str, values: np.ndarray, clips: int) -> list[str]:
     return texts
 
 
-def _with_features(dataset: Dataset, features_by_name: dict[str, np.ndarray]) -> Dataset:
-    """Keep the dataset's clips that have features, and put these in place of frames and boxes."""
+def _with_arrays(dataset: Dataset, by_name: dict[str, Clip]) -> Dataset:
+    """Keep the dataset's clips that have a row, and put that in place of frames and boxes."""
     annotated = dict.fromkeys(clip.name for clip in dataset.clips)
-    without_features = [name for name in annotated if name not in features_by_name]
-    without_label = [name for name in features_by_name if name not in annotated]
+    without_features = [name for name in annotated if name not in by_name]
+    without_label = [name for name in by_name if name not in annotated]
     dataset.reading.skip("annotated clip(s) without features", without_features)
     dataset.reading.skip("row(s) of features without an annotated clip", without_label)
 
-    dataset.clips = [clip for clip in dataset.clips if clip.name in features_by_name]
-    for clip in dataset.clips:
-        clip.features = features_by_name[clip.name]
-        clip.footage = None
-        clip.tracks = None
+    kept = ("name", "video", "time", "label", "split")
+    dataset.clips = [
+        replace(by_name[clip.name], **{key: getattr(clip, key) for key in kept})
+        for clip in dataset.clips
+        if clip.name in by_name
+    ]
     dataset.notes = []  # They are about the frames and boxes, which are no longer used.
+    dataset.is_arrays = True
     return dataset

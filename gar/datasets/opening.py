@@ -4,19 +4,21 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ConfigDict
 
+from gar.core.arrays import read_npz
 from gar.core.config import Overrides, Settings, load_config, override_tree, validate
 from gar.core.errors import GarError, bad_input, suggest
 from gar.core.registry import DATASET_READERS
 from gar.core.sport import GENERIC, choose_sport, side_of
 from gar.datasets.clips import Clip, Dataset, VideoSteps
 from gar.datasets.folders import dataset_files, is_frame_folder, labelling_file, read_label_folders
-from gar.datasets.npz import read_features
+from gar.datasets.npz import read_arrays
+from gar.datasets.own import read_own_dataset
 from gar.datasets.settings import SPLITS, DataSettings, SplitSettings
 from gar.datasets.table import TABLE_SUFFIXES, read_label_table
 from gar.models.settings import ActorSettings
@@ -70,12 +72,15 @@ def open_dataset(path: Path, data: DataSettings, actors: ActorSettings) -> Datas
 def _read(path: Path, data: DataSettings, actors: ActorSettings) -> Dataset:
     if not path.exists():
         raise bad_input(path, "no such dataset", LAYOUTS)
+    if data.layout is not None:
+        return read_own_dataset(path, data, actors)
     if path.is_dir() and data.features:
         path = path / data.features
 
     if path.suffix.lower() == ".npz":
         labels_only = data.model_copy(update={"features": path.name})
-        return read_features(path, lambda: _read_published(path.parent, labels_only, actors))
+        read_labelled = partial(_read_published, path.parent, labels_only, actors)
+        return read_arrays(path, read_npz(path), read_labelled, data.ball)
     if path.is_file():
         return read_label_table(path, data, actors)
     published = _read_published(path, data, actors)

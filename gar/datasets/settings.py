@@ -45,6 +45,9 @@ def _null_as_empty(section: Any) -> Any:
 class DataSettings(Settings):
     """How a dataset is read."""
 
+    layout: str | None = None
+    """The name of a dataset that you have registered, whose function then reads the data's path.
+    By default, gar tells the layout from the files."""
     sport: str | None = None
     """Whose rules apply: ``volleyball``, ``nba``, ``generic`` for none, or a sport that you have
     registered. By default it is the sport that has most of the labels, else ``generic``."""
@@ -99,8 +102,9 @@ class DataSettings(Settings):
             keys.pop("collective_protocol", None)
         if self.ball_source == "annotated":
             keys.pop("ball_source", None)
-        if self.tracks is None:
-            keys.pop("tracks", None)
+        for key in ("tracks", "layout"):
+            if getattr(self, key) is None:
+                keys.pop(key, None)
         return keys
 
 

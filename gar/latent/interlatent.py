@@ -182,6 +182,9 @@ class InterLatent(nn.Module):
         if weights.mean_error:
             squared_error = squared_error / self.input_dim
         log_p = self.prior.log_prob(z, observed)
+        if log_p.shape != log_q.shape:  # it would be broadcast, and train something else
+            found = f"{type(self.prior).__name__}.log_prob gave the shape {list(log_p.shape)}"
+            raise ValueError(f"{found}. Return one number for each clip, as observed.total does.")
 
         reconstruction = observed.mean(observed.total(squared_error))
         kl = observed.mean(log_q - log_p)

@@ -1,14 +1,39 @@
 """Densities over latent sequences: the paper's transition prior, and one that infers a support."""
 
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from gar.core.registry import PRIORS
 from gar.latent.flows import ComponentFlow, ConditionalFlow
 from gar.latent.hmm import MarkovChain
 from gar.latent.networks import safe_sqrt
 from gar.latent.observed import Observed, delayed, history, sum_per_sequence, zero_missing
+
+Factory = TypeVar("Factory", bound=Callable[["PriorSpec"], "Prior"])
+
+
+@dataclass(frozen=True)
+class PriorSpec:
+    """All that a registered prior is built from.
+
+    Attributes:
+        latent_dim: The latent components of one actor, L.
+        kinds: How many kinds of actor there are, such as players, a ball and a scene.
+        options: The config's ``model.latent.options``.
+
+    Example:
+        >>> PriorSpec(latent_dim=32, options={"step": 0.5}).options["step"]
+        0.5
+    """
+
+    latent_dim: int
+    kinds: int = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Prior(nn.Module):
@@ -27,6 +52,9 @@ class Prior(nn.Module):
         >>> LaplacePrior().log_prob(z, Observed.of(z))  # twice log 1/2
         tensor([-1.3863])
     """
+
+    def __init__(self, spec: PriorSpec | None = None) -> None:
+        super().__init__()
 
     def log_prob(self, z: Tensor, observed: Observed) -> Tensor:
         """Return log p(z) of the visible actors, ``[B]``."""
@@ -57,6 +85,20 @@ class Prior(nn.Module):
     def carry_forward(self, latents: Observed) -> tuple[Tensor, Tensor]:
         """Fill the gaps in ``latents.x``, for ``InterLatent.carry_forward``."""
         raise TypeError("Only the default prior can carry latents forward.")
+
+
+def register_prior(name: str) -> Callable[[Factory], Factory]:
+    """Return a decorator that offers a ``Prior`` as ``model.latent.prior=name``.
+
+    gar builds it from a ``PriorSpec``. A saved model holds only its name and its weights.
+
+    Example:
+        >>> @register_prior("laplace")
+        ... class LaplacePrior(Prior):
+        ...     def log_prob(self, z, observed):
+        ...         return observed.total(torch.distributions.Laplace(0, 1).log_prob(z))
+    """
+    return PRIORS.decorator(name, "spec")
 
 
 class TransitionPrior(Prior):

@@ -70,7 +70,7 @@ class Backbone(nn.Module):
             pooled = self._pool_boxes(images, boxes, visible)
         if self.settings.scene:
             visible = torch.cat([visible, visible.any(-1, keepdim=True)], dim=-1)
-        features = self.projection(pooled).reshape(*visible.shape, self.size)
+        features = self.projection(pooled.to(visible.device)).reshape(*visible.shape, self.size)
         return torch.where(visible[..., None], features, 0)
 
     def by_key(self, features: Features) -> dict[str, Features]:
@@ -104,7 +104,7 @@ class Backbone(nn.Module):
         from torchvision.ops import roi_align
 
         maps = self._feature_maps(frames)
-        boxes = list(pixel_boxes.to(maps.dtype))
+        boxes = list(pixel_boxes.to(maps))
         (stride,) = self.network.feature_info.reduction()
         grid = self.settings.grid
         pooled = roi_align(maps, boxes, grid, 1 / stride, sampling_ratio=2, aligned=True)
@@ -116,7 +116,14 @@ class Backbone(nn.Module):
         return torch.cat([by_frame, scene[:, None]], dim=1).flatten(0, 1)
 
     def _feature_maps(self, images: Tensor) -> Tensor:
-        """Run the network on ``images [F, H, W, 3]``. The maps are in float32 or wider."""
+        """Run the network on ``images [F, H, W, 3]``. The maps are in float32 or wider.
+
+        Those of Apple's MPS come back on the CPU. There, adaptive pooling refuses sizes that do not
+        divide, and older versions get the gradients of RoIAlign and of channels-last norms wrong.
+        """
+        layout = torch.contiguous_format if images.is_mps else torch.preserve_format
+        if images.is_mps:
+            self.network.to(memory_format=layout)
         network_dtype = next(self.network.parameters()).dtype
         output_dtype = torch.promote_types(network_dtype, torch.float32)
         batch_size, height, width, _ = images.shape
@@ -126,10 +133,10 @@ class Backbone(nn.Module):
 
         maps = []
         for batch in images.split(max(1, batch_size)):
-            batch = batch.permute(0, 3, 1, 2).to(output_dtype)
+            batch = batch.permute(0, 3, 1, 2).to(output_dtype, memory_format=layout)
             batch = (batch - self.mean) / self.std
             maps.append(_run_network(self.network, batch.to(network_dtype)).to(output_dtype))
-        return torch.cat(maps)
+        return torch.cat(maps).cpu() if images.is_mps else torch.cat(maps)
 
     def _batch_norms(self) -> list[nn.BatchNorm2d]:
         return [each for each in self.network.modules() if isinstance(each, nn.BatchNorm2d)]

@@ -12,6 +12,8 @@ A batch is the same in training and in prediction:
 | ``pixels`` | ``[B, S, ..., H, W, 3]`` | in place of those two, for fine-tuning |
 | ``steps`` | ``[B, S]`` | the steps that ``pixels`` shows, if it does not show all T |
 | ``ball`` | ``[B, K, 2]`` | the ball's centre in fractions of the image, NaN out of sight |
+| ``hides_ball``, ``hides_scene`` | ``[B, T]`` | true where that actor is to be missing |
+| ``flipped_appearance``, ``flipped_scene`` | as above | the features of the mirror image |
 | ``actions`` | ``[B, N]`` | each actor's annotated action |
 | ``label`` | ``[B]`` | the index of the clip's activity |
 
@@ -121,6 +123,8 @@ class FeatureExtractor(nn.Module):
             flight, is_there = describe_ball(
                 path.to(boxes.dtype), path_times, step_times, boxes, visible, batch["aspect"]
             )
+            if "hides_ball" in batch:
+                is_there = is_there & ~batch["hides_ball"]
             actors.features = pad(actors.features, (0, BALL_SIZE))
             actors = actors.with_slot(pad(flight, (self.size - BALL_SIZE, 0)), is_there, BALL)
 
@@ -128,7 +132,10 @@ class FeatureExtractor(nn.Module):
             scene = (batch["scene"].to(self.centre.dtype) - self.scene_centre) * self.scene_scale
             after = BALL_SIZE if settings.ball else 0
             before = self.size - self.appearance_size - after
-            actors = actors.with_slot(pad(scene, (before, after)), visible.any(-1), SCENE)
+            is_there = visible.any(-1)
+            if "hides_scene" in batch:
+                is_there = is_there & ~batch["hides_scene"]
+            actors = actors.with_slot(pad(scene, (before, after)), is_there, SCENE)
         return actors
 
     def _players(self, batch: Batch) -> Actors:
@@ -198,6 +205,29 @@ def _standardise(features: Tensor, centre: Tensor, scale: Tensor) -> None:
     scale.copy_(variance_each**0.5 / std.clamp(min=1e-12))
 
 
+def interpolated(features: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    """Fill the holes in ``features [T, N, D]`` of visible actors from their own other steps.
+
+    A feature that an actor never has stays NaN, for which the model takes its mean in training.
+    """
+    is_known = np.isfinite(features)
+    if is_known[visible].all():
+        return features
+
+    count = len(features)
+    steps = np.arange(count)[:, None, None]
+    before = np.maximum.accumulate(np.where(is_known, steps, -1))
+    after = np.minimum.accumulate(np.where(is_known, steps, count)[::-1])[::-1]
+    before = np.where(before < 0, after, before).clip(max=count - 1)
+    after = np.where(after == count, before, after)
+
+    known = np.where(is_known, features, np.nan)
+    start = np.take_along_axis(known, before, axis=0)
+    end = np.take_along_axis(known, after, axis=0)
+    share = (steps - before) / (after - before).clip(min=1)
+    return (start + share * (end - start)).astype(features.dtype)
+
+
 def sample_of(tracks: Tracks, aspect: float) -> Sample:
     return {
         "boxes": tracks.boxes,
@@ -216,8 +246,11 @@ def collate(samples: Sequence[Sample]) -> dict[str, Tensor]:
 
 
 def mirrored(batch: Batch) -> dict[str, Tensor]:
-    """Return the batch's boxes and its ball, if it has one, as they are in the flipped image."""
+    """Return the boxes, the ball and any flipped features, as the flipped image has them."""
     flipped = {"boxes": mirror_boxes(batch["boxes"])}
+    for name in ("appearance", "scene"):
+        if f"flipped_{name}" in batch:
+            flipped[name] = batch[f"flipped_{name}"]
     if "ball" in batch:
         x, y = batch["ball"].unbind(-1)
         flipped["ball"] = torch.stack([1 - x, y], dim=-1)

@@ -200,20 +200,7 @@ def register_head(name: str) -> Callable[[Factory], Factory]:
         >>> HEADS["mean"] is MeanHead
         True
     """
-    if not isinstance(name, str):
-        raise TypeError('register_head needs a name, as in @register_head("my-head").')
-
-    def register(factory: Factory) -> Factory:
-        if isinstance(factory, nn.Module) or not callable(factory):
-            cause = f"it is an instance of {type(factory).__name__}"
-            raise bad_input(f"head '{name}'", cause, "Register the class, which gar then builds.")
-        if not accepts(factory, ["spec"]):
-            cause = "it cannot be built from one HeadSpec"
-            raise bad_input(f"head '{name}'", cause, "Give it __init__(self, spec).")
-        HEADS.add(name, factory)
-        return factory
-
-    return register
+    return HEADS.decorator(name, "spec")
 
 
 def build_head(spec: HeadSpec) -> nn.Module:

@@ -70,9 +70,10 @@ class Recogniser(nn.Module):
         return (self.logits(batch) / self.info.temperature).softmax(-1)
 
     def logits(self, batch: Batch) -> Tensor:
-        """Return ``[B, C]``. With no backbone it is cheap to average in the mirror image."""
+        """Return ``[B, C]``. The mirror image is averaged in, if the batch can show it."""
         logits = self(self.describer(batch))
-        if self.info.mirror is None or self.describer.backbone is not None:
+        can_flip = self.describer.backbone is None or "flipped_appearance" in batch
+        if self.info.mirror is None or not can_flip:
             return logits
         mirrored_logits = self(self.describer({**batch, **mirrored(batch)}))
         return (logits + mirrored_logits[:, self.info.mirror]) / 2
@@ -126,7 +127,12 @@ class Recogniser(nn.Module):
         return Classified(logits, tokens)
 
     def influence(self, batch: Batch, labels: Tensor) -> Tensor:
-        """Return each player's share ``[B, N]`` of ‖∂ log-odds / ∂z‖ for the ``labels [B]``."""
+        """Return each player's share ``[B, N]`` of the ``sensitivity``."""
+        norms = self.sensitivity(batch, labels)[:, : batch["visible"].shape[2]]
+        return norms / norms.sum(1, keepdim=True).clamp(min=1e-12)
+
+    def sensitivity(self, batch: Batch, labels: Tensor) -> Tensor:
+        """Return ‖∂ log-odds / ∂z‖ of the ``labels [B]`` for every slot, the ball's too."""
         actors = self.describer(batch)
         z = self.encode(actors)
         with torch.inference_mode(False), torch.enable_grad(), differentiable_kernels():
@@ -137,10 +143,7 @@ class Recogniser(nn.Module):
             log_odds = logits.gather(1, labels.clone()[:, None]) - logits.mean(1, keepdim=True)
             (gradient,) = torch.autograd.grad(log_odds.sum(), z)
 
-        players = batch["visible"].shape[2]
-        gradient = zero_missing(gradient, actors.visible)[:, :, :players]
-        norms = gradient.square().sum((1, 3)).sqrt()
-        return norms / norms.sum(1, keepdim=True).clamp(min=1e-12)
+        return zero_missing(gradient, actors.visible).square().sum((1, 3)).sqrt()
 
 
 class KnownVideo(Settings):
@@ -191,6 +194,8 @@ class ModelInfo(Settings):
     """What was amiss with the training data. Every test of the model repeats it."""
     plugins: dict[str, str] = Field(default_factory=dict)
     """The names of the user's own ``detector`` and ``tracker``, if training used them."""
+    sources: dict[str, str] = Field(default_factory=dict)
+    """A hash of the code of each head, prior, loss term, dataset or sport of the user's own."""
     simulated: bool = False
     """Whether the training data was simulated."""
 
@@ -221,8 +226,8 @@ class ClipClassifier(nn.Module):
         settings = model.info.actors
         is_read = {
             "visible": True,
-            "boxes": not settings.precomputed,
-            "aspect": not settings.precomputed,
+            "boxes": settings.reads_boxes,
+            "aspect": settings.reads_boxes,
             "appearance": model.describer.appearance_size > 0,
             "ball": settings.ball is not None,  # the only one that a caller may leave out
             "scene": settings.has_scene,
@@ -238,12 +243,24 @@ class ClipClassifier(nn.Module):
         ball: Tensor | None = None,
         scene: Tensor | None = None,
     ) -> Tensor:
-        """Fit the tensors of a batch to the model's steps and slots, and ``classify`` them."""
+        return self.classify(self.fitted(visible, boxes, aspect, appearance, ball, scene))
+
+    def fitted(
+        self,
+        visible: Tensor,
+        boxes: Tensor | None = None,
+        aspect: Tensor | None = None,
+        appearance: Tensor | None = None,
+        ball: Tensor | None = None,
+        scene: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """Return a batch in the model's steps and slots. ``numbers`` counts the actors from 1."""
         settings = self.model.info.actors
         key_frame = settings.frames // 2
         steps = torch.arange(settings.frames, device=visible.device)
         steps = steps + (visible.shape[1] // 2 - key_frame)
         batch = {"visible": _select(visible.bool().float(), 1, steps)}
+        batch["numbers"] = torch.ones_like(batch["visible"]).cumsum(2)
         if boxes is not None:
             batch["boxes"] = _select(boxes, 1, steps)
         if appearance is not None:
@@ -265,7 +282,7 @@ class ClipClassifier(nn.Module):
             batch["ball"] = ball
         if scene is not None:
             batch["scene"] = _select(scene, 1, steps)
-        return self.classify(batch)
+        return batch
 
     def classify(self, batch: Batch) -> Tensor:
         """Return the probabilities ``[B, C]``, which are uniform for a clip with nobody in it."""
@@ -297,7 +314,7 @@ class ClipClassifier(nn.Module):
             found = list(values.shape)
             if name in shapes and found != shapes[name]:
                 raise ValueError(f"{name} must have the shape {shapes[name]}, not {found}.")
-        _check_values(inputs)
+        _check_values(inputs, has_gaps=self.model.info.actors.precomputed > 0)
 
         if len(shape) == 2:
             inputs = {name: values[None] for name, values in inputs.items()}
@@ -310,14 +327,14 @@ class ClipClassifier(nn.Module):
         return inputs
 
 
-def _check_values(inputs: Mapping[str, Tensor]) -> None:
+def _check_values(inputs: Mapping[str, Tensor], has_gaps: bool) -> None:
     """Refuse numbers that would silently give NaN or nonsense. A missing actor's do not count."""
     visible = inputs["visible"].bool()
     seen = dict(inputs)
     for name in ("boxes", "appearance"):
         if name in inputs:
             seen[name] = inputs[name][visible]
-            if not seen[name].isfinite().all():
+            if not (seen[name].isfinite() | (has_gaps and name == "appearance")).all():
                 raise ValueError(f"{name} must be finite wherever visible is not zero.")
     if "scene" in seen and not seen["scene"][visible.any(-1)].isfinite().all():
         raise ValueError("scene must be finite at every step at which anyone is visible.")

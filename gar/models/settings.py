@@ -4,6 +4,7 @@ The baselines are other settings of the same parts. Reading a config needs no to
 here may import it.
 """
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveIn
 
 from gar.core import limits
 from gar.core.config import Settings
+from gar.core.errors import bad_input
+from gar.core.registry import HEADS, PRIORS
 from gar.latent.settings import LossWeights
 from gar.perception.settings import DetectorSettings
 
@@ -21,8 +24,9 @@ if TYPE_CHECKING:
 class BackboneSettings(Settings):
     """The image network that describes each actor, ``actors.backbone`` in a config."""
 
-    name: str = "resnet18.a1_in1k"
-    """Any timm model that gives feature maps."""
+    name: str = "resnet18.tv_in1k"
+    """Any timm model that gives feature maps. These are torchvision's weights, which the default
+    ``backbone_lr`` suits. The larger weights of ``resnet18.a1_in1k`` need ten times that rate."""
     weights: str = "pretrained"
     """``pretrained``, ``random``, or a folder that holds the model's ``model.safetensors``."""
     mode: Literal["roi", "crop"] = "roi"
@@ -43,8 +47,9 @@ class BackboneSettings(Settings):
     finetune: bool = False
     """Train the backbone together with the classifier."""
     train_norms: bool = False
-    """While fine-tuning, let batch normalisation take its statistics from each micro-batch. The
-    result then depends on how a batch is split. Otherwise the pretrained statistics stay."""
+    """While fine-tuning, let batch normalisation take its statistics from each micro-batch. Phase
+    2 then starts from other features than phase 1 has learned, and the result depends on how a
+    batch is split, so no preset does it. Otherwise the pretrained statistics stay."""
 
 
 class BallSettings(Settings):
@@ -52,7 +57,7 @@ class BallSettings(Settings):
 
     frames: int = Field(31, ge=1, le=1000)
     """The points of the path, K. The key frame is point K // 2."""
-    fps: float = Field(25.0, ge=10, le=1000)
+    fps: float = Field(25.0, gt=0, le=1000)
     """The points in a second. Footage of any frame rate is sampled at these times."""
 
     @property
@@ -91,11 +96,12 @@ class ActorSettings(Settings):
         if self.backbone and max(self.backbone.size) > limits.IMAGE_SIDE:
             limit = f"{limits.IMAGE_SIDE} pixels a side"
             raise ValueError(f"actors.backbone.size is over the limit of {limit}")
-        for key in ("ball", "motion"):
-            if self.precomputed and getattr(self, key):
-                cause = "needs the players' boxes, which ready-made features lack"
-                raise ValueError(f"actors.{key} {cause}")
         return self
+
+    @property
+    def reads_boxes(self) -> bool:
+        """Only a model of ready-made features can do without them."""
+        return not self.precomputed or self.geometry or self.motion or self.ball is not None
 
     @property
     def has_scene(self) -> bool:
@@ -129,6 +135,10 @@ class LatentSettings(Settings):
     """The units in each hidden layer of the encoder and of the decoder."""
     depth: int = Field(1, ge=0, le=16)
     """The hidden layers of the encoder, and of the decoder."""
+    prior: str | None = None
+    """The name of a prior that you have registered. With null, it is the paper's."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings that are handed to a prior of your own."""
     prior_width: int = Field(16, ge=1, le=1024)
     """The hidden units of the network that predicts each component from the step before."""
     bends: int = Field(2, ge=0, le=64)
@@ -148,6 +158,14 @@ class LatentSettings(Settings):
 
     def build(self, input_dim: int, kinds: int) -> "InterLatent":
         from gar.latent.interlatent import InterLatent
+        from gar.latent.priors import Prior, PriorSpec
+
+        prior = None
+        if self.prior is not None:
+            prior = PRIORS[self.prior](PriorSpec(self.size, kinds, self.options))
+            if not isinstance(prior, Prior):
+                cause = f"a {type(prior).__name__} is not a prior"
+                raise bad_input(f"prior '{self.prior}'", cause, "Derive it from gar.Prior.")
 
         return InterLatent(
             input_dim,
@@ -162,6 +180,7 @@ class LatentSettings(Settings):
             isotropic=self.isotropic,
             leaky_outputs=self.leaky_outputs,
             weights=self.weights,
+            prior=prior,
         )
 
 
@@ -199,6 +218,16 @@ class ModelSettings(Settings):
     masked: bool = True
     """Tell the model who is missing. Otherwise it sees an actor whose features are all zero."""
 
+    def check_registered(self, source: Path | str) -> None:
+        HEADS.check(self.head.kind, source, "model.head.kind")
+        if self.latent is not None and self.latent.prior is not None:
+            PRIORS.check(self.latent.prior, source, "model.latent.prior")
+
+    def sources(self) -> dict[str, str]:
+        """Return a hash of the code of each part that is a user's own."""
+        prior = self.latent.prior if self.latent else None
+        return HEADS.sources(self.head.kind) | PRIORS.sources(prior)
+
 
 class ReaderSettings(Settings):
     """The network that reads a whole match, ``reader.model`` in a config."""
@@ -218,3 +247,9 @@ class ReaderSettings(Settings):
 
     dilations: tuple[PositiveInt, ...] = (1, 2, 4, 8, 16, 32, 1, 3, 9)
     """How many steps away each convolution over time looks. A step is a tenth of a second."""
+
+    @model_validator(mode="after")
+    def _check_prior(self) -> "ReaderSettings":
+        if self.latent is not None and self.latent.prior is not None:
+            raise ValueError("a prior of your own goes under model.latent, and not under reader")
+        return self

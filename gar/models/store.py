@@ -9,9 +9,10 @@ import torch
 
 from gar.core.config import Tree, validate
 from gar.core.devices import keeping_random_state
-from gar.core.errors import as_path, bad_input, suggest
+from gar.core.errors import as_path, bad_input, first_line, suggest
 from gar.core.files import ANY_VERSION, has_format, read_json
-from gar.core.registry import HEADS, MODELS
+from gar.core.progress import notice
+from gar.core.registry import MODELS
 from gar.core.sport import SPORTS
 from gar.core.tensors import HOW_TO_RESTORE, load_tensors, load_weights, save_tensors
 from gar.models.recogniser import ModelInfo, Recogniser
@@ -22,13 +23,14 @@ MODEL_FILE = "model.safetensors"
 RUN_FORMAT = "gar-run"
 RUN_FILE = "run.json"
 DEFAULT_MODEL = "bundled"
+HUB_PREFIX = "hf-hub:"
 
 # What models and runs of earlier versions leave unsaid.
 SPORT_OF_VERSION_1 = "volleyball"
 DEFAULT_OF_VERSION_1 = "bundled-boxes"  # the model that they call "bundled"
 PROTOCOL_BEFORE_VERSION_3 = {"collective_protocol": "centred"}
 
-ModelPath = str | os.PathLike[str] | None  # a file, a run, a bundled name, or None for the default
+ModelPath = str | os.PathLike[str] | None  # a file, a run, a name, or None for the default
 
 
 def save_model(model: Recogniser, path: Path) -> None:
@@ -56,19 +58,20 @@ def load_model(model: ModelPath = None) -> Recogniser:
                 section[key] = paths[key]
                 info = ModelInfo.model_validate(tree)
 
-    head = info.model.head.kind
-    HEADS.check(head, file, "model.head.kind")
+    info.model.check_registered(file)
     SPORTS.check(info.sport, file, "sport")
     fix = HOW_TO_RESTORE
-    if not HEADS.is_builtin(head):
+    if own := info.model.sources():
         fix = (
-            f"The head registered as '{head}' has other layers than the one that was trained. "
+            f"The {' or the '.join(own)} has other layers than the one that was trained. "
             "Register the class as it was then, or train again."
         )
     # Weights made under inference_mode could not be used to find each actor's influence.
     with keeping_random_state(), torch.inference_mode(False):
         recogniser = Recogniser(info)
         load_weights(recogniser, weights, file, fix)
+    for part in [part for part in own if info.sources.get(part, own[part]) != own[part]]:
+        notice(f"Warning: {file}: the code of the {part} has changed since this model was trained.")
     return recogniser.eval()
 
 
@@ -103,6 +106,8 @@ def model_file(model: ModelPath) -> Path:
     path = as_path(model, "model")
     if os.fspath(model) in MODELS and not path.exists():
         return MODELS[os.fspath(model)]
+    if os.fspath(model).startswith(HUB_PREFIX):
+        return _download(path.as_posix())
     if _resembles_bundled(path):
         raise bad_input(path, "no such file or folder", suggest(path.name, MODELS))
     if not path.is_dir():
@@ -116,11 +121,26 @@ def model_file(model: ModelPath) -> Path:
     return path / MODEL_FILE
 
 
+def _download(name: str) -> Path:
+    """Fetch ``hf-hub:user/name[@revision]``. With no network, the hub's cache has the last one."""
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = name.removeprefix(HUB_PREFIX).partition("@")
+    try:
+        return Path(hf_hub_download(repository, MODEL_FILE, revision=revision or None))
+    except Exception as error:  # the hub's client raises its own kinds, and those of its transport
+        cause = f"its {MODEL_FILE} cannot be fetched from the hub ({first_line(error)})"
+        fix = "Write hf-hub:user/name, check the network, and set HF_TOKEN for a private model."
+        raise bad_input(name, cause, fix) from error
+
+
 def is_model(path: Path) -> bool:
     """Say whether ``path`` is a saved model, a folder with one, or the name of gar's own."""
     if path.is_dir():
         is_also_a_dataset = (path / "videos").is_dir()
         return (path / MODEL_FILE).exists() and not is_also_a_dataset
+    if str(path).startswith(HUB_PREFIX):
+        return True
     return _resembles_bundled(path) or path.suffix.lower() == ".safetensors"
 
 

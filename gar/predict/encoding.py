@@ -1,16 +1,19 @@
-"""The latents of every actor, all through a video."""
+"""The latents of every actor, all through a video or in one clip."""
 
+import math
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gar.core.arrays import nearest_index
 from gar.core.progress import progress
 from gar.latent.observed import zero_missing
-from gar.models.recogniser import Recogniser
+from gar.models.recogniser import ClipClassifier, Recogniser
 from gar.perception.tracks import NOBODY
 from gar.predict.tracking import TrackedVideo
 from gar.predict.windows import WINDOWS_AT_ONCE, Windows
@@ -18,15 +21,17 @@ from gar.predict.windows import WINDOWS_AT_ONCE, Windows
 
 @dataclass(frozen=True)
 class Encoding:
-    """A video as T steps of N slots. An actor keeps one slot for as long as its track lasts.
+    """A video or a clip as T steps of N slots. An actor keeps one slot while its track lasts.
 
     Attributes:
         latents: ``[T, N, L]``, zero where an actor is missing. A model that has no latent model
             gives the actors' features here.
         visible: ``[T, N]``, false where the slot is empty or its actor is missing.
-        boxes: ``[T, N, 4]``, each x1 y1 x2 y2 in fractions of the image.
-        times: ``[T]``, the seconds from the first frame.
-        ids: ``[T, N]``, the track in each slot, or -1 for none.
+        boxes: ``[T, N, 4]``, each x1 y1 x2 y2 in fractions of the image. It is None for a
+            model that reads only ready-made features.
+        times: ``[T]``, the seconds from a video's first frame, or from a clip's key frame.
+        ids: ``[T, N]``, the track in each slot, or -1 for none. In a clip, it is the actor's
+            index among those that you gave.
         aspect: The image's width over its height.
         appearance: ``[T, N, A]``, the backbone's features, if the model has a backbone.
         ball: ``[T, 2]``, the ball's centre in fractions of the image, and NaN where it is missing.
@@ -35,6 +40,8 @@ class Encoding:
         scene: ``[T, A]``, the backbone's features of the whole frame. It is None, as is
             ``scene_latents``, unless the model sees the scene.
         scene_latents: ``[T, L]``, zero at a step with nobody in it.
+        probabilities: ``[C]``, those of a clip's labels. It is None for a video.
+        influence: ``[N]``, each slot's share in the likeliest of them, as in a video's events.
 
     Example:
         >>> import gar
@@ -49,7 +56,7 @@ class Encoding:
 
     latents: np.ndarray
     visible: np.ndarray
-    boxes: np.ndarray
+    boxes: np.ndarray | None
     times: np.ndarray
     ids: np.ndarray
     aspect: float
@@ -58,6 +65,8 @@ class Encoding:
     ball_latents: np.ndarray | None = None
     scene: np.ndarray | None = None
     scene_latents: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+    influence: np.ndarray | None = None
 
 
 @torch.no_grad()
@@ -77,8 +86,9 @@ def encode_video(
         for start in range(0, len(times), WINDOWS_AT_ONCE):
             batch, ids = windows.batch(times[start : start + WINDOWS_AT_ONCE].tolist())
             parts["ids"].append(ids)
-            for name, values in _key_frames(model, batch).items():
-                parts[name].append(values.cpu().numpy().copy())  # a view would keep the window
+            for name, values in _fields(model, batch).items():
+                key_frames = values[:, values.shape[1] // 2]
+                parts[name].append(key_frames.cpu().numpy().copy())  # a view would keep the window
             report(start + len(ids))
 
     arrays = {name: np.concatenate(values) for name, values in parts.items()}
@@ -89,20 +99,40 @@ def encode_video(
     return Encoding(times=times, aspect=video.aspect, **arrays)
 
 
-def _key_frames(model: Recogniser, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Return the fields of an ``Encoding`` at the middle of each window."""
+@torch.no_grad()
+def encode_clip(classifier: ClipClassifier, inputs: dict[str, Tensor]) -> Encoding:
+    """Encode the one clip of ``inputs``, in the steps and the slots that the model sees of it."""
+    model = classifier.model
+    settings = model.info.actors
+    batch = classifier.fitted(**inputs)
+    fields = _fields(model, batch)
+    fields["ids"] = batch["numbers"].long() - 1
+    fields["probabilities"] = classifier.classify(batch)
+    fields["influence"] = model.influence(batch, fields["probabilities"].argmax(1))
+
+    arrays: dict[str, Any] = {name: values[0].cpu().numpy() for name, values in fields.items()}
+    if settings.ball is not None:
+        path = arrays.get("ball", np.full((settings.ball.frames, 2), np.nan, np.float32))
+        arrays["ball"] = path[nearest_index(settings.ball.offset_seconds, settings.offset_seconds)]
+    aspect = float(batch.get("aspect", math.nan))
+    arrays.setdefault("boxes", None)
+    return Encoding(**arrays, times=settings.offset_seconds, aspect=aspect)
+
+
+def _fields(model: Recogniser, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the fields of an ``Encoding`` for each window of a batch."""
     players = model.info.actors.count
     actors = model.describer(batch)
     latents = zero_missing(model.encode(actors), actors.visible)
     tensors = {"latents": latents[:, :, :players]}
-    if "ball" in batch:
+    if model.info.actors.ball is not None:
         tensors["ball_latents"] = latents[:, :, players]
     if "scene" in batch:
         tensors["scene_latents"] = latents[:, :, -1]
     for name in ("visible", "boxes", "appearance", "ball", "scene"):
         if name in batch:
             tensors[name] = batch[name]
-    return {name: tensor[:, tensor.shape[1] // 2] for name, tensor in tensors.items()}
+    return tensors
 
 
 def _steady_order(ids: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ from gar.core.config import (
     read_config,
 )
 from gar.core.errors import bad_input
-from gar.core.registry import HEADS
+from gar.core.registry import LOSS_TERMS, OWN_DATASETS
 from gar.core.sport import SPORTS
 from gar.datasets.settings import BallNoise, BoxNoise, CameraNoise, DataSettings
 from gar.models.settings import ActorSettings, ModelSettings, ReaderSettings
@@ -127,6 +127,8 @@ class Augmentation(Settings):
     works on clean boxes too."""
     hide: float = Field(0.0, ge=0, le=1)
     """Each clip has up to this share of its actors occluded."""
+    scene: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip's scene is hidden, so that the model cannot lean on it."""
     key_frame_only: float = Field(0.0, ge=0, le=1)
     """The chance that a clip loses every step but its key frame."""
     frames: PositiveInt | None = None
@@ -147,6 +149,15 @@ class Anchoring(Settings):
     footage. Its ``flip`` and ``frames`` are always those of ``train.augment``."""
     interpolate: float = Field(0.0, ge=0, le=1)
     """After training, move the weights this share of the way back to the starting model's."""
+
+
+class OwnLosses(Settings):
+    """The weights of loss terms that you have registered, by name, ``train.losses`` in a config."""
+
+    latent: dict[str, float] = Field(default_factory=dict)
+    """Those that are added in phase 1."""
+    classifier: dict[str, float] = Field(default_factory=dict)
+    """Those that are added in phase 2."""
 
 
 class TrainSettings(Settings):
@@ -183,6 +194,8 @@ class TrainSettings(Settings):
     """The weight of a second target: each actor's annotated action, if the sport has actions."""
     smoothing: float = Field(0.05, ge=0, lt=1)
     """The label smoothing of the cross-entropy."""
+    losses: OwnLosses = OwnLosses()
+    """Loss terms of your own."""
     augment: Augmentation = Augmentation()
     """The random changes made to each training clip."""
 
@@ -249,6 +262,12 @@ class TrainConfig(Settings):
         actors = self.actors.model_copy(update={"detector": detector})
         return self.model_copy(update={"data": data, "actors": actors})
 
+    def sources(self, model: ModelSettings) -> dict[str, str]:
+        """Return a hash of each piece of a user's own code that goes into training ``model``."""
+        terms = LOSS_TERMS.sources(*self.train.losses.latent, *self.train.losses.classifier)
+        data = OWN_DATASETS.sources(self.data.layout) | SPORTS.sources(self.data.sport)
+        return model.sources() | terms | data
+
     def deciding_keys(self) -> Tree:
         """Return the keys that decide the weights. The others may change when a run is resumed."""
         keys = self.model_dump(exclude={"runtime": True, "published_mca": True, "data": {"cache"}})
@@ -267,7 +286,10 @@ class TrainConfig(Settings):
 def load_train_config(name: str | Path, overrides: Overrides = ()) -> TrainConfig:
     """Load a preset or a YAML file, and apply the ``key.path=value`` overrides."""
     config = load_config(TrainConfig, "recognition", name, overrides)
-    HEADS.check(config.model.head.kind, name, "model.head.kind")
+    config.model.check_registered(name)
+    for phase, weights in config.train.losses:
+        for term in weights:
+            LOSS_TERMS.check(term, name, f"train.losses.{phase}")
     if config.data.sport is not None:
         SPORTS.check(config.data.sport, name, "data.sport")
     if config.train.init:

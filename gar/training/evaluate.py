@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from natsort import natsorted
-from sklearn.metrics import confusion_matrix
 from torch import Tensor
 
 from gar.core.config import Overrides, Settings, merged, override_tree, validate
@@ -23,7 +22,7 @@ from gar.core.outputs import Origin, OutputFolder
 from gar.core.plots import figure
 from gar.core.sport import SPORTS
 from gar.core.tables import write_csv
-from gar.datasets.augment import hide_actors, imitate_detector
+from gar.datasets.augment import imitate_detector, occluded
 from gar.datasets.clips import Clip, Dataset, examples, is_simulated
 from gar.datasets.extraction import Extraction, count_box_sources, mixed_source_warnings
 from gar.datasets.loader import ClipDataset
@@ -36,7 +35,7 @@ from gar.perception.pipeline import NO_PLUGINS, Plugins
 from gar.training.config import RuntimeSettings
 from gar.training.known_videos import add_contents, keep_split, learned_videos
 from gar.training.losses import map_batches
-from gar.training.metrics import accuracy, calibration_error, paired_difference
+from gar.training.metrics import accuracy, by_class, calibration_error, paired_difference
 from gar.training.run_folder import (
     CONFUSION_FILE,
     PREDICTIONS_FILE,
@@ -49,8 +48,8 @@ from gar.training.runtime import Runtime
 from gar.training.setup import (
     cache_filler,
     check_anyone_is_found,
+    check_fits,
     extract_together,
-    fitted_to,
     input_annotations,
     plugin_warnings,
 )
@@ -110,7 +109,8 @@ def read_split(
     dataset.announce()
     warnings = plugin_warnings(plugins, clips, info)
 
-    filler = cache_filler(model, settings.data, runtime, plugins)
+    flips = info.mirror is not None
+    filler = cache_filler(model, settings.data, runtime, plugins, flips)
     extraction = extract_together(filler, clips, runtime)
     if not extraction.ready:
         cause = f"it has no usable {split} clips{extraction.first_failure}"
@@ -132,7 +132,9 @@ def read_split(
         path=path,
         split=split,
         label_set=dataset.label_set,
-        data=ClipDataset(extraction.ready, info.actors, info.labels, extraction.cache),
+        data=ClipDataset(
+            extraction.ready, info.actors, info.labels, extraction.cache, both_views=flips
+        ),
         unreadable=unreadable,
         warnings=[*warnings, *_warnings(info, extraction), *mixed_source_warnings(box_sources)],
         runtime=runtime,
@@ -164,10 +166,7 @@ def _settings(info: ModelInfo, overrides: Overrides) -> _Overridable:
 def _clips_to_score(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]:
     """Return the split's clips. The test split leaves out what the model was trained on."""
     dataset.check()
-    own_shapes = info.actors.model_dump(exclude={"detector"})
-    if fitted_to(info.actors, dataset).model_dump(exclude={"detector"}) != own_shapes:
-        cause = "its features are not of the kind that the model was trained on"
-        raise bad_input(dataset.path, cause, "Test another model.")
+    check_fits(info.actors, dataset, "the model", "Test another model.")
 
     add_contents(dataset)
     keep_split(dataset, info, trains=False)
@@ -212,6 +211,7 @@ def score_model(
     out: Path | None = None,
     context: bool = False,
     box_noise: BoxNoise | None = None,
+    hide: float = 0.0,
 ) -> dict[str, Any]:
     """Return what ``gar test --json`` prints, and write the report to ``out`` if it is given.
 
@@ -226,9 +226,9 @@ def score_model(
         predicted = held_out.answers(probabilities)
         scores = accuracy(truth, predicted, info.labels, merged_classes, videos)
         scores["calibration_error"] = calibration_error(held_out.data.targets, probabilities)
-        return scores
+        return scores | by_class(truth, predicted, info.labels)
 
-    probabilities = clip_probabilities(model, held_out, box_noise=box_noise)
+    probabilities = clip_probabilities(model, held_out, hide, box_noise)
     result = {
         **metrics(probabilities),
         "unreadable": len(held_out.unreadable),
@@ -240,6 +240,7 @@ def score_model(
         "box_sources": held_out.box_sources,
         "annotations": {"training": info.annotations, "testing": held_out.annotations},
         "detector_noise": box_noise is not None,
+        "hide": hide,
         "sport": info.sport,
         "warnings": held_out.warnings,
         "simulated": is_simulated(held_out.path),
@@ -274,8 +275,8 @@ def clip_probabilities(
 ) -> np.ndarray:
     """Return ``[clips, C]`` for the readable clips. The model is moved to the set's device.
 
-    A share ``hidden`` of the actors is occluded, and ``box_noise`` imitates a detector's errors.
-    In one ``draw``, every model meets the same disturbance.
+    A share ``hidden`` of the actors is occluded, the ball and the scene among them. ``box_noise``
+    imitates a detector's errors. In one ``draw``, every model meets the same disturbance.
     """
     model.to(held_out.runtime.device).eval()
 
@@ -286,8 +287,7 @@ def clip_probabilities(
             batch["boxes"], batch["visible"], _ = imitate_detector(
                 clean["boxes"], clean["visible"], clean["aspect"], box_noise, noise
             )
-        batch["visible"] = hide_actors(batch["visible"], hidden, noise)
-        return model.probabilities(batch)
+        return model.probabilities(occluded(batch, hidden, noise))
 
     return map_batches(disturb_and_classify, held_out.data, held_out.runtime)
 
@@ -310,21 +310,20 @@ def _write_report(
     title = f"{held_out.split}: MCA {result['mca']:.1f}% of {len(rows)} clips"
     if held_out.unreadable:
         title += f", {len(held_out.unreadable)} unreadable"
+    if result["hide"]:
+        title += f", {result['hide']:.0%} hidden"
     if result["simulated"]:
         title = f"simulated {title}"
 
     with report_folder(out, held_out.path).replacing(keep_earlier=True) as staging:
         write_csv(staging / PREDICTIONS_FILE, ["clip", "label", "predicted", *labels], rows)
-        plot_confusion(staging / CONFUSION_FILE, held_out.data.targets, predicted, labels, title)
+        plot_confusion(staging / CONFUSION_FILE, np.array(result["confusion"]), labels, title)
         write_json(staging / SCORES_FILE, {"format": FORMAT, "version": VERSION, **result})
 
 
-def plot_confusion(
-    path: Path, truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str], title: str
-) -> None:
+def plot_confusion(path: Path, counts: np.ndarray, labels: Sequence[str], title: str) -> None:
     """Save the confusion matrix. Each count is shaded by its share of its true class."""
     classes = range(len(labels))
-    counts = confusion_matrix(truth, predicted, labels=classes)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     inches = min(30, 2.5 + 0.5 * len(labels))
 

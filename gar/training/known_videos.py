@@ -24,8 +24,9 @@ def add_contents(dataset: Dataset) -> None:
     recording = cache(recording_of)
     repeats: Counter[str] = Counter()
     for clip in dataset.clips:
-        if clip.features is not None:
-            features = hash_of(clip.features)
+        if dataset.is_arrays:
+            own = clip.features if clip.features is not None else clip.tracks and clip.tracks.boxes
+            features = hash_of(own)
             repeats[features] += 1  # Equal rows, such as blank ones, are still different clips.
             clip.content = hash_of(features, repeats[features])
         elif isinstance(clip.footage, VideoSteps):

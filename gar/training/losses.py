@@ -3,22 +3,8 @@
     phase 1   Eq. 10, which is ``InterLatent.loss``
     phase 2   entropy + λ jacobian + λ' latent + λ'' actions + λ''' distil
 
-To add a term to either phase:
-
-1. Give its weight a field in ``TrainSettings`` (config.py), with a docstring and a default of 0.
-   It is then the config key ``train.NAME``, and tools/config_reference.py lists it in the manual.
-2. In ``forward`` of that phase's objective below, add this. The log then shows it as ``NAME``.
-
-       if settings.NAME:
-           terms["NAME"] = ...
-           loss = loss + settings.NAME * terms["NAME"]
-
-3. If it is to train a module that the phase holds still, add that module to ``trained``.
-
-A term is a mean over the clips, skips the actors that are not ``visible``, and draws any random
-numbers from ``step.noise``. It then comes out the same however a batch is divided. A term of the
-latent model itself, which ``gar identify`` should train too, goes in ``InterLatent.loss``, and
-its weight in ``LossWeights``.
+terms.py adds a user's own terms to either phase. A term of the latent model itself, which
+``gar identify`` should train too, goes in ``InterLatent.loss``, and its weight in ``LossWeights``.
 """
 
 from collections.abc import Callable
@@ -54,6 +40,7 @@ from gar.perception.tracks import NO_ACTION
 from gar.training.config import Anchoring, Augmentation, TrainSettings
 from gar.training.loop import Step
 from gar.training.runtime import Runtime
+from gar.training.terms import LossInputs, OwnTerms
 
 CLIPS_AT_ONCE = 128
 """The batch in validation and testing. Clips with images go one at a time."""
@@ -67,7 +54,8 @@ class LatentObjective(nn.Module):
         assert model.latent is not None
         self.model = model
         self.settings = settings
-        self.trained: list[nn.Module] = [model.latent]
+        self.own = OwnTerms(settings.losses.latent, model.head_spec)
+        self.trained: list[nn.Module] = [model.latent, self.own]
 
     def forward(self, batch: Batch, step: Step) -> dict[str, Tensor]:
         model = self.model
@@ -79,8 +67,11 @@ class LatentObjective(nn.Module):
 
         equation_10 = model.latent.loss(x, visible, actors.kind, generator=step.noise)
         terms = logged_terms(equation_10, model.latent.weights)
-        loss = equation_10.total
-        return terms | {"loss": loss}
+        if not self.own.weights:
+            return terms
+        z = model.encode(actors)
+        inputs = LossInputs(z, x, visible, actors.kind, None, None, model, step.noise)
+        return self.own.added_to(terms, inputs)
 
 
 class ClassifierObjective(nn.Module):
@@ -99,8 +90,9 @@ class ClassifierObjective(nn.Module):
         self.runtime = runtime
         self.anchor = anchor
         self.actions = _action_layer(model, settings)
+        self.own = OwnTerms(settings.losses.classifier, model.head_spec)
 
-        self.trained: list[nn.Module] = [model.heads]
+        self.trained: list[nn.Module] = [model.heads, self.own]
         if model.latent is not None:
             if not settings.freeze_encoder:
                 self.trained.append(model.latent.encoder)
@@ -154,7 +146,14 @@ class ClassifierObjective(nn.Module):
         if self.anchor is not None and self.anchor.weight:
             terms["distil"] = self.anchor.divergence(model, clean, step.noise)
             loss = loss + self.anchor.weight * terms["distil"]
-        return {"loss": loss, **terms}
+
+        terms = {"loss": loss, **terms}
+        if not self.own.weights:
+            return terms
+        x, visible = model.observe(actors)
+        answers = (logits.mean(0), batch["label"])
+        inputs = LossInputs(z, x, visible, actors.kind, *answers, model, step.noise)
+        return self.own.added_to(terms, inputs)
 
 
 def _action_layer(model: Recogniser, settings: TrainSettings) -> nn.Linear | None:
@@ -243,6 +242,9 @@ def augmented(batch: Batch, info: ModelInfo, settings: Augmentation, noise: Nois
     if settings.hide:
         hidden_share = settings.hide * noise.uniform(visible, 1, 1)
         visible = hide_actors(visible, hidden_share, noise)
+    if settings.scene and "scene" in batch:
+        hides_scene = noise.uniform(visible, 1) < settings.scene
+        changed["hides_scene"] = hides_scene.expand(visible.shape[:2])
     changed["visible"] = visible
     return changed
 

@@ -66,6 +66,32 @@ def accuracy(
     }
 
 
+def by_class(truth: np.ndarray, predicted: np.ndarray, labels: Sequence[str]) -> dict[str, Any]:
+    """Return ``per_class``, in percent, and ``confusion``, which has a row for each true label.
+
+    A figure that has no clips to go by is None. A clip with no answer is in no column.
+    """
+    answered = predicted >= 0
+    confusion = np.zeros((len(labels), len(labels)), int)
+    np.add.at(confusion, (truth[answered], predicted[answered]), 1)
+
+    def percent(part: int, whole: int) -> float | None:
+        return 100 * part / whole if whole else None
+
+    per_class = {}
+    for index, label in enumerate(labels):
+        hits = int(confusion[index, index])
+        clips = int(np.count_nonzero(truth == index))
+        answers = int(confusion[:, index].sum())
+        per_class[label] = {
+            "clips": clips,
+            "recall": percent(hits, clips),
+            "precision": percent(hits, answers),
+            "f1": percent(2 * hits, clips + answers),
+        }
+    return {"per_class": per_class, "confusion": confusion.tolist()}
+
+
 def _wilson_interval(is_right: np.ndarray) -> list[float]:
     return list(stats.binomtest(int(is_right.sum()), len(is_right)).proportion_ci(method="wilson"))
 

@@ -27,7 +27,7 @@ from gar.models.recogniser import Recogniser
 from gar.models.store import MODEL_FILE, model_file
 from gar.perception.pipeline import NO_PLUGINS, Plugins
 from gar.training.checkpoint import Checkpointer
-from gar.training.config import TrainConfig
+from gar.training.config import OwnLosses, TrainConfig
 from gar.training.known_videos import remembered
 from gar.training.loop import Stage, chosen_epoch, fit
 from gar.training.losses import Anchor, ClassifierObjective, LatentObjective, check_head, validate
@@ -47,6 +47,8 @@ from gar.training.setup import (
 
 FEWEST_VAL_CLIPS = 30
 """Fewer would pick the epoch and the temperature by luck."""
+
+MOST_REFIT_CLIPS = 512
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def train(
                 learned = learned if protocol == "train" else extraction.ready
                 model = train_model("final", setup, learned, [], epochs, cache, checkpointer)
 
+            if epochs:
+                refit_latent_model(setup, model, learned, cache, runtime, plugins)
             model.set_reader(setup.start_reader)
             if config.reader is not None:
                 sport = setup.dataset.sport
@@ -134,6 +138,7 @@ def train(
 
         facts = _besides_weights(setup, [ready.clip for ready in learned], chosen)
         facts["warnings"] = extraction.warnings
+        facts["sources"] = record.config.sources(setup.info.model)
         if needs_detector(clips):
             facts["plugins"] = plugins.stored_names
         model.info = model.info.model_copy(update=facts)
@@ -180,8 +185,43 @@ def latent_stage(
         model.describer.standardise_by(data.spread())
     if model.latent is None or not settings.latent.epochs:
         return None
+    seed_cpu(settings.seed)  # for the weights of a user's loss terms
     objective = LatentObjective(model, settings)
     return Stage(f"{name}/latent", objective, data, settings.latent, trained=objective.trained)
+
+
+def refit_latent_model(
+    setup: TrainSetup,
+    model: Recogniser,
+    clips: Sequence[ReadyClip],
+    cache: Cache,
+    runtime: Runtime,
+    plugins: Plugins = NO_PLUGINS,
+) -> None:
+    """Repeat phase 1 for the decoder and the prior alone, since phase 2 has moved the latents.
+
+    It changes no answer of the model. It keeps no checkpoint, so a resumed run begins it again.
+    """
+    settings = setup.config.train
+    schedule = settings.latent
+    backbone = setup.info.actors.backbone
+    finetunes = backbone is not None and backbone.finetune
+    if model.latent is None or not schedule.epochs or (settings.freeze_encoder and not finetunes):
+        return
+
+    # A fine-tuned backbone describes clips anew. Some stand for all, which spares the disk.
+    if finetunes:
+        filler = cache_filler(model, setup.config.data, runtime, plugins, flips=setup.flips)
+        filler.cache = cache  # which has their tracks, even if it is a temporary one
+        stride = math.ceil(len(clips) / MOST_REFIT_CLIPS)
+        clips = extract_together(filler, [each.clip for each in clips[::stride]], runtime).ready
+        schedule = schedule.model_copy(update={"epochs": schedule.epochs * stride})
+
+    data = ClipDataset(clips, setup.info.actors, setup.info.labels, cache, setup.info.mirror)
+    objective = LatentObjective(model, settings.model_copy(update={"losses": OwnLosses()}))
+    trained = [model.latent.decoder] + ([] if model.carries_latents else [model.latent.prior])
+    stage = Stage("decoder and prior", objective, data, schedule, trained=trained)
+    fit(stage, Checkpointer(runtime), settings.seed)
 
 
 def classifier_stage(
@@ -209,6 +249,8 @@ def classifier_stage(
             part, info.actors, info.labels, cache, pixels=finetunes, encoded=encoded, **changes
         )
 
+    val_data = dataset(val, both_views=setup.flips)
+
     seed_cpu(settings.seed)  # for the layer that predicts actions
     objective = ClassifierObjective(model, settings, runtime, _anchor(setup, clips))
     return Stage(
@@ -216,7 +258,7 @@ def classifier_stage(
         objective,
         dataset(clips, mirror=info.mirror, shown_steps=settings.augment.frames),
         settings.classifier.model_copy(update={"epochs": epochs}),
-        validate=partial(validate, model, dataset(val), runtime) if val else None,
+        validate=partial(validate, model, val_data, runtime) if val else None,
         has_images=finetunes,
         trained=objective.trained,
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from gar.core.config import Tree, merged, validate
 from gar.core.errors import OTHER_OUT, GarError, bad_input
-from gar.core.files import has_format, lock_directory, read_json, write_json
+from gar.core.files import has_format, lock_directory, read_json, write_json, write_text
 from gar.core.hashing import hash_of
 from gar.core.outputs import PRIVATE_FOLDER, Origin, OutputFolder, set_aside
 from gar.core.progress import notice
@@ -23,6 +23,7 @@ from gar.datasets.clips import Clip, FrameFiles, VideoSteps
 from gar.datasets.extraction import box_source
 from gar.datasets.opening import EVERY_SPLIT
 from gar.datasets.settings import SPLITS, DataSettings
+from gar.models.card import CARD_FILE, model_card
 from gar.models.recogniser import ModelInfo, Recogniser
 from gar.models.store import (
     DEFAULT_MODEL,
@@ -89,6 +90,7 @@ class RunRecord(NamedTuple):
         elif backbone is not None and backbone.weights not in ("pretrained", "random"):
             weights = _local_weights(backbone.weights)
         inputs = {**_clip_inputs(clips, setup.info, config.data), "weights": hash_of(weights)}
+        inputs |= config.sources(setup.info.model)
         listing = [(clip.name, clip.label, clip.split) for clip in clips]
         return cls(config, hash_of(listing, *plugins.names.values()), inputs)
 
@@ -111,6 +113,11 @@ class RunRecord(NamedTuple):
         finished = bool(stored.get("finished"))
         first_version = stored.get("first_version", stored["version"])
         return cls(config, stored.get("clips", ""), inputs, finished, first_version)
+
+    @classmethod
+    def latest(cls, folder: Path) -> "RunRecord | None":
+        """Return the run that is to replace the one in ``folder``, or else that one."""
+        return cls.read(folder / NEXT_RUN) or cls.read(folder)
 
     def write(self, folder: Path, paths: dict[str, str] | None = None) -> None:
         """Write the file, with the ``paths`` on this machine that the saved model leaves out."""
@@ -135,7 +142,14 @@ class RunRecord(NamedTuple):
             return "other clips or labels, or another detector or tracker"
         # An input that was not stored is not known to differ.
         changed = [key for key, new in self.inputs.items() if earlier.inputs.get(key, new) != new]
+        if edited := earlier.edited_code():
+            return f"an earlier version of the {' and the '.join(edited)}"
         return f"other {' and '.join(changed)}" if changed else None
+
+    def edited_code(self) -> list[str]:
+        """Name the pieces of a user's own code that are no longer as this run used them."""
+        now = self.config.sources(self.config.model)
+        return [part for part, source in now.items() if self.inputs.get(part, source) != source]
 
 
 class RunFolder:
@@ -205,6 +219,7 @@ class RunFolder:
             save_model(model, self._work / MODEL_FILE)
             finished.write(self._work, private_paths(model.info))
             self._promote_next_run()
+            self._write_card(model)
             return
 
         _set_scores_aside(folder)
@@ -214,6 +229,13 @@ class RunFolder:
         names = [RUN_FILE, METRICS_FILE, *_event_files(folder)]
         self._outputs.take({name: folder / name for name in names})
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        self._write_card(model)
+
+    def _write_card(self, model: Recogniser) -> None:
+        """Describe the model, unless the folder has a README of the user's own."""
+        if not (self.path / CARD_FILE).exists() or self._outputs.origin_of(CARD_FILE):
+            with self._outputs.replacing(whole=False) as staging:
+                write_text(staging / CARD_FILE, model_card(model))
 
     def _choose_place(self, overwrite: bool, resume: bool) -> Path | None:
         """Return where to train, or None if the run has finished. It deletes nothing."""
@@ -281,7 +303,7 @@ def as_run_began(config: TrainConfig, folder: Path) -> TrainConfig:
     config, and says so. A finished one is refused later unless it matches ``config`` as that
     version read it. Only its Collective protocol may differ, which was once the preset's own.
     """
-    earlier = RunRecord.read(folder / NEXT_RUN) or RunRecord.read(folder)
+    earlier = RunRecord.latest(folder)
     if earlier is None or earlier.first_version == VERSION:
         return config
     config = _as_meant_in(earlier.first_version, config)
@@ -351,7 +373,9 @@ def _set_scores_aside(folder: Path) -> None:
 def scoring_inputs(model: Recogniser, clips: Sequence[Clip], data: DataSettings) -> Inputs:
     """Hash a model, and the clips that it is scored on."""
     model_hash = hash_of(digest(model.state_dict()), model.info.model_dump(mode="json"))
-    return {**_clip_inputs(clips, model.info, data), "model": model_hash}
+    return (
+        _clip_inputs(clips, model.info, data) | model.info.model.sources() | {"model": model_hash}
+    )
 
 
 def _clip_inputs(clips: Sequence[Clip], info: ModelInfo, data: DataSettings) -> Inputs:

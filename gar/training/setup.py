@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from gar.core.config import validate
 from gar.core.devices import announce_device, keeping_random_state, seed_cpu
 from gar.core.errors import bad_input
 from gar.core.progress import notice
@@ -51,10 +52,11 @@ class TrainSetup:
         if old and "model" in config.model_fields_set:
             notice(f"The architecture is that of {config.train.init}, and not the config's.")
         dataset = _open(config, data, old)
-        actors = fitted_to(_actor_settings(config, dataset, old), dataset)
-        if old and actors.precomputed != old.actors.precomputed:
-            cause = "its features are not those of train.init"
-            raise bad_input(data, cause, "Train without train.init.")
+        actors = _actor_settings(config, dataset, old)
+        if old:
+            check_fits(actors, dataset, "train.init", "Train without train.init.")
+        else:
+            actors = fitted_to(actors, dataset)
 
         # The model is tested with these. A table has one set of labels, so it chooses no set.
         reading = config.data.model_dump(mode="json", exclude={"ball", "cache", "sport"})
@@ -145,17 +147,59 @@ def _actor_settings(
 
 
 def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
-    """Return the settings, with the shape of the dataset's ready-made features if it has those."""
-    features = dataset.clips[0].features
-    if features is not None:
-        steps, count, size = features.shape
-        return ActorSettings(frames=steps, count=count, precomputed=size, geometry=False)
+    """Return the settings of a new model. A dataset of arrays decides its shapes and its inputs."""
+    if not dataset.is_arrays:
+        if actors.precomputed or not (actors.geometry or actors.backbone):
+            cause = "this dataset has no ready-made features, and the model reads nothing else"
+            fix = (
+                "Give an .npz of features, or use a model with actors.geometry or actors.backbone."
+            )
+            raise bad_input(dataset.path, cause, fix)
+        return actors
 
-    if actors.precomputed or not (actors.geometry or actors.backbone):
-        cause = "this dataset has no ready-made features, and the model reads nothing else"
-        fix = "Give an .npz of features, or use a model with actors.geometry or actors.backbone."
+    clip = dataset.clips[0]
+    shapes = _shapes(clip)
+    if clip.tracks is None:
+        return ActorSettings(**shapes, geometry=False)
+
+    ball = None
+    if clip.ball is not None:
+        is_at_steps = len(clip.ball) == shapes["frames"]
+        fps = actors.ball.fps if actors.ball else actors.fps
+        ball = {"frames": len(clip.ball), "fps": 1 / actors.step_seconds if is_at_steps else fps}
+    geometry = actors.geometry or clip.features is None
+    tree = actors.model_dump() | shapes | {"geometry": geometry, "backbone": None, "ball": ball}
+    return validate(ActorSettings, tree, dataset.path, "Change the arrays, or actors.stride.")
+
+
+def _shapes(clip: Clip) -> dict[str, Any]:
+    """Return the keys of ``actors`` that a clip of arrays settles."""
+    if clip.features is None:
+        assert clip.tracks is not None
+        steps, count, size = *clip.tracks.visible.shape, 0
+    else:
+        steps, count, size = clip.features.shape
+    return {"frames": steps, "count": count, "precomputed": size}
+
+
+def check_fits(actors: ActorSettings, dataset: Dataset, model: str, fix: str) -> None:
+    """Refuse a dataset that lacks what a trained ``model`` reads, or has it in other shapes."""
+    clip = dataset.clips[0]
+    found = _shapes(clip) if dataset.is_arrays else {"precomputed": 0}
+    wanted = {key: getattr(actors, key) for key in found}
+    if dataset.is_arrays and actors.ball is not None and clip.ball is not None:
+        found["ball.frames"] = len(clip.ball)
+        wanted["ball.frames"] = actors.ball.frames
+
+    differing = [key for key in found if wanted[key] != found[key]]
+    faults = [f"actors.{key}={wanted[key]}, and not {found[key]}" for key in differing]
+    if dataset.is_arrays and actors.reads_boxes and clip.tracks is None:
+        faults.append("boxes")
+    if dataset.is_arrays and actors.backbone is not None:
+        faults.append("frames")
+    if faults:
+        cause = f"its features are not those that {model} was trained on: it needs {faults[0]}"
         raise bad_input(dataset.path, cause, fix)
-    return actors
 
 
 def _labels(dataset: Dataset, start: ModelInfo | None) -> list[str]:
@@ -320,9 +364,9 @@ def plugin_warnings(plugins: Plugins, clips: Sequence[Clip], info: ModelInfo) ->
 def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]) -> list[str]:
     """Return the kinds of annotation that reach the model together with these clips."""
     used = []
-    if any(clip.tracks is not None for clip in clips):
+    if info.actors.reads_boxes and any(clip.tracks is not None for clip in clips):
         used.append("boxes")
-    if not data.tracks_ball and any(clip.shows_ball for clip in clips):
+    if info.actors.ball and not data.tracks_ball and any(clip.shows_ball for clip in clips):
         used.append("ball")
     has_filter = info.actors.detector.players_sport().player_classifier() is not None
     if has_filter and needs_detector(clips):

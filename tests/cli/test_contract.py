@@ -18,9 +18,11 @@ FLAGS = {
     "--detector-height --precision --reader --device --overwrite --view --ball --join",
     "demo": "--out",
     "train": "--data --out --labels --seed --init --overwrite --resume",
-    "test": "--data --model --split --labels --context --detector-noise --out --tracks --overwrite",
+    "test": "--data --model --split --labels --context --detector-noise --out --tracks --overwrite "
+    "--hide",
+    "explain": "--data --model --clip --mistakes --split --labels --tracks --out --overwrite",
     "extract": "--data --shard",
-    "benchmark": "--data --seeds --labels --split --out --overwrite",
+    "benchmark": "--data --seeds --labels --split --out --overwrite --sweep",
     "inspect": "--config --labels --reader",
     "identify": "--data --out --seed --search --table --overwrite",
     "calibrate": "--data --stills",
@@ -41,6 +43,7 @@ NAMES = (
     "LossWeights Play Player PlayerClassifier Prediction Predictor Prior Rally Serve Sport "
     "Tracker TrackerState TrainResult VolleyballDataset adapt apply_corrections compare "
     "evaluate export load register_head register_sport score train "
+    "LossInputs PriorSpec benchmark explain register_dataset register_loss register_prior"
 )
 
 # As in Python, the parameters after * are given by name, and ** gathers any other names.
@@ -49,10 +52,12 @@ PARAMETERS = {
     "Predictor": "model device precision * detector tracker ** detector_settings",
     "Predictor.predict": "self path * out tracks ball render clips court fps reader overwrite view",
     "Predictor.encode": "self path * tracks ball step court fps reader",
-    "Predictor.classify": "self boxes visible aspect appearance ball scene",
+    "Predictor.classify": "self boxes visible aspect appearance ball scene * features poses",
     "train": "config data out overrides * overwrite resume detector tracker labels",
     "evaluate": "model data overrides * split out context detector_noise detector tracker labels "
-    "tracks overwrite",
+    "tracks overwrite hide",
+    "benchmark": "configs data out overrides * seeds sweep split labels overwrite",
+    "explain": "model data out overrides * clips split mistakes labels tracks overwrite",
     "adapt": "sources out overrides * model overwrite",
     "apply_corrections": "folder table * render overwrite",
     "compare": "a b data overrides * split labels tracks",
@@ -66,7 +71,7 @@ FIELDS = {
     "Event": "time start end label confidence players player",
     "Player": "id box influence hidden",
     "Encoding": "latents visible boxes times ids aspect appearance ball ball_latents scene "
-    "scene_latents",
+    "scene_latents probabilities influence",
     "Rally": "start end serve winner",
     "Serve": "time side",
 }

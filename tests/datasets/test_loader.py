@@ -100,7 +100,8 @@ def test_single_features_are_filled_in_and_an_actor_without_any_is_missing():
     first = [[nan, 1], [2, nan], [nan, nan], [8, np.inf], [nan, 9]]
     second = [[5, nan]] * 5
     features = np.stack([first, second], axis=1)
-    data = ClipDataset([ReadyClip(clip_of(features=features))], ActorSettings(), LABELS, Cache())
+    settings = ActorSettings(precomputed=2, geometry=False)
+    data = ClipDataset([ReadyClip(clip_of(features=features))], settings, LABELS, Cache())
 
     item = data[0]
 

@@ -166,7 +166,7 @@ class TestRegistering:
         ("factory", "cause"),
         [
             (nn.Identity(), "instance of Identity"),
-            (nn.Linear, "HeadSpec"),
+            (nn.Linear, "one spec"),
             (lambda spec: None, "NoneType"),
             (nn.Identity, "forward"),
         ],

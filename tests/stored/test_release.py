@@ -13,7 +13,7 @@ from gar.app.reviewed import ReviewedFolder
 from gar.identify.settings import load_experiment
 from gar.models.store import load_model
 from gar.training.config import load_train_config
-from tests.support import leaks, packets_of, weight_gap
+from tests.support import REFITTED, leaks, packets_of, weight_gap
 
 STORED = Path(__file__).with_name("v2-release")
 WEIGHTS = json.loads((STORED / "loss-weights.json").read_text())
@@ -63,7 +63,7 @@ def test_an_unfinished_run_keeps_the_loss_weights_that_its_config_left_out(gar):
     )
 
     assert "Resuming" in outcome.err
-    assert weight_gap("run", STORED) < 1e-3
+    assert weight_gap("run", STORED, but=REFITTED) < 1e-3
     assert load_model("run").info.model == load_model(STORED).info.model
     assert load_model(STORED).info.model.latent.weights.decoder == 0
 

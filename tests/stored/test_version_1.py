@@ -18,7 +18,7 @@ from gar.training import benchmark
 from gar.training import evaluate as report
 from gar.training.config import load_train_config
 from gar.training.run_folder import as_run_began
-from tests.support import weight_gap
+from tests.support import REFITTED, weight_gap
 
 STORED = Path(__file__).with_name("v1")
 
@@ -46,7 +46,7 @@ def test_an_unfinished_run_resumes_to_the_model_it_would_have_made(gar, tmp_path
     config = STORED / "config.yaml"
     outcome = gar("train", config, "--data", STORED / "data", "--out", "run", "--json")
 
-    assert weight_gap(outcome.json["model"], STORED) < 1e-3
+    assert weight_gap(outcome.json["model"], STORED, but=REFITTED) < 1e-3
     assert "Resuming" in outcome.err
     assert "final/latent" not in outcome.err
 
@@ -69,7 +69,7 @@ def test_a_run_with_other_labels_resumes_under_the_rules_that_it_began_with(gar,
     assert "Resuming" in outcome.err
 
     model = outcome.json["model"]
-    assert weight_gap(model, OTHER_SPORT) < 1e-3
+    assert weight_gap(model, OTHER_SPORT, but=REFITTED) < 1e-3
     assert load_model(model).info.sport == "volleyball"
     assert load_model(model).info.labels == ["corner_kick", "goal", "left_pass"]
 

@@ -11,7 +11,7 @@ from gar import Prediction, Rally, Serve
 from gar.app.reviewed import ReviewedFolder
 from gar.core.outputs import Origin, OutputFolder
 from gar.models.store import load_model
-from tests.support import weight_gap
+from tests.support import REFITTED, weight_gap
 
 STORED = Path(__file__).with_name("v2")
 TRAIN = ["train", STORED / "config.yaml", "--data", STORED / "features.npz", "--out", "run"]
@@ -44,7 +44,7 @@ def test_an_unfinished_run_resumes_to_the_model_it_would_have_made(gar):
     assert "final/latent" not in outcome.err
 
     model = outcome.json["model"]
-    assert weight_gap(model, STORED) < 1e-3
+    assert weight_gap(model, STORED, but=REFITTED) < 1e-3
     added = {"annotations", "videos"}
     assert load_model(model).info.model_dump(exclude=added) == load_model(STORED).info.model_dump(
         exclude=added

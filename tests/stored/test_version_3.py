@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import gar as api
-from tests.support import weight_gap
+from tests.support import REFITTED, weight_gap
 
 STORED = Path(__file__).with_name("v3")
 RELEASE = Path(__file__).with_name("v2-release")
@@ -20,7 +20,7 @@ def test_an_unfinished_run_resumes_to_the_model_it_would_have_made(gar):
     shutil.copytree(STORED / "run", "run")
     data = RELEASE / "features.npz"
     assert "Resuming" in gar("train", RELEASE / "config.yaml", "--data", data, "--out", "run").err
-    assert weight_gap("run", STORED) < 1e-3
+    assert weight_gap("run", STORED, but=REFITTED) < 1e-3
 
 
 def test_a_timeline():

@@ -194,9 +194,8 @@ def test_models_that_would_not_meet_the_same_task_are_refused(simulated, box_run
 
 
 def test_a_confusion_matrix_is_shaded_by_true_class_and_shows_its_counts(tmp_path):
-    truth = np.array([0, 0, 0, 0, 1, 1])
-    predicted = np.array([0, 0, 0, 1, 1, 1])
-    axes = axes_of(plot_confusion, tmp_path / "plot.png", truth, predicted, list("abc"), "title")
+    confusion = np.array([[3, 1, 0], [0, 2, 0], [0, 0, 0]])
+    axes = axes_of(plot_confusion, tmp_path / "plot.png", confusion, list("abc"), "title")
 
     assert axes.images[0].get_array().tolist() == [[0.75, 0.25, 0], [0, 1, 0], [0, 0, 0]]
     counts = {text.get_position(): (text.get_text(), text.get_color()) for text in axes.texts}

@@ -179,7 +179,12 @@ def test_building_an_objective_freezes_nothing():
 def test_phase_2_trains_the_encoder_but_neither_the_decoder_nor_the_prior():
     model = small_model()
     objective = classifier_objective(model, actions=1.0)
-    assert objective.trained == [model.heads, model.latent.encoder, objective.actions]
+    assert objective.trained == [
+        model.heads,
+        objective.own,
+        model.latent.encoder,
+        objective.actions,
+    ]
 
 
 @pytest.mark.parametrize("finetune", [False, True])
