@@ -117,14 +117,16 @@ def _flight(start: Bend, end: Bend, times: np.ndarray, camera: Camera) -> Flight
 def _players(bend: Bend, camera: Camera) -> TrackerState:
     """Both teams in their places, but for the nearest player, who has gone to the ball."""
     feet = np.column_stack([FORMATION, np.zeros(len(FORMATION))])
+    heights = np.full(len(FORMATION), PLAYER_HEIGHT)
     if bend.height > PLAYER_WIDTH / 2:
         spot = bend.place[:2]
         nearest = np.linalg.norm(FORMATION - spot, axis=1).argmin()
         feet[nearest] = (*spot, max(bend.height - STANDING_REACH, 0))
+        heights[nearest] = min(PLAYER_HEIGHT, bend.height + 0.35)  # a low ball takes a crouch
 
     x, bottom = camera.project(feet).T
-    _, top = camera.project(feet + (0, 0, PLAYER_HEIGHT)).T
-    half_width = (bottom - top) * PLAYER_WIDTH / PLAYER_HEIGHT / 2
+    _, top = camera.project(feet + np.outer(heights, (0, 0, 1))).T
+    half_width = (bottom - top) * PLAYER_WIDTH / heights / 2
     boxes = np.stack([x - half_width, top, x + half_width, bottom], axis=1) / np.tile(SIZE, 2)
     count = len(boxes)
     return TrackerState(bend.time, np.arange(count) + 1, boxes, np.zeros(count), np.ones(count))

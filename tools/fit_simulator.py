@@ -21,12 +21,11 @@ from gar.app.scout import ACTIVITIES
 from gar.datasets.clips import Clip
 from gar.datasets.settings import DataSettings
 from gar.datasets.volleyball import read_volleyball
-from gar.datasets.volleyball_labels import ACTIONS
+from gar.datasets.volleyball_labels import ACTION_OF, ACTIONS
 from gar.models.settings import ActorSettings
 
 BOX_HEIGHT = 1.7  # metres, of the average player in play
 SPREAD_ACROSS = 2.2  # metres; the lens is unknown, so a video's depths are scaled to this deviation
-ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
 
 
 def lift(clips: list[Clip]) -> np.ndarray:

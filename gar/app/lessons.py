@@ -13,9 +13,10 @@ from gar.core.results import View
 from gar.core.sport import SIDES_OF_VIEW
 from gar.models.reader import SKILLS, Reader
 from gar.models.sight import STEP
+from gar.volleyball.answers import UNKNOWN_PLAYER
 from gar.volleyball.match import decode
 from gar.volleyball.reading import read
-from gar.volleyball.sights import UNKNOWN_PLAYER, Recording
+from gar.volleyball.sights import Recording
 from gar.volleyball.simulator.court import Point, Touch
 
 LONGEST_BREAK = 60.0  # seconds; a longer one may hide a rally that nobody has added

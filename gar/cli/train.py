@@ -178,6 +178,10 @@ def explain(
     lines.append(f"{result['wrong']} of {result['scored']} {split} clips are misclassified")
     for name, share in result["sparsity"].items():
         lines.append(f"{share:.0%} of the {name}'s Jacobian is near zero")
+    if result["reconstruction_r2"] is not None:
+        lines.append(
+            f"The decoder rebuilds the features with an R² of {result['reconstruction_r2']:.2f}"
+        )
     lines += [*warning_lines(result), f"Open {result['page']}"]
     show(result, as_json, lines)
 

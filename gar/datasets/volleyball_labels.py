@@ -32,6 +32,9 @@ ACTIONS = (
 )
 """What a single player is annotated as doing."""
 
+ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
+"""The action of the player who performs each activity."""
+
 
 def spell(label: str) -> str:
     """The one spelling of a label. The dataset itself has both ``r-pass`` and ``r_set``."""

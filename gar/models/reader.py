@@ -37,7 +37,7 @@ class Reading(NamedTuple):
     team: Tensor  # [B, T, 2], that makes the nearest touch
     winner: Tensor  # [B, T, 2], of a rally that has just ended
     in_play: Tensor  # [B, T]
-    toucher: Tensor  # [B, T, N], among the people
+    toucher: Tensor  # [B, T, N + 1], among the people and, last, somebody who has no box
     plays: Tensor  # [B, T, N], that a person is a player; each step is judged by itself
     end_view: Tensor  # [B, T], that the camera is behind an end line
 
@@ -68,7 +68,7 @@ class Reader(nn.Module):
         self.pooled = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
         self.steps = nn.ModuleList(OverTime(width, reach) for reach in settings.dilations)
         self.norm = nn.LayerNorm(width)
-        self.answers = nn.Linear(width, len(SKILLS) + 6 + width // 2)
+        self.answers = nn.Linear(width, len(SKILLS) + 7 + width // 2)
 
     def actors(self, sight: Batch) -> Actors:
         """Describe a sight. Whoever has no appearance, as the ball has none, has zeros for it."""
@@ -122,11 +122,11 @@ class Reader(nn.Module):
             steps = layer(steps, sight["within"][..., None])
 
         answers = self.answers(self.norm(steps))
-        skill, team, winner, in_play, end_view, query = answers.split(
-            [len(SKILLS), 2, 2, 1, 1, people.shape[-1]], dim=-1
+        skill, team, winner, in_play, end_view, unseen, query = answers.split(
+            [len(SKILLS), 2, 2, 1, 1, 1, people.shape[-1]], dim=-1
         )
         likeness = people @ query[..., None] / people.shape[-1] ** 0.5
-        toucher = likeness.masked_fill(~visible, -1e4)
+        toucher = torch.cat([likeness.masked_fill(~visible, -1e4), unseen[..., None]], dim=2)
         singles = [each[..., 0] for each in (in_play, toucher, plays, end_view)]
         return Reading(*(logits.float() for logits in (skill, team, winner, *singles)))
 

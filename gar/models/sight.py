@@ -7,6 +7,7 @@ camera's motion has been taken out where that is known.
 |---|---|---|
 | ``boxes`` | ``[B, T, N, 4]`` | x1 y1 x2 y2 of everyone, whether they play or not |
 | ``ids`` | ``[B, T, N]`` | who is in each slot, or ``NOBODY`` |
+| ``age`` | ``[B, T]`` | the seconds to the nearest detection, from which the boxes are |
 | ``ball`` | ``[B, 3T, 2]`` | the ball's centre at each step and 1/30 s to either side, or NaN |
 | ``frame`` | ``[B, T, 4]`` | the image's edges |
 | ``within`` | ``[B, T]`` | false for the steps before a shot begins or after it ends |
@@ -30,7 +31,7 @@ from gar.perception.tracks import NOBODY, TrackerState, Trajectories
 
 STEP = 0.1  # seconds
 BALL_RATE = 30
-SIGHT_SIZE = 25  # the features of an actor
+SIGHT_SIZE = 28  # the features of an actor
 
 Looks = Callable[[TrackerState], dict[int, np.ndarray]]
 """Gives the appearance of the people at one detection, by id, as far as it is known."""
@@ -39,18 +40,20 @@ Looks = Callable[[TrackerState], dict[int, np.ndarray]]
 def people_at(
     times: np.ndarray, detected_at: np.ndarray, boxes: np.ndarray, ids: np.ndarray
 ) -> Sample:
-    """Return ``boxes`` and ``ids`` at ``times``, from those ``[D, N, ...]`` of D detections.
+    """Return ``boxes``, ``ids`` and ``age`` at ``times``, from D detections ``[D, N, ...]``.
 
     The people are those of the nearest detection, on their way to where the other one has them.
     """
     near = nearest_index(detected_at, times)
     lags = times - detected_at[near]
     far = (near + np.sign(lags).astype(int)).clip(0, len(detected_at) - 1)
-    shares = np.abs(lags) / np.abs(detected_at[far] - detected_at[near]).clip(min=1e-6)
+    age = np.abs(lags).astype("f4")
+    shares = age / np.abs(detected_at[far] - detected_at[near]).clip(min=1e-6)
     shares = shares[:, None] * (ids[near] == ids[far])
     moved = boxes[near] + shares[..., None] * (boxes[far] - boxes[near])
-    is_recent = np.abs(lags) < 1.6  # seconds, after which people may be anywhere
-    return {"boxes": moved.astype("f4"), "ids": np.where(is_recent[:, None], ids[near], NOBODY)}
+    is_recent = age < 1.6  # seconds, after which people may be anywhere
+    recent_ids = np.where(is_recent[:, None], ids[near], NOBODY)
+    return {"boxes": moved.astype("f4"), "ids": recent_ids, "age": age}
 
 
 def sight_of(
@@ -130,6 +133,14 @@ def ball_around(times: np.ndarray, path: np.ndarray) -> np.ndarray:
     return np.where(is_known[:, None], centres, np.nan).astype("f4")
 
 
+def stretched(sight: Sample, factor: float) -> Sample:
+    """Return a sight that is so many times as wide. A negative ``factor`` mirrors it."""
+    changed = {name: sight[name].copy() for name in ("boxes", "frame", "ball")}
+    for values in changed.values():
+        values[..., ::2] = np.sort(factor * values[..., ::2])
+    return sight | changed
+
+
 def describe(sight: Batch) -> Actors:
     """Return the people and, in the last slot, the ball, with ``SIGHT_SIZE`` features each."""
     visible = sight["ids"] != NOBODY
@@ -149,11 +160,14 @@ def describe(sight: Batch) -> Actors:
     place, lag, flight, log_gravity = _describe_flight(sight["ball"], unit)
     has_ball = lag.abs() < 1
     ball_in_image = (place - frame_start) / frame_size - 0.5
-    ball = [((place - origin) / unit / 2).asinh(), 2 * ball_in_image.clamp(-1, 1), lag, flight]
+    contact, bend = _sharpest_bend(sight["ball"], unit, default=place)
+    ball = [((place - origin) / unit / 2).asinh(), 2 * ball_in_image.clamp(-1, 1), lag]
+    ball += [flight, bend]
 
     own = heights[..., None]
     to_ball = (place - heads) / own
-    beside, above = to_ball.square().split(1, dim=-1)  # squared distances from the head
+    to_contact = (contact - heads) / own
+    beside, above = to_contact.square().split(1, dim=-1)  # squared distances from the head
     spot = torch.cat([heads, feet[..., None]], dim=-1)
     earlier, later = (_change(spot, sight["ids"], steps) / own for steps in (-1, 1))
     people = [
@@ -167,14 +181,16 @@ def describe(sight: Batch) -> Actors:
         (5 * (later - earlier)).asinh(),
         (3 * _change(spot, sight["ids"], -6) / own).asinh(),
         (3 * _change(spot, sight["ids"], 6) / own).asinh(),
+        2 * torch.exp(-5 * sight["age"])[..., None, None].expand_as(own),
         has_ball * (2 * to_ball).asinh(),
+        has_ball * (3 * to_contact).asinh(),
         has_ball * 3 * torch.exp(-2 * beside - above),
         has_ball * 3 * torch.exp(-8 * beside),
         # Gravity says how far away the ball is, and a person's height how far away they are.
         (2 * (log_gravity - own.log() + log_unit)).nan_to_num().clamp(-3, 3),
     ]
 
-    features = torch.cat([torch.cat(people, -1), pad(torch.cat(ball, -1), (0, 3))], dim=2)
+    features = torch.cat([torch.cat(people, -1), pad(torch.cat(ball, -1), (0, 4))], dim=2)
     visible = torch.cat([visible, has_ball[..., 0]], dim=2) & sight["within"][..., None]
     kind = torch.tensor([PLAYER] * heights.shape[2] + [BALL])
     return Actors(torch.where(visible[..., None], features, 0), visible, kind=kind)
@@ -210,6 +226,27 @@ def _change(values: Tensor, ids: Tensor, steps: int) -> Tensor:
     """Return by how much ``values [B, T, N, K]`` differ ``steps`` later, for the same person."""
     others = (torch.arange(ids.shape[1], device=ids.device) + steps).clamp(0, ids.shape[1] - 1)
     return (values[:, others] - values) * (ids[:, others] == ids)[..., None]
+
+
+def _sharpest_bend(path: Tensor, unit: Tensor, default: Tensor) -> tuple[Tensor, Tensor]:
+    """Return where the ball would be touched within 1/6 s of a step, and that bend's lag and size.
+
+    Each is ``[B, T, 1, 2]``. The end of a path counts as a slight bend.
+    """
+    reach = 5
+    padded = pad(path, (0, 0, reach + 2, reach + 3), value=torch.nan)
+    nearby = padded.unfold(1, 2 * reach + 7, 3).mT  # with 3 more sightings at each end
+    places = nearby[:, :, 3:-3]
+    turns = (nearby[:, :, :-6] + nearby[:, :, 6:] - 2 * places) / unit
+    seen = nearby[..., 0].isfinite()
+    is_end = ~(seen[:, :, 2:-4] & seen[:, :, 4:-2])
+    sizes = turns.norm(dim=-1).nan_to_num() + 0.15 * is_end
+    size, sharpest = torch.where(seen[:, :, 3:-3], sizes, -1).max(-1, keepdim=True)
+
+    is_seen = size[..., None] >= 0
+    contact = places.gather(2, sharpest[..., None].expand(-1, -1, 1, 2))
+    bend = torch.stack([sharpest / reach - 1, (4 * size).asinh()], dim=-1)
+    return torch.where(is_seen, contact, default), bend * is_seen
 
 
 def _describe_flight(path: Tensor, unit: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -59,7 +59,8 @@ def times_around_touches(
         if not groups or time - groups[-1][0] > shared:
             groups.append([])
         groups[-1].append(time)
-    needed = [sum(group) / len(group) for group in groups]
+    # A spike comes before its block, and the spiker is soon down again.
+    needed = [min(sum(group) / len(group), group[0] + 0.08) for group in groups]
     if not needed or needed[0] - start > shared / 2:
         needed.insert(0, start)
     if end - needed[-1] > shared / 2:

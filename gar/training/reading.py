@@ -141,9 +141,7 @@ def entropies(reading: Reading, batch: Batch, actors: Actors) -> dict[str, Tenso
             known = targets != NO_ACTION
             losses = cross_entropy(logits.mT, targets, reduction="none")
 
-        if name == "toucher":
-            known = known & people.gather(2, targets.clamp(min=0)[..., None])[..., 0]
-        elif name == "plays":
+        if name == "plays":
             losses = losses * people / people.sum(2, keepdim=True).clamp(min=1)
         elif name == "end_view":
             known = known & people.any(2)

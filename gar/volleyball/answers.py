@@ -6,10 +6,11 @@ import numpy as np
 
 from gar.models.features import Sample
 from gar.models.reader import SKILLS
-from gar.perception.tracks import NO_ACTION
+from gar.perception.tracks import NO_ACTION, NOBODY
 from gar.volleyball.simulator.court import Point, Touch
 
 TOUCH_REACH = 0.15  # seconds around a touch in which a step has its skill
+UNKNOWN_PLAYER = NOBODY - 1  # of a touch whose player is not to be learned
 
 
 def answers_at(
@@ -22,7 +23,7 @@ def answers_at(
     """Return the targets of a ``Reading``. What is not known is NaN, or ``NO_ACTION`` in an index.
 
     ``sides [2, 2]`` says of each team whether it is on the right and whether it is the further.
-    ``people [T, N]`` names the person in each slot, as a touch names its player.
+    ``people [T, N]`` names the person who is seen in each slot, as a touch names its player.
     """
     steps = len(times)
     in_play = np.zeros(steps, "f4")
@@ -43,7 +44,8 @@ def answers_at(
         is_now = lags < nearest.clip(max=TOUCH_REACH)
         skill[is_now] = SKILLS.index(touch.skill)
         is_toucher = people[is_now] == touch.player
-        toucher[is_now] = np.where(is_toucher.any(1), is_toucher.argmax(1), NO_ACTION)
+        slots = np.where(is_toucher.any(1), is_toucher.argmax(1), people.shape[1])
+        toucher[is_now] = NO_ACTION if touch.player == UNKNOWN_PLAYER else slots
         nearest = np.minimum(nearest, lags)
 
     answers = {"skill": skill, "team": team, "winner": winner, "in_play": in_play}

@@ -13,7 +13,7 @@ from gar.core.results import View
 from gar.core.tensors import digest
 from gar.models.features import Sample, collate
 from gar.models.reader import Reader
-from gar.models.sight import STEP, Looks, sight_of
+from gar.models.sight import STEP, Looks, sight_of, stretched
 from gar.models.store import load_model
 from gar.perception.camera import CameraPath
 from gar.perception.detector import Detections
@@ -39,7 +39,7 @@ class Stretch(NamedTuple):
     winner: np.ndarray  # [T, 2]
     in_play: np.ndarray  # [T]
     end_view: np.ndarray  # [T]
-    toucher: np.ndarray  # [T], the id of the likeliest, or NOBODY
+    toucher: np.ndarray  # [T], the id of the likeliest, or NOBODY if they have no box
     plays: dict[int, float]  # by id, the mean log-odds that a person is a player
 
 
@@ -101,7 +101,9 @@ def read(
 
         steps = {name: logits[name] for name in ("team", "winner", "in_play", "end_view")}
         steps["skill"] = softmax(logits["skill"], axis=1)
-        steps["toucher"] = ids[np.arange(len(ids)), logits["toucher"].argmax(1)]
+        toucher = softmax(logits["toucher"], axis=1)
+        likeliest = ids[np.arange(len(ids)), toucher[:, :-1].argmax(1)]
+        steps["toucher"] = np.where(toucher[:, -1] < 0.5, likeliest, NOBODY)
         steps["has_ball"] = np.isfinite(sight["ball"][1::3, 0])
         steps["has_people"] = (ids != NOBODY).any(1)
         parts.append({name: values[start - first :][:600] for name, values in steps.items()})
@@ -113,9 +115,13 @@ def read(
 
 @torch.inference_mode()
 def _run(reader: Reader, sight: Sample) -> dict[str, np.ndarray]:
+    """Average the logits of a sight and of its mirror image, in which the teams swap sides."""
     device = reader.norm.weight.device
-    reading = reader({name: values.to(device) for name, values in collate([sight]).items()})
-    return {name: logits[0].cpu().numpy() for name, logits in reading._asdict().items()}
+    both = collate([sight, stretched(sight, -1)])
+    reading = reader({name: values.to(device) for name, values in both.items()})
+    reading.team[1, :, 0] *= -1
+    reading.winner[1, :, 0] *= -1
+    return {name: logits.mean(0).cpu().numpy() for name, logits in reading._asdict().items()}
 
 
 def view_of(stretches: Sequence[Stretch]) -> View:

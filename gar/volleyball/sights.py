@@ -14,13 +14,14 @@ from gar.datasets.clips import Clip
 from gar.datasets.opening import open_dataset
 from gar.datasets.settings import DataSettings
 from gar.datasets.volleyball_files import BALL_REACH
+from gar.datasets.volleyball_labels import ACTION_OF, ACTIONS
 from gar.models.features import Sample, collate
 from gar.models.reader import Reader
 from gar.models.settings import ActorSettings, BallSettings
-from gar.models.sight import STEP, sight_of
-from gar.perception.tracks import NO_ACTION, NOBODY, TrackerState, Trajectories
+from gar.models.sight import STEP, sight_of, stretched
+from gar.perception.tracks import NO_ACTION, TrackerState, Trajectories
 from gar.training.config import ReaderTraining
-from gar.volleyball.answers import answers_at
+from gar.volleyball.answers import UNKNOWN_PLAYER, answers_at
 from gar.volleyball.simulator.court import Point, Touch
 from gar.volleyball.simulator.tracking import training_sight
 
@@ -29,7 +30,6 @@ SIDES_IN_VIEW = {
     "side": np.array([[0, np.nan], [1, np.nan]]),
     "end": np.array([[np.nan, 0], [np.nan, 1]]),
 }
-UNKNOWN_PLAYER = NOBODY - 1  # no slot has this id, so the toucher is not learned
 CLIP_ACTORS = ActorSettings(frames=7, stride=3, ball=BallSettings(frames=2 * BALL_REACH + 1))
 
 
@@ -103,8 +103,7 @@ class Sights:
 
         # It is seen a little wider or narrower, and half of the time in a mirror.
         stretch = random.choice([-1, 1]) * random.uniform(0.9, 1.1)
-        for name in ("boxes", "frame", "ball"):
-            sight[name][..., ::2] = np.sort(stretch * sight[name][..., ::2])
+        sight = stretched(sight, stretch)
         for name in ("team", "winner") if stretch < 0 else ():
             sight[name][:, 0] = 1 - sight[name][:, 0]
         return sight
@@ -146,7 +145,9 @@ def _recording(clips: list[Clip], reader: Reader) -> Recording:
         if activity == "winpoint":
             points.append(Point(clip.time - 1, clip.time - 1, SIDES.index(side)))
         else:
-            touches.append(Touch(clip.time, activity, SIDES.index(side), UNKNOWN_PLAYER))
+            (acting,) = np.nonzero(clip.tracks.actions == ACTIONS.index(ACTION_OF[activity]))
+            player = 1000 * number + acting[0] if len(acting) == 1 else UNKNOWN_PLAYER
+            touches.append(Touch(clip.time, activity, SIDES.index(side), player))
             points.append(Point(clip.time - 1, clip.time + 1, None))
 
     ball = np.concatenate(sightings)

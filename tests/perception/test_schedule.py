@@ -35,8 +35,13 @@ def test_a_clip_is_detected_in_from_its_key_frame_outward_and_at_both_ends():
 
 
 def test_close_touches_share_a_detection_and_long_gaps_are_divided():
-    times = times_around_touches([1.0, 1.2, 3.1], start=0, end=3.2, longest_gap=1.5)
-    assert times == pytest.approx([0, 1.1, 2.1, 3.1])
+    times = times_around_touches([1.0, 1.1, 3.05], start=0, end=3.2, longest_gap=1.5)
+    assert times == pytest.approx([0, 1.05, 2.05, 3.05])
+
+
+def test_a_spike_and_its_block_are_detected_while_the_spiker_is_in_the_air():
+    _, shared, _ = times_around_touches([1.0, 1.4], start=0, end=2, longest_gap=1.5)
+    assert 1.0 <= shared < 1.1
 
 
 def test_a_repeated_frame_is_detected_in_once():

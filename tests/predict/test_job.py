@@ -20,7 +20,7 @@ from gar.predict.windows import Windows
 from gar.video.read import open_source
 from gar.volleyball.simulator.match import write_match
 from tests.ball_footage import Formation, rally_video
-from tests.filming import SIDE_OUT, SIZE, Camera, film_rally, later, swapped
+from tests.filming import SIDE_OUT, SIZE, Bend, Camera, film_rally, later, swapped
 
 FIRST = later(SIDE_OUT, -1.6)  # served at 0.4 s
 SECOND = later(swapped(SIDE_OUT), 12.0)
@@ -29,7 +29,9 @@ TOUCHES = ["right_pass", "right_set", "right_spike", "left_pass", "left_set", "l
 
 @pytest.fixture(scope="module")
 def match(tmp_path_factory):
-    return rally_video(tmp_path_factory.mktemp("ball") / "match.mp4", 19.0, [FIRST, SECOND])
+    bounce = Bend(5.4, -11.0, 3.5, 0.1)  # a ball that vanished at the floor might have been dug
+    scripts = [[*FIRST, bounce], SECOND]
+    return rally_video(tmp_path_factory.mktemp("ball") / "match.mp4", 19.0, scripts)
 
 
 @pytest.fixture(scope="module")

@@ -38,6 +38,8 @@ def sensitive_model(preset, data):
     model = load_model(run)
     for weights in model.heads.parameters():
         weights.data += 0.8 * torch.randn_like(weights)
+    if model.describer.backbone is not None:  # only a test gives such a model the mirror image
+        model.info = model.info.model_copy(update={"mirror": None})
     save_model(model, run.model)
     return run.model
 

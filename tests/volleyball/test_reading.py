@@ -1,12 +1,14 @@
 """The bundled reader, on simulated matches that it has not seen and on real footage."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import gar
 from gar.models.features import collate
-from gar.models.sight import sight_of
+from gar.models.sight import sight_of, stretched
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.volleyball.reading import NO_BALL, SLOTS, bundled_reader, read
 from gar.volleyball.simulator.tracking import training_sight
@@ -22,7 +24,8 @@ def test_the_order_of_the_slots_and_what_an_empty_one_holds_change_nothing():
     with torch.no_grad():
         one, other = bundled_reader()(sight), bundled_reader()(changed)
     torch.testing.assert_close(one.skill, other.skill, atol=1e-3, rtol=1e-3)
-    torch.testing.assert_close(one.toucher[:, :, order], other.toucher, atol=1e-3, rtol=1e-3)
+    touchers = one.toucher[:, :, [*order, 20]]
+    torch.testing.assert_close(touchers, other.toucher, atol=1e-3, rtol=1e-3)
 
 
 def test_a_long_video_is_read_in_parts_as_if_it_were_whole():
@@ -31,9 +34,42 @@ def test_a_long_video_is_read_in_parts_as_if_it_were_whole():
     in_parts = read(bundled_reader(), times, players, passage.ball_path(), 16 / 9)
     with torch.no_grad():
         sight = sight_of(times, players, passage.ball_path(), 16 / 9, SLOTS)
-        whole = bundled_reader()(collate([sight])).skill[0].softmax(1)
+        both = collate([sight, stretched(sight, -1)])
+        whole = bundled_reader()(both).skill.mean(0).softmax(1)
     assert in_parts.skill[:, 1:].max() > 0.9
     np.testing.assert_allclose(in_parts.skill, whole, atol=1e-3)
+
+
+def test_a_mirrored_rally_is_read_the_same_but_for_the_teams_sides():
+    passage, players = film_rally(SIDE_OUT)
+    times = np.arange(100) / 10
+    flipped = [
+        replace(each, boxes=each.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0))
+        for each in players.states
+    ]
+    ball = passage.ball_path()
+    plain = read(bundled_reader(), times, players, ball, 16 / 9)
+    mirror = read(
+        bundled_reader(),
+        times,
+        Trajectories(flipped, players.margin),
+        ball * (1, -1, 1) + (0, 1, 0),
+        16 / 9,
+    )
+    np.testing.assert_allclose(mirror.skill, plain.skill, atol=0.01)
+    np.testing.assert_allclose(mirror.team * (-1, 1), plain.team, atol=0.05)
+
+
+def test_a_toucher_who_has_no_box_is_seldom_named():
+    named = []
+    for seed in range(90):
+        sight = training_sight(np.random.default_rng(seed), 140, SLOTS)
+        with torch.no_grad():
+            unseen = bundled_reader()(collate([sight])).toucher[0].softmax(1)[:, -1].numpy()
+        is_told = sight["within"] & np.isfinite(sight["ball"][1::3, 0])
+        named += (unseen[is_told & (sight["toucher"] == SLOTS)] < 0.5).tolist()
+    assert len(named) > 50
+    assert np.mean(named) < 0.4
 
 
 def test_nobody_and_no_ball_is_no_play():

@@ -44,7 +44,7 @@ class Camera:
         angle += random.normal(0, 0.13) + math.pi * random.integers(2)
         direction = np.array([math.cos(angle), math.sin(angle)])
         to_line = 1 / (np.abs(direction) / (length, length / 2)).max()
-        beyond = _log_uniform(random, 2.5, 26)
+        beyond = _log_uniform(random, 2, 26)
         height = _log_uniform(random, 0.9 + beyond / 20, min(14, 1.5 + beyond))
         distance = to_line + beyond
         if random.random() < 0.25:  # high in the stands, as a broadcaster's is
@@ -69,6 +69,23 @@ class Camera:
             lag=_log_uniform(random, 0.1 if aspect < 1 else 0.4, 1.5),
             zoom=0.15 * random.random() * (random.random() < 0.15),
             shake=0.01 * random.random() * (random.random() < 0.2),
+        )
+
+    @classmethod
+    def hand_held(cls, random: np.random.Generator, subject: np.ndarray) -> "Camera":
+        """Return a phone whose owner stands on the court, a few metres from ``subject [2]``."""
+        angle = random.uniform(0, 2 * math.pi)
+        place = subject + _log_uniform(random, 2, 8) * np.array([math.cos(angle), math.sin(angle)])
+        return cls(
+            np.append(place, random.uniform(0.9, 1.7)),
+            np.append(subject, random.uniform(1.2, 2.2)),
+            focal=_log_uniform(random, 0.5, 1.2),
+            aspect=random.choice([16 / 9, 1, 9 / 16]),
+            bend=random.random(),
+            roll=random.normal(0, 0.04),
+            follows=random.random(),
+            lag=_log_uniform(random, 0.2, 1),
+            shake=0.01 * random.random(),
         )
 
     @property

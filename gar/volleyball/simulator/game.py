@@ -101,7 +101,7 @@ class Game(Court):
             targets = self.places + 0.3 * (targets - self.places)
             targets[player] = self.places[player] + random.normal(0, 0.9, 2)
         elif skill == "set" and random.random() < 0.5 - 0.3 * self.level:  # the pass has strayed
-            targets[player] += random.normal(0, 2, 2)
+            targets[player] += random.normal(0, random.choice([2, 3.5], p=[0.7, 0.3]), 2)
         targets[player, 0] = _sign(team) * max(_sign(team) * targets[player, 0], 0.5)
 
         jump, crouch, height = self._pose(skill, count, player)
@@ -109,8 +109,9 @@ class Game(Court):
         seconds = self._flight_time(np.append(targets[player], height), skill, last.skill)
         way = targets[player] - self.places[player]
         targets[player] -= way * max(0, 1 - (0.5 + 3.5 * seconds) / max(np.hypot(*way), 1e-6))
-        reach = random.normal(0, 0.35 if crouch else 0.15, 2)
-        reach[0] -= _sign(team) * 0.3  # the ball is played in front of the body
+        arm = 0.8 if crouch else 0.45 if skill == "spike" else 0.15  # metres from the body
+        reach = random.normal(0, arm / 2, 2)
+        reach[0] -= _sign(team) * arm * random.random()  # the ball is mostly played in front
         contact = np.append(targets[player] + reach, height)
         contact[0] = _sign(team) * max(_sign(team) * contact[0], 0.9 if crouch else 0.25)
 

@@ -15,14 +15,12 @@ from gar.core.sport import SIDES
 from gar.datasets.clips import SIMULATED_MARKER, is_simulated
 from gar.datasets.volleyball import BALL_FOLDER, OFFICIAL_SPLIT, TRACK_FOLDER
 from gar.datasets.volleyball_files import BALL_REACH
+from gar.datasets.volleyball_labels import ACTION_OF
 from gar.video.write import write_video
 from gar.volleyball.simulator.drawing import Scene
 from gar.volleyball.simulator.game import Game
 
 FPS = 25
-
-# The dataset's name for the action of the player who acts. Everyone else is standing.
-ACTION_OF = {"pass": "digging", "set": "setting", "spike": "spiking", "winpoint": "standing"}
 
 
 class Event(NamedTuple):

@@ -8,9 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from gar.core.arrays import nearest_index
 from gar.models.features import Sample
 from gar.models.sight import STEP, ball_around, people_at
 from gar.perception.passages import LEAD, TAIL
+from gar.perception.schedule import times_around_touches
 from gar.perception.tracks import NO_ACTION, NOBODY
 from gar.volleyball.answers import answers_at
 from gar.volleyball.simulator.camera import Camera, bystanders_at, passers_by_at
@@ -21,7 +23,7 @@ from gar.volleyball.simulator.game import Game
 BOX_JITTER = np.array([0.103, 0.043, 0.084, 0.061])
 MISSED = 0.116  # of the players who stand clear of the others
 MERGED = 0.391  # of those who stand behind another
-RENAMED = 0.04  # of the people, from one detection to the next
+RENAMED = 0.04  # of the people, from one detection to the next, and more of those who run
 
 # The ball tracker's errors.
 BALL_JITTER = 0.0027  # image heights
@@ -57,6 +59,8 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
         within &= np.arange(steps) < within.argmax() + random.integers(steps // 6, steps)
 
     camera = Camera.drawn(random, game.length)
+    if kind == "warm-up" and random.random() < 0.35:
+        camera = Camera.hand_held(random, game.ball_at(times[within])[0][:, :2].mean(0))
     strength = random.uniform(0.2, 1.8)
     shows = random.choice(["all", "a lost ball", "boxes", "stills"], p=[0.72, 0.14, 0.06, 0.08])
     dense = shows in ("boxes", "stills") or random.random() < 0.25
@@ -71,6 +75,7 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
         sight["ball"][:] = np.nan
     if shows == "stills":  # nobody is known from one step to the next
         sight["ids"] += (sight["ids"] != NOBODY) * 1000 * np.arange(steps)[:, None]
+        sight["age"][:] = 0
     elif shows != "boxes" and random.random() < 0.07:  # people who hardly move, as beginners do
         step = random.choice(np.flatnonzero(within))
         moves = (sight["boxes"] - sight["boxes"][step]) * (sight["ids"] != NOBODY)[..., None]
@@ -106,35 +111,36 @@ def track(
     path, bends = _follow_ball(game, camera, start, end, random, strength, dense, kind)
     seen_at = path[:, 0]
     places = path[:, 1:]
-    steps = np.round((seen_at - times[0]) / STEP).astype(int)
-    top_left, bottom_right = np.hsplit(frames[steps.clip(0, len(times) - 1)], 2)
+    top_left, bottom_right = np.hsplit(frames[nearest_index(times, seen_at)], 2)
     in_image = ((places > top_left) & (places < bottom_right)).all(1)
     drift = [np.interp(seen_at, times, along_axis) for along_axis in unknown_motion.T]
     path[:, 1:] -= np.column_stack(drift)
 
-    due = np.flatnonzero(within)[:: random.integers(1, 4) if dense else 1]
+    due = times[within][:: random.integers(1, 5)]
     if not dense:
-        due = due[_detection_steps(times[due], path[in_image, 0], bends, random)]
-    groups = [game.bodies_at(times[due])]
+        due = _detection_times(start, end, path[in_image, 0], bends, random)
+    due_steps = nearest_index(times, due)
+    groups = [game.bodies_at(due)]
     if has_crowd:
-        groups.append(bystanders_at(game, camera, times[due], random))
+        groups.append(bystanders_at(game, camera, due, random))
     if kind == "elsewhere":
-        groups[0] = passers_by_at(times[due], random)
+        groups[0] = passers_by_at(due, random)
     elif kind == "warm-up" and random.random() < 0.5:  # a drill of a few, far from the others
         feet = groups[0].feet
-        ball, _ = game.ball_at(times[due])
+        ball, _ = game.ball_at(due)
         to_ball = feet[..., :2] - ball[:, None, :2]
         closest = np.hypot(*to_ball.T).min(1)
         is_absent = closest > random.uniform(0.2, 0.6)
         feet[:, is_absent, 2] = -50  # under the floor, and so out of sight
-    boxes, ids, people = _detect(groups, camera, frames[due], slots, random, strength, dense)
-    boxes -= np.tile(unknown_motion[due], 2)[:, None]
+    boxes, ids, people = _detect(groups, camera, frames[due_steps], slots, random, strength, dense)
+    boxes -= np.tile(unknown_motion[due_steps], 2)[:, None]
 
-    sight = people_at(times, times[due], boxes, ids)
+    sight = people_at(times, due, boxes, ids)
     sight["ids"][~within] = NOBODY
     sight["ball"] = ball_around(times, path[in_image])
     sight["frame"] = (frames - np.tile(unknown_motion, 2)).astype("f4")
     sight["within"] = within
+    people = np.where(sight["ids"] == NOBODY, NOBODY, people)
     return sight | _answers(game, camera, times, people, kind)
 
 
@@ -148,7 +154,7 @@ def _follow_ball(
     dense: bool,
     kind: str,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sightings ``[P, 3]`` of time, x and y, and the times at which flights end."""
+    """Return the sightings ``[P, 3]`` of time, x and y, and when flights start and end."""
     rate = random.choice([10, 15, 25, 30], p=[0.05, 0.1, 0.3, 0.55])
     times = np.arange(start + random.random() / rate, end, 1 / rate)
     places, flights = game.ball_at(times)
@@ -175,7 +181,7 @@ def _follow_ball(
             points[first:stop] += beyond[:, None] * random.normal(0, 0.06, 2)
 
     # Hands, heads and other balls make flights too. Those that overlap the ball's mostly lose.
-    false_rate = 0.3 if kind == "elsewhere" else strength * FALSE_FLIGHTS
+    false_rate = 0.5 if kind == "elsewhere" else strength * FALSE_FLIGHTS
     for first in random.integers(len(times), size=random.poisson(false_rate * (end - start))):
         run = slice(first, first + int(rate * random.uniform(0.2, 1.0)))
         if seen[run].mean() < 0.5 or random.random() < 0.1:
@@ -187,27 +193,23 @@ def _follow_ball(
             flights[run] = -2 - first
 
     changes = np.flatnonzero(np.diff(flights[seen], prepend=-1, append=-1))
-    last_sightings = changes[1:] - 1
-    bends = times[seen][last_sightings]
+    first_and_last = np.union1d(changes[:-1], changes[1:] - 1)
+    bends = times[seen][first_and_last]
     if is_labelled:
         points += random.normal(0, random.uniform(0, 2 * BALL_JITTER), points.shape)
         seen &= random.random(len(times)) < min(1, random.uniform(6, 40) / rate)
     return np.column_stack([times, points])[seen], bends
 
 
-def _detection_steps(
-    times: np.ndarray, sightings: np.ndarray, bends: np.ndarray, random: np.random.Generator
+def _detection_times(
+    start: float, end: float, sightings: np.ndarray, bends: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Choose the steps at which people are detected: at bends, and only while a ball flies."""
-    later = np.searchsorted(sightings, times + LEAD) - np.searchsorted(sightings, times - TAIL)
-    is_bend = np.isin(np.arange(len(times)), np.searchsorted(times, bends))
-    shortest = 3 if random.random() < 0.5 else random.integers(4, 12)
-    longest = random.integers(12, 31)
-    due = [0]
-    for step in np.flatnonzero(later).tolist():
-        if step - due[-1] >= (shortest if is_bend[step] else longest):
-            due.append(step)
-    return np.array(due if later[0] or len(due) == 1 else due[1:])
+    """Choose when people are detected: at bends, and only while a ball flies."""
+    noticed = np.sort(bends + random.normal(0, 0.03, len(bends))).clip(start, end)
+    noticed = noticed[random.random(len(bends)) < random.choice([1, 0.7])]
+    times = np.array(times_around_touches(noticed.tolist(), start, end, random.uniform(1.2, 3)))
+    is_near_flight = sightings.searchsorted(times + LEAD) > sightings.searchsorted(times - TAIL)
+    return times[is_near_flight] if is_near_flight.any() else times[:1]
 
 
 def _detect(
@@ -245,7 +247,9 @@ def _detect(
     in_sight &= luck[0] > strength * MISSED * (0.5 if dense else 0.8)
     in_sight &= luck[1] > np.select([covered > 0.85, covered > 0.4], [0.8, strength * MERGED])
 
-    errors = random.normal(0, strength * BOX_JITTER * (0.4 if dense else 0.8), boxes.shape)
+    # Limbs stick out, so large errors are commoner than in a normal distribution.
+    errors = random.standard_t(5, boxes.shape).clip(-5, 5)
+    errors *= strength * BOX_JITTER * (0.4 if dense else 0.7)
     errors[..., 2] += random.normal(random.normal(0, 0.12), 0.1, len(people))  # builds differ
     errors[..., 3] += random.normal(0, 0.06)  # and so do detectors, and a camera's true frame rate
     left, _, right, feet = np.moveaxis(boxes, -1, 0)
@@ -255,7 +259,9 @@ def _detect(
     widths, heights = (sizes * np.exp(errors[..., 2:])).transpose(2, 0, 1)
     boxes = np.dstack([middles - widths / 2, feet - heights, middles + widths / 2, feet])
 
-    renamings = random.random(in_sight.shape) < strength * RENAMED * (0.1 if dense else 1)
+    moves = np.abs(np.diff(middles, axis=0, prepend=middles[:1])) / heights.clip(min=1e-3)
+    renamed = strength * RENAMED * (0.1 if dense else 0.5 + 3 * moves.clip(max=2))
+    renamings = random.random(in_sight.shape) < renamed
     ids = np.where(in_sight, renamings.cumsum(0) * slots + np.arange(len(people)), NOBODY)
     spare = ((0, 0), (0, slots - len(people)))
     ids = np.pad(ids, spare, constant_values=NOBODY)
@@ -269,7 +275,7 @@ def _answers(
     directions = np.array([rightward, forward]) / np.hypot(rightward, forward)
     sides = np.where(np.abs(directions) > 0.4, [directions < 0, directions > 0], np.nan)
     touches = [touch for touch in game.touches if touch.skill != "block"]
-    answers = answers_at(times, touches, game.points, sides, np.tile(people, (len(times), 1)))
+    answers = answers_at(times, touches, game.points, sides, people)
 
     is_match = kind in ("rally", "break")
     answers["plays"][:] = np.nan if kind == "warm-up" else is_match * (people < len(game.teams))
