@@ -63,7 +63,9 @@ def test_each_array_is_learned_from_and_python_gives_what_the_test_does(tells, k
     gar.evaluate(run, "own.npz", split="all", out="all")
     tested = np.loadtxt("all/predictions.csv", delimiter=",", skiprows=1, usecols=(3, 4))
     if "boxes" in given:
-        given |= {"aspect": 16 / 9, "visible": np.isfinite(given["boxes"][..., 0])}
+        given["visible"] = np.isfinite(given["boxes"][..., 0])
+    if kept == "boxes":
+        given["aspect"] = 16 / 9
     predictor = gar.load(run)
     np.testing.assert_allclose(predictor.classify(**given), tested, atol=2e-4)
 

@@ -174,7 +174,7 @@ def explain(
     lines = []
     for each in result["clips"]:
         answer = f"{each['predicted']} ({each['confidence']:.0%})"
-        lines.append(f"{each['clip']}: {each['label']}, taken for {answer}; {each['picture']}")
+        lines.append(f"{each['clip']}: true {each['label']}, predicted {answer}; {each['picture']}")
     lines.append(f"{result['wrong']} of {result['scored']} {split} clips are misclassified")
     for name, share in result["sparsity"].items():
         lines.append(f"{share:.0%} of the {name}'s Jacobian is near zero")

@@ -125,8 +125,11 @@ def _fractions(
     pairs = zip(shape, stored.shape, strict=False)
     fits = all(wanted == found or isinstance(wanted, str) for wanted, found in pairs)
     if not (fits and stored.ndim == len(shape) and stored.size and stored.dtype.kind in "fiu"):
-        cause = f"'{name}' holds {stored.dtype} in the shape {list(stored.shape)}"
-        raise bad_input(path, cause, f"Store numbers as [{', '.join(map(str, shape))}].")
+        wanted = f"numbers in the shape [{', '.join(map(str, shape))}]"
+        cause = (
+            f"'{name}' has the shape {list(stored.shape)}, and the other arrays call for {wanted}"
+        )
+        raise bad_input(path, cause, "Give every array its axes in the order clips, T, N.")
 
     reading.columns.append(name)
     places = stored.astype(np.float32)

@@ -11,6 +11,7 @@ from gar.models.backbone import AppearanceExtractor
 from gar.models.features import interpolated
 from gar.models.poses import with_poses
 from gar.models.recogniser import ClipClassifier
+from gar.models.settings import ActorSettings
 from gar.perception.tracks import Tracks
 
 
@@ -27,7 +28,7 @@ def clip_inputs(
     if "features" in given or "poses" in given:
         if not settings.precomputed:
             raise ValueError("This model was not trained on ready-made features or poses.")
-        given |= _ready_made(given, settings.count)
+        given = {"aspect": 16 / 9} | given | _ready_made(given, settings)  # as in an .npz
     elif settings.precomputed and "appearance" not in given:
         raise ValueError("This model needs features or poses, as it was trained on.")
 
@@ -45,7 +46,7 @@ def clip_inputs(
     return classifier.as_inputs(given), np.ndim(given["visible"]) == 3
 
 
-def _ready_made(given: Mapping[str, Any], slots: int) -> dict[str, np.ndarray]:
+def _ready_made(given: Mapping[str, Any], settings: ActorSettings) -> dict[str, np.ndarray]:
     """Return the ``appearance`` and the ``visible`` of a clip's or a batch's features and poses."""
     features = _array(given["features"]) if "features" in given else None
     poses = _array(given["poses"]) if "poses" in given else None
@@ -53,9 +54,12 @@ def _ready_made(given: Mapping[str, Any], slots: int) -> dict[str, np.ndarray]:
         features = features[:, None]
     axes = np.ndim(given["poses"]) - 2 if features is None else features.ndim - 1
     appearance = with_poses(features, poses, axes)
-    if axes not in (2, 3) or appearance.shape[-2] > slots:
-        shape = f"[T, N, ...] or [B, T, N, ...] with N up to {slots}"
+    if axes not in (2, 3) or appearance.shape[-2] > settings.count:
+        shape = f"[T, N, ...] or [B, T, N, ...] with N up to {settings.count}"
         raise ValueError(f"features and poses must be {shape}, not {list(appearance.shape)}.")
+    if appearance.shape[-1] != settings.precomputed:
+        sizes = f"{appearance.shape[-1]} numbers for an actor, and not {settings.precomputed}"
+        raise ValueError(f"These give {sizes}. Pass the features and joints that it learned from.")
 
     visible = np.isfinite(appearance).any(-1)
     if "visible" in given:

@@ -89,7 +89,8 @@ def condition_lines(rows: Sequence[Row]) -> list[str]:
     """Return what goes under the table: each row's inputs and warnings, and the overrides."""
     lines = []
     for row in rows:
-        labels = f"{row['label_set']} labels in {row['classes']} classes"
+        label_set = "your own" if row["label_set"] == "unknown" else row["label_set"]
+        labels = f"{label_set} labels in {row['classes']} classes"
         sources = describe_box_sources(row["box_sources"])
         lines.append(f"- {row['config']}: {labels}; clips by the source of their boxes: {sources}")
         lines.append(f"  - Annotations: {describe_annotations(**row['annotations'])}")
@@ -100,7 +101,8 @@ def condition_lines(rows: Sequence[Row]) -> list[str]:
     overrides = shlex.join(rows[0]["overrides"])
     if overrides:
         code = textwrap.indent(overrides, "    ")  # Markdown shows it as it is, whatever it holds
-        lines += ["", "Every config has these overrides:", "", code]
+        unless = ", but for the keys that are swept" if rows[0]["swept"] else ""
+        lines += ["", f"Every config has these overrides{unless}:", "", code]
     return lines
 
 
@@ -108,10 +110,10 @@ def plot_occlusion(path: Path, curves: Mapping[str, np.ndarray], title: str) -> 
     """Plot each config's MCA ``[seeds, HIDDEN_SHARES]``: its mean and its range over the seeds."""
     hidden = 100 * np.array(HIDDEN_SHARES)
     markers = cycle("osv^DPX*")  # they tell curves apart where colours repeat or are not printed
-    with figure(path, 9, 4.8) as canvas:
+    with figure(path, 8, 4.6 + 0.2 * len(curves)) as canvas:
         axes = canvas.add_subplot(title=title, xlabel="actors hidden (%)", ylabel="MCA (%)")
         for name, mca in curves.items():
             (line,) = axes.plot(hidden, mca.mean(0), marker=next(markers), markersize=4, label=name)
             axes.fill_between(hidden, mca.min(0), mca.max(0), color=line.get_color(), alpha=0.12)
         axes.grid(alpha=0.3)
-        canvas.legend(loc="outside right center", frameon=False, fontsize="small")
+        canvas.legend(loc="outside lower center", frameon=False, fontsize="small")

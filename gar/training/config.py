@@ -264,7 +264,8 @@ class TrainConfig(Settings):
 
     def sources(self, model: ModelSettings) -> dict[str, str]:
         """Return a hash of each piece of a user's own code that goes into training ``model``."""
-        terms = LOSS_TERMS.sources(*self.train.losses.latent, *self.train.losses.classifier)
+        phases = (self.train.losses.latent, self.train.losses.classifier)
+        terms = LOSS_TERMS.sources(*(name for each in phases for name in each if each[name]))
         data = OWN_DATASETS.sources(self.data.layout) | SPORTS.sources(self.data.sport)
         return model.sources() | terms | data
 

@@ -140,7 +140,7 @@ def _page(
     has_jacobians: bool,
 ) -> str:
     def picture(index: int) -> str:
-        words = escape("{clip}: {label}, taken for {predicted}".format(**facts[index]))
+        words = escape("{clip}: true {label}, predicted {predicted}".format(**facts[index]))
         return f'<p><img id="clip{index}" src="{quote(files[index])}" alt="{words}"></p>'
 
     rows = ["<tr><th>clip<th>true label<th>predicted<th>confidence"]

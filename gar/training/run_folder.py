@@ -198,7 +198,7 @@ class RunFolder:
             if self._work != folder:
                 notice(
                     f"Training in {self._work}, until the new run can replace the earlier one. "
-                    "If it is stopped, resume it without --overwrite, which would start it again."
+                    "If it is stopped, the same command will resume it without --overwrite."
                 )
             elif has_format(folder / RUN_FILE, RUN_FORMAT) and not _is_finished(folder):
                 for name in leftovers:
