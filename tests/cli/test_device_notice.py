@@ -32,6 +32,7 @@ PRECISIONS_OF = {
     "train volleyball-boxes --data {data} --out run data.boxes=detected": WITH_DETECTOR,
     "adapt {data} --out run data.labels=original": ONLY_THE_MODEL,
     "test --data {data} --labels original": ONLY_THE_MODEL,
+    "explain --data {data} --labels original": ONLY_THE_MODEL,
     "compare bundled bundled-boxes --data {data} --labels original": ONLY_THE_MODEL,
     f"extract volleyball-crops --data {{data}} {BACKBONE}": WITH_BACKBONE,
     "benchmark volleyball-boxes --data {data}": ONLY_THE_MODEL,

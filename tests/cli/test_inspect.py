@@ -90,7 +90,7 @@ def test_a_model_with_a_backbone_and_no_latents_is_described(gar, model):
 
     lines = gar("inspect", "crops.safetensors").out.splitlines()
 
-    assert "Features: box geometry, appearance from resnet18.a1_in1k (crop)" in lines
+    assert "Features: box geometry, appearance from resnet18.tv_in1k (crop)" in lines
     assert "Latents: none" in lines
 
 

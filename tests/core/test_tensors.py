@@ -85,7 +85,7 @@ def test_without_a_network_the_message_names_the_weights_and_the_way_round(monke
 
     # This is patched last, or a lazy import in transformers would keep the stand-in.
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    message = r"timm/resnet18\.a1_in1k.*actors\.backbone\.weights=FOLDER"
+    message = r"timm/resnet18\.tv_in1k.*actors\.backbone\.weights=FOLDER"
     with pytest.raises(GarError, match=message):
         backbone.load_pretrained()
 

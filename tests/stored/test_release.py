@@ -87,7 +87,11 @@ def test_a_model_keeps_the_collective_protocol_of_its_time():
 
 
 def test_no_preset_has_other_loss_weights():
-    for name, stored in WEIGHTS["recognition"].items():
-        assert load_train_config(name).model.latent.weights == api.LossWeights(**stored), name
+    changed = [
+        name
+        for name, stored in WEIGHTS["recognition"].items()
+        if load_train_config(name).model.latent.weights != api.LossWeights(**stored)
+    ]
+    assert changed == ["volleyball-paper"]  # whose penalties kept it from learning
     for name, stored in WEIGHTS["identify"].items():
         assert load_experiment(name).model.weights == api.LossWeights(**stored), name
