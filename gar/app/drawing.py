@@ -65,13 +65,14 @@ def _draw_players(
     height, width = image.shape[:2]
     pixels = people.boxes.clip(-0.1, 1.1) * (width, height, width, height)
     boxes = pixels.round().astype(int)
-    influential = event.players[0].id if event and event.players else None
+    leaders = event.players[:1] if event else ()
+    influential = [player.id for player in leaders if player.influence > 0]
     thickness = max(1, round(2 * scale))
 
     for track, box, visible in zip(people.ids, boxes.tolist(), people.visible, strict=True):
         left, top, right, bottom = box
         if visible:
-            colour = INFLUENTIAL_COLOUR if track == influential else VISIBLE_COLOUR
+            colour = INFLUENTIAL_COLOUR if track in influential else VISIBLE_COLOUR
             cv2.rectangle(image, (left, top), (right, bottom), colour, thickness)
         else:
             colour = MISSING_COLOUR

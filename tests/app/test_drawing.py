@@ -42,6 +42,12 @@ def test_boxes_tell_visible_influential_and_missing_players_apart():
     assert outline_colours(image, 2) == {MISSING_COLOUR, BLACK}  # dashes and gaps
 
 
+def test_nobody_is_the_most_influential_if_nobody_has_any_influence():
+    player = Player(id=2, box=(0.4, 0.2, 0.6, 0.5), influence=0.0, hidden=False)
+    event = Event(time=0, start=0, end=1, label="far_set", confidence=0.8, players=[player])
+    assert outline_colours(annotate_frame(black_frame(), PEOPLE, event), 1) == {VISIBLE_COLOUR}
+
+
 def test_the_input_frame_is_left_alone():
     frame = black_frame()
     annotate_frame(frame, PEOPLE, event=None)
