@@ -72,5 +72,7 @@ def class_lines(per_class: dict[str, dict[str, Any]]) -> list[str]:
     for label, own in per_class.items():
         figures = [own[key] for key in ("recall", "precision", "f1")]
         recall, precision, f1 = ("-" if each is None else f"{each:.1f}" for each in figures)
-        lines.append(f"  {label:<{width}}{own['clips']:7}{recall:>8}{precision:>11}{f1:>7}")
+        clips = own["clips"]
+        scores = f"{recall:>8}{precision:>11}{f1:>7}"
+        lines.append(f"  {label.ljust(width)}{clips:7}{scores}")
     return lines

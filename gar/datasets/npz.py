@@ -133,7 +133,9 @@ def _fractions(
 
     reading.columns.append(name)
     places = stored.astype(np.float32)
-    is_unseen = ~np.isfinite(places).all(-1) | (places == 0).all(-1) | (places == -1).all(-1)
+    is_finite = np.isfinite(places).all(-1)
+    is_placeholder = (places == 0).all(-1) | (places == -1).all(-1)
+    is_unseen = ~is_finite | is_placeholder
     places[is_unseen] = np.nan
     if is_far_outside(places[~is_unseen]):
         raise bad_input(path, f"'{name}' seems to be in pixels", IN_FRACTIONS)

@@ -37,7 +37,9 @@ def _describe(poses: np.ndarray) -> np.ndarray:
     centre = np.where(is_known, poses, 0).sum(-2, keepdims=True) / count
     joints = np.where(is_known, poses - centre, np.nan)
 
-    size = np.sqrt(np.nansum(np.square(joints[..., :2]), axis=(-2, -1), keepdims=True) / count)
+    squares = np.square(joints[..., :2])
+    variance = np.nansum(squares, axis=(-2, -1), keepdims=True) / count
+    size = np.sqrt(variance)
     size[size == 0] = np.nan  # of a single joint
     joints[..., :2] /= size
     parts = (centre, np.log(size), joints)

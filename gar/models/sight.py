@@ -190,7 +190,9 @@ def describe(sight: Batch) -> Actors:
         (2 * (log_gravity - own.log() + log_unit)).nan_to_num().clamp(-3, 3),
     ]
 
-    features = torch.cat([torch.cat(people, -1), pad(torch.cat(ball, -1), (0, 4))], dim=2)
+    of_people = torch.cat(people, -1)
+    of_ball = pad(torch.cat(ball, -1), (0, 4))  # to the width of a person's features
+    features = torch.cat([of_people, of_ball], dim=2)
     visible = torch.cat([visible, has_ball[..., 0]], dim=2) & sight["within"][..., None]
     kind = torch.tensor([PLAYER] * heights.shape[2] + [BALL])
     return Actors(torch.where(visible[..., None], features, 0), visible, kind=kind)
@@ -237,11 +239,13 @@ def _sharpest_bend(path: Tensor, unit: Tensor, default: Tensor) -> tuple[Tensor,
     padded = pad(path, (0, 0, reach + 2, reach + 3), value=torch.nan)
     nearby = padded.unfold(1, 2 * reach + 7, 3).mT  # with 3 more sightings at each end
     places = nearby[:, :, 3:-3]
-    turns = (nearby[:, :, :-6] + nearby[:, :, 6:] - 2 * places) / unit
+    before, after = nearby[:, :, :-6], nearby[:, :, 6:]
+    turns = (before + after - 2 * places) / unit
     seen = nearby[..., 0].isfinite()
     is_end = ~(seen[:, :, 2:-4] & seen[:, :, 4:-2])
     sizes = turns.norm(dim=-1).nan_to_num() + 0.15 * is_end
-    size, sharpest = torch.where(seen[:, :, 3:-3], sizes, -1).max(-1, keepdim=True)
+    seen_sizes = torch.where(seen[:, :, 3:-3], sizes, -1)
+    size, sharpest = seen_sizes.max(-1, keepdim=True)
 
     is_seen = size[..., None] >= 0
     contact = places.gather(2, sharpest[..., None].expand(-1, -1, 1, 2))

@@ -161,7 +161,9 @@ def company(boxes: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     weights = np.exp(evidence) / np.exp(evidence).sum()
     log_heights = np.log((boxes[:, 3] - boxes[:, 1]).clip(min=1e-4))
     feet = boxes[:, 3] / np.exp(weights @ log_heights)  # in the usual height of a person
-    distances = np.hypot((feet[:, None] - feet) / 0.5, (log_heights[:, None] - log_heights) / 0.6)
+    foot_gaps = feet[:, None] - feet
+    height_gaps = log_heights[:, None] - log_heights
+    distances = np.hypot(foot_gaps / 0.5, height_gaps / 0.6)
     return np.log(np.exp(-(distances**2) / 2) @ weights + 1e-3)
 
 

@@ -84,7 +84,9 @@ def explain_split(
     files: dict[int, str] = {}
     for index in drawn:
         stem = "clip-" + re.sub(r"[^\w.-]+", "_", facts[index]["clip"])[-80:]
-        files[index] = f"{stem}-{index}.png" if f"{stem}.png" in files.values() else f"{stem}.png"
+        if f"{stem}.png" in files.values():
+            stem += f"-{index}"
+        files[index] = f"{stem}.png"
     origin = Origin(command="explain", input=str(held_out.path.resolve()))
     outputs = OutputFolder(
         out, origin, [PAGE_FILE, JACOBIANS_FILE, *files.values()], [held_out.path]
@@ -147,7 +149,8 @@ def _page(
     for index in wrong:
         name, label, answer = (escape(facts[index][key]) for key in ("clip", "label", "predicted"))
         link = f'<a href="#clip{index}">{name}</a>' if index in files else name
-        rows.append(f"<tr><td>{link}<td>{label}<td>{answer}<td>{facts[index]['confidence']:.0%}")
+        confidence = facts[index]["confidence"]
+        rows.append(f"<tr><td>{link}<td>{label}<td>{answer}<td>{confidence:.0%}")
 
     parts = []
     if wrong:

@@ -367,7 +367,9 @@ class Game(Court):
         choices = FORMATIONS[activity]
         if deep:
             choices = choices[choices[:, 0, 0] > 4.5]
-        spots = choices[random.integers(len(choices))] * self._spread * (1, random.choice([-1, 1]))
+        formation = choices[random.integers(len(choices))]
+        mirror = (1, random.choice([-1, 1]))
+        spots = formation * self._spread * mirror
         spots += random.normal(0, 0.9 - 0.5 * self.level, spots.shape) * (0.7, 1)
         spots[:, 0] = np.abs(spots[:, 0]).clip(min=0.45)
 

@@ -79,7 +79,8 @@ def training_sight(random: np.random.Generator, steps: int, slots: int) -> Sampl
     elif shows != "boxes" and random.random() < 0.07:  # people who hardly move, as beginners do
         step = random.choice(np.flatnonzero(within))
         moves = (sight["boxes"] - sight["boxes"][step]) * (sight["ids"] != NOBODY)[..., None]
-        sight["boxes"][:] = sight["boxes"][step] + moves * max(0, random.uniform(-0.2, 0.3))
+        liveliness = max(0, random.uniform(-0.2, 0.3))
+        sight["boxes"][:] = sight["boxes"][step] + moves * liveliness
         sight["ids"][within] = sight["ids"][step]
         sight["toucher"][:] = NO_ACTION
     return sight
