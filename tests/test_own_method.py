@@ -177,6 +177,10 @@ def test_a_dataset_of_videos_goes_through_the_detector(tmp_path):
     run = api.train("custom", tmp_path, "run", changes, detector=BlobDetector())
     assert api.load(run).labels == ["goal", "save"]
 
+    columns |= {"time": [0.3, 0.3], "label": ["goal", "goal"], "split": ["train", "test"]}
+    with pytest.raises(api.GarError, match=r"game\.mp4@0\.300"):
+        api.train("custom", tmp_path, "leak", changes, detector=BlobDetector())
+
 
 @pytest.mark.parametrize(
     ("plugin", "cause"),

@@ -36,8 +36,8 @@ def read_arrays(
     """
     reading = Reading("ready-made features")
     features = _features(path, arrays, reading)
-    shape = None if features is None else features.shape[:3]
-    boxes = _fractions(path, arrays, "boxes", (*(shape or ("clips", "T", "N")), 4), reading)
+    shape = ("clips", "T", "N") if features is None else features.shape[:3]
+    boxes = _fractions(path, arrays, "boxes", (*shape, 4), reading) if "boxes" in arrays else None
     actors = boxes if features is None else features
     if actors is None:
         raise bad_input(path, "it has no usable 'features' array", LAYOUT)
@@ -45,16 +45,17 @@ def read_arrays(
     _hide_the_missing(path, arrays, actors, reading)
 
     clips = [Clip("", "", UNKNOWN_TIME, "") for _ in actors]
-    for clip, own in zip(clips, () if features is None else features, strict=False):
-        clip.features = own
+    if features is not None:
+        for clip, own in zip(clips, features, strict=True):
+            clip.features = own
     if boxes is not None:
         _add_boxes(path, arrays, clips, boxes, reading)
     if boxes is None and "ball" in arrays:
         cause = "its 'ball' is not read, since a ball is measured against the actors' 'boxes'"
         reading.warnings.append(f"{path}: {cause}")
-    elif ball:
+    elif ball and "ball" in arrays:
         paths = _fractions(path, arrays, "ball", (len(clips), "K", 2), reading)
-        for clip, own in zip(clips, () if paths is None else paths, strict=False):
+        for clip, own in zip(clips, paths, strict=True):
             clip.ball = own
 
     def column(name: str) -> list[str]:
@@ -117,11 +118,9 @@ def _features(path: Path, arrays: Arrays, reading: Reading) -> np.ndarray | None
 
 def _fractions(
     path: Path, arrays: Arrays, name: str, shape: tuple[int | str, ...], reading: Reading
-) -> np.ndarray | None:
-    """An array of places in the image, if it is there. A text in its ``shape`` is any length."""
-    stored = arrays.get(name)
-    if stored is None:
-        return None
+) -> np.ndarray:
+    """An array of places in the image. A text in its ``shape`` is any length."""
+    stored = arrays[name]
     pairs = zip(shape, stored.shape, strict=False)
     fits = all(wanted == found or isinstance(wanted, str) for wanted, found in pairs)
     if not (fits and stored.ndim == len(shape) and stored.size and stored.dtype.kind in "fiu"):
@@ -154,7 +153,8 @@ def _add_boxes(
     if not are_numbers or not ((aspects > 0) & np.isfinite(aspects)).all():
         fix = "Store the image's width over its height, once or for each clip."
         raise bad_input(path, "its 'aspect' cannot be used", fix)
-    reading.columns += ["aspect"] * ("aspect" in arrays)
+    if "aspect" in arrays:
+        reading.columns.append("aspect")
 
     no_actions = np.full(boxes.shape[2], NO_ACTION)
     for row, clip in enumerate(clips):

@@ -62,25 +62,26 @@ def read_own_dataset(path: Path, data: DataSettings, actors: ActorSettings) -> D
 def _read_moments(
     path: Path, arrays: Mapping[str, np.ndarray], data: DataSettings, actors: ActorSettings
 ) -> Dataset:
-    for key in {"video", "time", "label"} - arrays.keys():
-        raise bad_input(f"dataset '{data.layout}'", f"it gave no '{key}'", COLUMNS)
+    source = f"dataset '{data.layout}'"
+    if lacking := [key for key in ("video", "time", "label") if key not in arrays]:
+        raise bad_input(source, f"it gave no '{lacking[0]}'", COLUMNS)
     keys = [key for key in ("video", "time", "label", "split") if key in arrays]
     columns = [texts(path, key, arrays[key], arrays["label"].size) for key in keys]
     if arrays["time"].dtype.kind not in "fiu" or not 0 <= arrays["time"].min(initial=0) < math.inf:
-        raise bad_input(f"dataset '{data.layout}'", "a 'time' is not in seconds", "Give numbers.")
+        raise bad_input(source, "a 'time' is not in seconds", "Give numbers.")
 
     folder = (path if path.is_dir() else path.parent).resolve()
-    dataset = Dataset(path, reading=Reading(columns=keys))
+    clips: dict[str, Clip] = {}
     for typed, seconds, label, *split in zip(*columns, strict=True):
         video = Path(typed).resolve() if Path(typed).exists() else folder / typed
         if not video.exists():
-            raise bad_input(
-                video, "there is no such video", f"Correct the dataset '{data.layout}'."
-            )
+            raise bad_input(video, "there is no such video", f"Correct the {source}.")
         name = (video.relative_to(folder) if video.is_relative_to(folder) else video).as_posix()
         time = float(seconds)
         clip = Clip(f"{name}@{time:.3f}", name, time, canonical(label))
         clip.split = split_named(path, split[0]) if split else None
         clip.footage = video_steps(video, time, data, actors)
-        dataset.clips.append(clip)
-    return dataset
+        first = clips.setdefault(clip.name, clip)
+        if (first.label, first.split) != (clip.label, clip.split):
+            raise bad_input(source, f"it gives {clip.name} two labels or splits", "Keep one.")
+    return Dataset(path, list(clips.values()), reading=Reading(columns=keys))

@@ -58,7 +58,8 @@ class BallSettings(Settings):
     frames: int = Field(31, ge=1, le=1000)
     """The points of the path, K. The key frame is point K // 2."""
     fps: float = Field(25.0, gt=0, le=1000)
-    """The points in a second. Footage of any frame rate is sampled at these times."""
+    """The points in a second. Footage of any frame rate is sampled at these times, which must be
+    at least 10."""
 
     @property
     def offset_seconds(self) -> np.ndarray:

@@ -172,7 +172,8 @@ def _measure(
     truth = held_out.targets(model.info.labels)
     hidden = []
     for share in HIDDEN_SHARES:
-        draws = [clip_probabilities(model, held_out, share, draw=draw) for draw in range(DRAWS)]
+        count = DRAWS if share else 1
+        draws = [clip_probabilities(model, held_out, share, draw=draw) for draw in range(count)]
         accuracies = [100 * np.mean(held_out.answers(each) == truth) for each in draws]
         hidden.append(float(np.mean(accuracies)))
 

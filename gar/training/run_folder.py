@@ -18,6 +18,7 @@ from gar.core.files import has_format, lock_directory, read_json, write_json, wr
 from gar.core.hashing import hash_of
 from gar.core.outputs import PRIVATE_FOLDER, Origin, OutputFolder, set_aside
 from gar.core.progress import notice
+from gar.core.registry import MODELS
 from gar.core.tensors import digest
 from gar.datasets.clips import Clip, FrameFiles, VideoSteps
 from gar.datasets.extraction import box_source
@@ -110,6 +111,8 @@ class RunRecord(NamedTuple):
             raise bad_input(path, "the file is damaged", "Restore it or delete it.")
         config = validate(TrainConfig, stored.get("recipe"), path)
         config = _as_meant_in(stored["version"], config)
+        if stored["version"] < 3 and MODELS.is_builtin(config.train.init or ""):
+            inputs.pop("weights", None)  # the bundled models' decoders were refitted since
         finished = bool(stored.get("finished"))
         first_version = stored.get("first_version", stored["version"])
         return cls(config, stored.get("clips", ""), inputs, finished, first_version)
@@ -219,21 +222,17 @@ class RunFolder:
             save_model(model, self._work / MODEL_FILE)
             finished.write(self._work, private_paths(model.info))
             self._promote_next_run()
-            self._write_card(model)
-            return
+        else:
+            _set_scores_aside(folder)
+            with self._outputs.replacing(whole=False) as staging:
+                save_model(model, staging / MODEL_FILE)
+            finished.write(folder, private_paths(model.info))
+            names = [RUN_FILE, METRICS_FILE, *_event_files(folder)]
+            self._outputs.take({name: folder / name for name in names})
+            (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
 
-        _set_scores_aside(folder)
-        with self._outputs.replacing(whole=False) as staging:
-            save_model(model, staging / MODEL_FILE)
-        finished.write(folder, private_paths(model.info))
-        names = [RUN_FILE, METRICS_FILE, *_event_files(folder)]
-        self._outputs.take({name: folder / name for name in names})
-        (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
-        self._write_card(model)
-
-    def _write_card(self, model: Recogniser) -> None:
-        """Describe the model, unless the folder has a README of the user's own."""
-        if not (self.path / CARD_FILE).exists() or self._outputs.origin_of(CARD_FILE):
+        # A README of the user's own stays.
+        if not (folder / CARD_FILE).exists() or self._outputs.origin_of(CARD_FILE):
             with self._outputs.replacing(whole=False) as staging:
                 write_text(staging / CARD_FILE, model_card(model))
 

@@ -155,6 +155,9 @@ def fitted_to(actors: ActorSettings, dataset: Dataset) -> ActorSettings:
                 "Give an .npz of features, or use a model with actors.geometry or actors.backbone."
             )
             raise bad_input(dataset.path, cause, fix)
+        if actors.ball is not None and actors.ball.fps < 10:
+            cause = "so few points a second do not show how a ball flies"
+            raise bad_input(f"actors.ball.fps={actors.ball.fps:g}", cause, "Give 10 or more.")
         return actors
 
     clip = dataset.clips[0]

@@ -160,3 +160,9 @@ def test_a_saved_model_rebuilds_real_boxes_about_as_well_as_phase_1_did(real):
     after_phase_1 = r2("still", "train.freeze_encoder=true")
     assert after_phase_1 > 0.7
     assert r2("moved") > after_phase_1 - 0.05
+
+
+@pytest.mark.parametrize("name", ["bundled", "bundled-boxes"])
+def test_a_bundled_models_decoder_rebuilds_real_boxes(real, name):
+    model = api.load(name).model
+    assert reconstruction_r2(model, whole_batch(model, real / "volleyball", "val")) > 0.75

@@ -312,6 +312,20 @@ def test_it_keeps_the_detector_of_the_model_that_it_started_from(simulated, box_
     assert as_run_began(load_train_config("adapt", [start]), Path("run")).keeps_detector_of_init
 
 
+def test_it_carries_on_although_the_bundled_model_has_a_new_decoder(simulated):
+    config = tiny_config("train.init=bundled-boxes", "train.latent.epochs=0", preset="adapt")
+    with killed_at(ClassifierObjective, "forward", call=2):
+        train(config, simulated, Path("run"))
+    stored = json.loads(Path("run/run.json").read_text())
+    stored["inputs"]["weights"] = "those of the release"
+    Path("run/run.json").write_text(json.dumps(stored))
+    with pytest.raises(GarError, match="other weights"):
+        train(config, simulated, Path("run"))
+
+    mark_as_version(2, Path("run"))
+    assert train(config, simulated, Path("run")).model.exists()
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_finished_run_of_an_earlier_version_is_reused_only_with_its_settings(
     simulated, box_run, version

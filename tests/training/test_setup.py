@@ -166,3 +166,9 @@ def test_clips_without_frames_are_counted_before_training_and_in_every_test(
     (warning,) = gar("test", "--model", "run", "--data", data, "--json").json["warnings"]
     assert "training" in warning
     assert "1 of 18" in warning
+
+
+def test_a_videos_ball_needs_ten_points_a_second(setup_for):
+    assert setup_for(VOLLEYBALL_LABELS, "custom", "actors.ball={fps: 10}").info.actors.ball
+    with pytest.raises(GarError, match=r"actors\.ball\.fps=5"):
+        setup_for(VOLLEYBALL_LABELS, "custom", "actors.ball={fps: 5}")
