@@ -33,10 +33,11 @@ PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 OPENED = f"async () => {{ await {PAINTED}; return performance.now(); }}"
 EDITED = f"""async () => {{
   const began = performance.now();
-  const changed = new Promise((done) => new MutationObserver(done).observe(
-    document.querySelector("#list"), {{ childList: true, subtree: true }}));
+  const status = document.querySelector("#status");
+  const saved = new Promise((done) => new MutationObserver(
+    () => status.textContent === "Saved" && done()).observe(status, {{ childList: true }}));
   document.dispatchEvent(new KeyboardEvent("keydown", {{ key: "s" }}));
-  await changed;
+  await saved;
   await {PAINTED};
   return performance.now() - began;
 }}"""
@@ -62,7 +63,7 @@ def _players(prediction: Prediction) -> Trajectories:
 
 
 def measure(browser: Browser, folder: Path) -> tuple[float, float]:
-    """Return the median milliseconds until the page is painted, and until an edit is."""
+    """Return the median milliseconds until the page is painted, and a saved edit too."""
     server = make_server(ReviewedFolder(folder))
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -219,7 +219,7 @@ def _unpaired(own: Mapping[str, Correction], pairs: Mapping[int, str]) -> dict[s
 
 
 Id = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,40}$")]
-CHANGED_ELSEWHERE = "This was changed in another tab, so your change was not made. Look again."
+CHANGED_ELSEWHERE = "It was changed in another tab, or the change before was not saved. Look again."
 
 
 class ConflictError(GarError):
@@ -263,18 +263,23 @@ def with_edit(
     """Return the corrections with one more change, whose label must be among ``labels``.
 
     An edit says how things were ``before`` in the page, and is refused if they have changed since.
-    So two tabs can work on one match, and neither overwrites the other in silence.
+    So two tabs can work on one match, and neither overwrites the other in silence. An edit whose
+    ``after`` holds already is not refused, so the page can send one again if it had no answer.
     """
     if isinstance(edit, EventEdit):
         return _with_event(corrections, edit, prediction, labels)
     if isinstance(edit, RallyEdit):
         return _with_rally(corrections, edit, prediction)
 
-    if corrections.teams != edit.before:
-        raise ConflictError(CHANGED_ELSEWHERE)
+    _check_unchanged(corrections.teams, edit)
     first, second = edit.after.names
     if first == second:
         raise GarError("The teams have the same name. Give each its own.")
+    best_of = edit.after.best_of
+    most = best_of // 2
+    if max(edit.after.sets_before) > most:
+        cause = f"A best of {best_of} is over once a team has {most + 1} set(s)"
+        raise GarError(f"{cause}. Give each at most {most}, or choose a longer match.")
     return corrections.with_changes(teams=edit.after)
 
 
@@ -288,8 +293,7 @@ def _with_event(
     state = None
     if mark is not None:
         state = EventState(time=mark[0], label=mark[1], checked=earlier is not None)
-    if state != edit.before:
-        raise ConflictError(CHANGED_ELSEWHERE)
+    _check_unchanged(state, edit)
 
     now = None
     if edit.after is not None:
@@ -312,8 +316,7 @@ def _with_event(
 
 
 def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Prediction) -> Corrections:
-    if corrections.rallies_by_id(prediction).get(edit.id) != edit.before:
-        raise ConflictError(CHANGED_ELSEWHERE)
+    _check_unchanged(corrections.rallies_by_id(prediction).get(edit.id), edit)
     predicted = Corrections().rallies_by_id(prediction).get(edit.id)
     was = None if predicted is None else (predicted.start, predicted.end)
     rallies = corrections.rallies | {edit.id: RallyCorrection(was=was, now=edit.after)}
@@ -333,6 +336,11 @@ def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Predictio
         if rally in (earlier, later) and earlier.end > later.start:
             raise GarError("The rally would overlap its neighbour. Shorten or remove that first.")
     return changed
+
+
+def _check_unchanged(state: Settings | None, edit: Edit) -> None:
+    if state not in (edit.before, edit.after):
+        raise ConflictError(CHANGED_ELSEWHERE)
 
 
 def _check_times(duration: float, *times: float) -> None:

@@ -97,6 +97,14 @@ class ReviewedFolder(ResultsFolder):
         written = self.outputs(self.origin()).written_names()
         return [name for name in (names.ANNOTATED, *reels) if name in written]
 
+    def shared_names(self) -> list[str]:
+        """Return the exports and the videos that the page may link to. None leads elsewhere."""
+        videos = [self.video_name(), names.ANNOTATED, *sorted(self._matching(names.REELS))]
+        wanted = dict.fromkeys([*match_file_names(self.match().rules), *videos])
+        present = [name for name in wanted if (self.path / name).is_file()]
+        folder = self.path.resolve()
+        return [name for name in present if (folder / name).resolve().parent == folder]
+
     def check(self, overwrite: bool, annotate: bool = False) -> None:
         """Refuse to replace files that are not gar's. ``annotate`` is as in ``update``."""
         written = [name for name in match_file_names(self.match().rules) if not self.is_input(name)]

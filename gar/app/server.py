@@ -10,7 +10,6 @@ import socket
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TypeVar
 
 import uvicorn
@@ -24,7 +23,6 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from gar.app import names
 from gar.app.corrections import ConflictError, Corrections, Edit, with_edit
 from gar.app.report import match_file_names, report_page
 from gar.app.review import Review
@@ -63,6 +61,7 @@ def make_server(folder: ReviewedFolder) -> uvicorn.Server:
         routes=[
             Route("/", endpoints.page),
             Route("/api/match", endpoints.match),
+            Route("/api/files", endpoints.files),
             Route("/api/edits", endpoints.edit, methods=["POST"]),
             Route("/api/reel", endpoints.reel, methods=["POST"]),
             Route("/{name}", endpoints.file),
@@ -82,8 +81,7 @@ class _Changes(Settings):
 
     def apply(self, review: Review) -> Corrections:
         if self.basis != review.basis:
-            cause = "The video was predicted again, so your change was not made."
-            raise ConflictError(f"{cause} Reload the page.")
+            raise ConflictError("The video was predicted again. Reload the page.")
         corrections = review.corrections
         for edit in self.edits:
             corrections = with_edit(corrections, edit, review.prediction, review.allowed_labels)
@@ -110,17 +108,16 @@ class _Endpoints:
     def match(self, request: Request) -> Response:
         return JSONResponse(self.folder.review().for_page(), headers=PAGE_HEADERS)
 
+    def files(self, request: Request) -> Response:
+        return JSONResponse({"names": self.folder.shared_names()}, headers=PAGE_HEADERS)
+
     def file(self, request: Request) -> Response:
         name = request.path_params["name"]
-        path = self.folder.path / name
-        is_export = name in match_file_names(self.folder.match().rules)
-        is_video = name == self.folder.video_name() or Path(name).match(names.REELS)
-        is_inside = path.resolve().parent == self.folder.path.resolve()
-        if not (is_export or is_video) or not is_inside or not path.is_file():
+        if name not in self.folder.shared_names():
             raise HTTPException(404)
-        if is_export:
+        if name in match_file_names(self.folder.match().rules):
             self.write_outputs()
-        return FileResponse(path, headers={"Cache-Control": "no-cache"})
+        return FileResponse(self.folder.path / name, headers={"Cache-Control": "no-cache"})
 
     async def edit(self, request: Request) -> Response:
         changes = await self.receive(request, _Changes)
@@ -149,7 +146,7 @@ class _Endpoints:
         try:
             return schema.model_validate_json(received)
         except ValidationError as error:
-            raise GarError(f"The change was refused: {error.errors()[0]['msg']}.") from error
+            raise GarError(f"{error.errors()[0]['msg']}.") from error
 
     def write_outputs(self) -> None:
         revision = self.folder.corrections.revision

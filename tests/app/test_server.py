@@ -70,6 +70,7 @@ def test_a_change_needs_the_pages_token_and_the_exports_follow_it(folder):
         assert not (folder.path / "corrections.json").exists()
 
         assert client.relabel("left_set") == 200
+        assert client.relabel("left_set") == 200  # sent again, as after a reload
         assert client.relabel("left_spike") == 409
     assert "left_set" in (folder.path / "events.vtt").read_text()
     assert "left_set" not in json.dumps(

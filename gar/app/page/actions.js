@@ -1,13 +1,14 @@
 // What an analyst can do to the match, whether by key or by mouse.
 
-/** @import { Choice, Edit, MatchEvent, Rally, RallyState } from "./types.js" */
-import { hint } from "./dom.js";
-import { listed } from "./filter.js";
-import { seek } from "./playback.js";
-import { change } from "./server.js";
+/** @import { Choice, Edit, EventState, MatchEvent, Rally, RallyState } from "./types.js" */
+import { choose } from "./choosing.js";
+import { byId, formatTime, notify } from "./dom.js";
+import { change } from "./history.js";
+import { frameAt, now } from "./playback.js";
 import {
   chosenEvent,
-  eventById,
+  chosenRally,
+  NO_FILTER,
   rallyAt,
   rallyById,
   report,
@@ -15,81 +16,27 @@ import {
   update,
   video,
 } from "./store.js";
-import {
-  activities,
-  activityOf,
-  isDoubtful,
-  labelFor,
-  lacksWinner,
-  OPPOSITE,
-  sideOf,
-  sidesOf,
-} from "./words.js";
+import { activities, activityOf, labelFor, nameOf, OPPOSITE, sideOf, sidesOf } from "./words.js";
 
-const ADDED_RALLY_SECONDS = 8;
-
-/** Returns the playhead's time, to the millisecond. */
-export function now() {
-  return Math.min(Number(video.currentTime.toFixed(3)), report.duration);
-}
+// In seconds.
+const BEFORE_SERVE = 1;
+const AFTER_TOUCH = 1.5;
+const SHORTEST_RALLY = 4;
+const TOUCH_REACH = 10; // a touch so soon after a rally's end belongs to it
+const SERVE_REACH = 4; // a serve so near to a rally that has none belongs to it
 
 function newId() {
   return `a-${crypto.randomUUID()}`;
 }
 
 /**
- * Chooses an event or a rally, and goes to its moment.
- * @param {Choice} choice
- */
-export function choose(choice) {
-  const time = eventTime(choice) ?? rallyById(choice.id)?.state.start;
-  if (time === undefined) return;
-  video.pause();
-  seek(time);
-  update({ choice });
-}
-
-/** @param {Choice} choice */
-function eventTime(choice) {
-  return choice.kind === "event" ? eventById(choice.id)?.time : undefined;
-}
-
-/**
- * Chooses the next row of the list, or the one before.
- * @param {1 | -1} step
- */
-export function chooseNext(step) {
-  const rows = listed().flatMap((group) => group.rows);
-  const { choice } = state;
-  const index = rows.findIndex((row) => row.kind === choice?.kind && row.id === choice.id);
-  const later = rows.find((row) => row.time >= now());
-  const earlier = rows.findLast((row) => row.time <= now());
-  const next = index >= 0 ? rows[index + step] : step > 0 ? later : earlier;
-  if (next) choose({ kind: next.kind, id: next.id });
-}
-
-/** Goes through the doubtful events from the least sure, and then the rallies with no winner. */
-export function chooseDoubtful() {
-  const events = state.match.events.filter(isDoubtful);
-  events.sort((first, second) => first.confidence - second.confidence);
-  /** @type {Choice[]} */
-  const choices = events.map(({ id }) => ({ kind: "event", id }));
-  for (const { id } of state.match.rallies.filter(lacksWinner)) choices.push({ kind: "rally", id });
-
-  const { choice } = state;
-  const index = choices.findIndex(({ kind, id }) => kind === choice?.kind && id === choice.id);
-  if (choices.length === 0) hint("Nothing doubtful is left.");
-  else choose(choices[(index + 1) % choices.length]);
-}
-
-/**
  * @param {MatchEvent} event
- * @param {?{time?: number, label?: string}} changes With null, the event is removed.
+ * @param {?Partial<EventState>} changes With null, the event is removed.
  * @returns {Edit}
  */
 function eventEdit({ id, time, label, checked }, changes) {
   const before = { time, label, checked };
-  return { kind: "event", id, before, after: changes && { ...before, ...changes, checked: true } };
+  return { kind: "event", id, before, after: changes && { ...before, checked: true, ...changes } };
 }
 
 /**
@@ -98,112 +45,161 @@ function eventEdit({ id, time, label, checked }, changes) {
  * @returns {Edit}
  */
 function rallyEdit({ id, state: before }, changes) {
-  return { kind: "rally", id, before, after: changes && { ...before, ...changes, checked: true } };
-}
-
-/** @param {(event: MatchEvent) => ?{time?: number, label?: string}} changesOf */
-export function changeEvent(changesOf) {
-  const id = chosenEvent()?.id ?? "";
-  change(() => {
-    const event = eventById(id);
-    return event ? [eventEdit(event, changesOf(event))] : [];
-  });
+  return { kind: "rally", id, before, after: changes && { ...before, checked: true, ...changes } };
 }
 
 /**
- * Changes the chosen rally, or that of the chosen event.
- * @param {(rally: Rally) => Partial<RallyState>} changesOf
+ * Returns a span around a moment, cut short at the video's ends and at the rallies beside it.
+ * @param {number} time
+ * @param {Rally} [own] A rally that is no obstacle.
  */
-export function changeRally(changesOf) {
-  const id = state.choice?.kind === "rally" ? state.choice.id : (chosenEvent()?.rally ?? null);
-  change(() => {
-    const rally = rallyById(id);
-    return rally ? [rallyEdit(rally, changesOf(rally))] : [];
-  });
+function roomAround(time, before = 0, after = 0, own = undefined) {
+  const others = state.match.rallies.filter((rally) => rally !== own);
+  const earliest = others.findLast((rally) => rally.state.end <= time)?.state.end ?? 0;
+  const latest = others.find((rally) => rally.state.start > time)?.state.start ?? report.duration;
+  const start = Math.max(Number((time - before).toFixed(3)), earliest);
+  const end = Math.min(Number((time + after).toFixed(3)), latest);
+  return { start, end };
 }
 
-/** @param {number} index */
-export function setActivity(index) {
-  const activity = activities()[index];
-  if (activity) changeEvent((event) => ({ label: labelFor(activity, sideOf(event.label)) }));
+/**
+ * Returns the edit, if one is needed, that makes a rally last until after a touch.
+ * @param {number} time
+ */
+function growthFor(time) {
+  const rally = state.match.rallies.findLast((each) => each.state.start <= time);
+  if (rally === undefined || time > rally.state.end + TOUCH_REACH) return [];
+  const { end } = roomAround(time, 0, AFTER_TOUCH, rally);
+  return end > rally.state.end ? [rallyEdit(rally, { end, checked: rally.state.checked })] : [];
+}
+
+/** @param {Partial<RallyState>} changes For the chosen rally, or that of the chosen event. */
+export function changeRally(changes) {
+  const rally = rallyOfChoice();
+  if (rally) change(rallyEdit(rally, changes));
+}
+
+function rallyOfChoice() {
+  return chosenRally() ?? rallyById(chosenEvent()?.rally ?? null);
+}
+
+/** @param {?string} activity */
+export function setActivity(activity) {
+  const event = chosenEvent();
+  if (!event || !activity) return;
+  change(eventEdit(event, { label: labelFor(activity, sideOf(event.label)) }));
+}
+
+/** @param {?string} side Of the chosen event, or of the chosen rally's serve. */
+export function setSide(side) {
+  const event = chosenEvent();
+  if (event) change(eventEdit(event, { label: labelFor(activityOf(event.label), side) }));
+  const rally = chosenRally()?.state;
+  if (rally === undefined) return;
+  const time = rally.serve?.time ?? Math.min(rally.start + BEFORE_SERVE, rally.end);
+  changeRally({ serve: side ? { time, side } : null });
 }
 
 export function swapSide() {
-  changeEvent(({ label }) => {
-    const side = sideOf(label);
-    return side ? { label: labelFor(activityOf(label), OPPOSITE[side]) } : {};
-  });
+  const event = chosenEvent();
+  const side = event ? sideOf(event.label) : chosenRally()?.state.serve?.side;
+  if (side) setSide(OPPOSITE[side]);
 }
 
-export function moveHere() {
-  const time = now();
-  changeEvent(() => ({ time }));
+/** @param {number} time */
+export function moveTo(time) {
+  const event = chosenEvent();
+  if (event === undefined) return;
+  const staysInItsRally = rallyAt(time)?.id === event.rally;
+  change(eventEdit(event, { time }), ...(staysInItsRally ? [] : growthFor(time)));
+  choose({ kind: "event", id: event.id });
 }
 
 export function confirm() {
-  changeEvent(() => ({}));
+  const event = chosenEvent();
+  if (event) change(eventEdit(event, {}));
 }
 
 export function nextWinner() {
-  changeRally((rally) => {
-    const winners = [null, ...sidesOf(rally)];
-    return { winner: winners[(winners.indexOf(rally.state.winner) + 1) % winners.length] };
-  });
+  const rally = rallyOfChoice();
+  if (rally === undefined) return;
+  const winners = [null, ...sidesOf(rally)];
+  const next = (winners.indexOf(rally.state.winner) + 1) % winners.length;
+  changeRally({ winner: winners[next] });
 }
 
 /** Removes the chosen event, or the chosen rally with its events. */
 export function remove() {
-  const { choice } = state;
-  if (choice?.kind !== "rally") return changeEvent(() => null);
-  change(() => {
-    const rally = rallyById(choice.id);
-    const events = state.match.events.filter((event) => event.rally === choice.id);
-    return rally ? [rallyEdit(rally, null), ...events.map((event) => eventEdit(event, null))] : [];
-  });
+  const event = chosenEvent();
+  if (event) change(eventEdit(event, null));
+  const rally = chosenRally();
+  if (rally === undefined) return;
+  const events = state.match.events.filter((each) => each.rally === rally.id);
+  change(rallyEdit(rally, null), ...events.map((each) => eventEdit(each, null)));
 }
 
-/** Adds an event at the playhead, on the side of the one before it. */
+/** Adds an event at the playhead, on the side of the one before it or else of the receivers. */
 export function addEvent() {
   const time = now();
-  const isTaken = (/** @type {MatchEvent} */ event) =>
-    Math.abs(event.time - time) < 0.5 / report.fps;
-  const taken = state.match.events.find(isTaken);
+  const { events, rallies } = state.match;
+  const taken = events.find((event) => frameAt(event.time) === frameAt(time));
   if (taken) {
-    hint("This frame has an event already. Change it, or step a frame on to add another.");
+    notify(`Not added: the frame has an event already, ${nameOf(taken)}. Step a frame on first.`);
     return choose({ kind: "event", id: taken.id });
   }
 
-  const before = state.match.events.findLast((event) => event.time < time);
-  const label = labelFor(activities()[0], before ? sideOf(before.label) : null);
+  const last = events.findLast((event) => event.time < time);
+  const serve = rallies.findLast((rally) => rally.state.start <= time)?.state.serve;
+  const followsServe = serve && serve.time > (last?.time ?? -1);
+  const side = followsServe ? OPPOSITE[serve.side] : sideOf(last?.label ?? "");
+  const after = { time, label: labelFor(activities()[0], side), checked: true };
   const id = newId();
-  const after = { time, label, checked: true };
-  change(
-    () => [{ kind: "event", id, before: null, after }],
-    () => reveal({ kind: "event", id }),
-  );
-}
-
-/** Adds a rally that starts at the playhead. */
-export function addRally() {
-  const start = now();
-  if (rallyAt(start)) return void hint("A rally is here already. End it earlier first.");
-
-  const next = state.match.rallies.find((rally) => rally.state.start > start);
-  const end = Math.min(start + ADDED_RALLY_SECONDS, next?.state.start ?? report.duration);
-  const id = newId();
-  const flags = { opens_set: false, swaps_ends: false, checked: true };
-  const after = { start, end, serve: null, winner: null, ...flags };
-  change(
-    () => [{ kind: "rally", id, before: null, after }],
-    () => reveal({ kind: "rally", id }),
-  );
+  change({ kind: "event", id, before: null, after }, ...growthFor(time));
+  reveal({ kind: "event", id });
 }
 
 /**
- * Chooses something new, which no filter may hide.
+ * Adds a rally at the playhead. Play would skip its touches, so it stops skipping breaks.
+ * @param {RallyState["serve"]} serve
+ */
+export function addRally(serve = null) {
+  const time = now();
+  const taken = rallyAt(time);
+  if (taken) return void notify(`Not added: ${formatTime(time)} is in ${nameOf(taken.state)}.`);
+
+  const span = roomAround(time, serve ? BEFORE_SERVE : 0, SHORTEST_RALLY);
+  const flags = { opens_set: false, swaps_ends: false, checked: true };
+  const after = { ...span, serve, winner: null, ...flags };
+  const id = newId();
+  change({ kind: "rally", id, before: null, after });
+  byId("skip", HTMLInputElement).checked = false;
+  reveal({ kind: "rally", id });
+}
+
+/** Puts a rally's serve at the playhead, and adds the rally if there is none. */
+export function markServe() {
+  const time = now();
+  const { rallies } = state.match;
+  const awaitsServe = (/** @type {Rally} */ { state: { start, serve } }) =>
+    serve === null && start - SERVE_REACH <= time && time <= start + SHORTEST_RALLY + SERVE_REACH;
+  const rally = rallyAt(time) ?? rallies.findLast(awaitsServe);
+  const previous = rallies.findLast((each) => each !== rally && each.state.end <= time);
+  const side = rally?.state.serve?.side ?? previous?.state.winner ?? sidesOf(rally)[0];
+  const serve = { time, side };
+  if (rally === undefined) return addRally(serve);
+
+  const room = roomAround(time, 0, AFTER_TOUCH, rally);
+  const start = Math.min(rally.state.start, room.start);
+  const end = Math.max(rally.state.end, room.end);
+  change(rallyEdit(rally, { start, end, serve }));
+  reveal({ kind: "rally", id: rally.id });
+}
+
+/**
+ * Chooses what was just made at the playhead, which no filter may hide.
  * @param {Choice} choice
  */
 function reveal(choice) {
-  update({ filter: { activity: "", team: "", doubtful: false, figure: null } });
-  choose(choice);
+  video.pause();
+  update({ filter: NO_FILTER, choice });
 }

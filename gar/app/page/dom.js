@@ -35,26 +35,42 @@ export function button(text, onclick, properties = {}) {
 }
 
 /**
- * Fills a menu with pairs of a value and its text.
+ * Fills a menu with pairs of a value and its text. One that has them already stays open.
  * @param {HTMLSelectElement} menu
  * @param {string[][]} choices
  * @param {string} chosen
  */
 export function fillMenu(menu, choices, chosen) {
-  menu.replaceChildren(...choices.map(([value, text]) => element("option", { value }, text)));
+  const shown = [...menu.options].map((option) => [option.value, option.textContent]);
+  if (JSON.stringify(shown) !== JSON.stringify(choices)) {
+    menu.replaceChildren(...choices.map(([value, text]) => element("option", { value }, text)));
+  }
   menu.value = chosen;
-  return menu;
 }
 
 /**
- * Shows a message until it is closed.
+ * Fills a field, unless something is being typed into it.
+ * @param {HTMLInputElement} field
+ * @param {string} text
+ */
+export function fillField(field, text) {
+  const isTyping = field === document.activeElement && field.value !== field.defaultValue;
+  field.defaultValue = text;
+  if (!isTyping) field.value = text;
+}
+
+/**
+ * Shows a message until it is closed, above the others and in place of its twin.
  * @param {string} text
  * @param {...Node} controls
  */
 export function notify(text, ...controls) {
   const notice = element("p", {}, element("span", {}, text), ...controls);
   notice.append(button("Close", () => notice.remove()));
-  byId("notices").append(notice);
+  const notices = byId("notices");
+  [...notices.children].find((each) => each.textContent === notice.textContent)?.remove();
+  notices.prepend(notice);
+  notices.scrollTop = 0;
   return notice;
 }
 
@@ -62,7 +78,7 @@ export function notify(text, ...controls) {
 let shownHint = null;
 
 /**
- * Shows why something was not done, until the next hint or change.
+ * Shows a passing remark, until the next hint, choice or change.
  * @param {string} text
  */
 export function hint(text) {
@@ -75,14 +91,28 @@ export function clearHint() {
 }
 
 /**
- * Formats 65.27 as "1:05.3", or with two decimals as "1:05.27".
+ * Formats 65.27 as "1:05.3", or with two decimals as "1:05.27", and 3665.27 as "1:01:05.3".
  * @param {number} time
  */
 export function formatTime(time, decimals = 1) {
   const rounded = Number(time.toFixed(decimals));
   const seconds = (rounded % 60).toFixed(decimals);
   const width = decimals > 0 ? decimals + 3 : 2;
-  return `${Math.floor(rounded / 60)}:${seconds.padStart(width, "0")}`;
+  const minutes = String(Math.floor(rounded / 60) % 60);
+  const hours = Math.floor(rounded / 3600);
+  const start = hours > 0 ? `${hours}:${minutes.padStart(2, "0")}` : minutes;
+  return `${start}:${seconds.padStart(width, "0")}`;
+}
+
+/**
+ * Reads "1:01:05.3", "61:05.3" or "3665.3" as seconds. Anything else is NaN.
+ * @param {string} text
+ */
+export function parseTime(text) {
+  const time = text.trim().replace(",", ".");
+  if (!/^\d+(:[0-5]?\d){0,2}(\.\d*)?$/.test(time)) return Number.NaN;
+  const seconds = time.split(":").reduce((sum, part) => 60 * sum + Number(part), 0);
+  return Number(seconds.toFixed(3));
 }
 
 /**

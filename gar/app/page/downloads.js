@@ -1,7 +1,35 @@
-// Files that the page saves: the labels as a table, and corrections that release 0.1 kept here.
+// Files to take away: the exports, the reels, the labels, and corrections that release 0.1 kept.
 
 import { button, byId, element, notify } from "./dom.js";
+import { listedSpans } from "./filter.js";
+import { inTurn, request } from "./server.js";
 import { report, state } from "./store.js";
+
+/** @param {string} name Of a file in the results folder. */
+function linkTo(name) {
+  const use = name.endsWith(".mp4") ? { target: "_blank" } : { download: name };
+  return element("a", { href: encodeURIComponent(name), ...use }, name);
+}
+
+async function showFiles() {
+  /** @type {{names?: string[]}} */
+  const { names } = await request("/api/files");
+  if (names) byId("files").replaceChildren(...names.map(linkTo));
+}
+
+async function makeReel() {
+  const control = byId("reel", HTMLButtonElement);
+  control.disabled = true;
+  const waiting = notify("Cutting the reel. You can go on meanwhile.");
+  const spans = await inTurn(listedSpans);
+  const isEmpty = spans.length === 0;
+  const answer = isEmpty ? { error: "The list is empty." } : await request("/api/reel", { spans });
+  waiting.remove();
+  control.disabled = false;
+  if (answer.error) return void notify(`No reel was made. ${answer.error}`);
+  notify("The reel is in the results folder:", linkTo(answer.name));
+  showFiles();
+}
 
 /**
  * @param {string} name
@@ -64,6 +92,8 @@ function offerReleasedCorrections() {
 
 export function setUpDownloads() {
   byId("save").onclick = saveLabels;
+  byId("reel").onclick = makeReel;
+  if (report.token !== null) showFiles();
   try {
     offerReleasedCorrections();
   } catch {

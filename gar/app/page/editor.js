@@ -1,13 +1,19 @@
-// The controls for the chosen event or rally.
+// The controls for the chosen event or rally. Each is made once, so it keeps the focus.
 
-/** @import { MatchEvent, Rally } from "./types.js" */
 import * as actions from "./actions.js";
-import { button, byId, element, fillMenu } from "./dom.js";
+import {
+  button,
+  byId,
+  element,
+  fillField,
+  fillMenu,
+  formatTime,
+  notify,
+  parseTime,
+} from "./dom.js";
+import { now } from "./playback.js";
 import { chosenEvent, chosenRally, report, watch } from "./store.js";
-import { activities, activityOf, nameOfSide, OPPOSITE, sideOf, sidesOf } from "./words.js";
-
-/** Seconds from a rally's start to its serve, where the analyst gives only the serve's side. */
-const SERVE_DELAY = 1;
+import { activities, activityOf, nameOf, nameOfSide, OPPOSITE, sideOf, sidesOf } from "./words.js";
 
 /** The keys 1 to 9 choose an activity. */
 const NUMBER_KEYS = 9;
@@ -18,119 +24,145 @@ function row(...children) {
 }
 
 /**
- * Returns a field for a time in seconds, and a button that takes the playhead's.
+ * Returns a field for a time, and a button that takes the playhead's.
  * @param {string} title
- * @param {number} time
+ * @param {() => number | undefined} timeOf
  * @param {(time: number) => void} setTime
  */
-function timeField(title, time, setTime) {
-  const limits = { min: "0", max: String(report.duration), step: "any", required: true };
-  const field = element("input", { type: "number", name: title, value: String(time), ...limits });
-  field.onchange = () => field.reportValidity() && setTime(field.valueAsNumber);
+function timeField(title, timeOf, setTime) {
+  const field = element("input", { className: "time", ariaLabel: title, autocomplete: "off" });
   const ariaLabel = `Set the ${title.toLowerCase()} to the playhead`;
-  const here = button("Here", () => setTime(actions.now()), { ariaLabel, name: ariaLabel });
-  return element("span", {}, element("label", {}, `${title} `, field), " ", here);
+  const here = button("Here", () => setTime(now()), { ariaLabel });
+  const both = element("span", {}, element("label", {}, `${title} `, field), " ", here);
+  const show = () => {
+    both.hidden = timeOf() === undefined;
+    fillField(field, formatTime(timeOf() ?? 0, 2));
+  };
+  field.onchange = () => {
+    const time = parseTime(field.value);
+    if (time <= report.duration) return setTime(time);
+    const chosen = chosenEvent() ?? chosenRally()?.state;
+    const fix = `Give a time from 0:00 to ${formatTime(report.duration)}.`;
+    if (chosen) notify(`Not saved: "${field.value}" for ${nameOf(chosen)}. ${fix}`);
+    show();
+  };
+  watch(show);
+  return both;
 }
 
 /**
  * @param {string} title
- * @param {Rally} rally
- * @param {?string} side
+ * @param {() => string | null | undefined} chosenSide
  * @param {(side: ?string) => void} setSide
  */
-function sideMenu(title, rally, side, setSide) {
-  const choices = sidesOf(rally).map((each) => [each, nameOfSide(each, rally)]);
-  const menu = element("select", { name: title, ariaLabel: title });
-  fillMenu(menu, [["", "not known"], ...choices], side ?? "");
+function sideMenu(title, chosenSide, setSide) {
+  const menu = element("select", { ariaLabel: title });
   menu.onchange = () => setSide(menu.value || null);
+  watch(() => {
+    const rally = chosenRally();
+    if (rally === undefined) return;
+    const choices = sidesOf(rally).map((side) => [side, nameOfSide(side, rally)]);
+    fillMenu(menu, [["", "not known"], ...choices], chosenSide() ?? "");
+  });
   return element("label", {}, `${title} `, menu);
 }
 
 /**
  * @param {string} title
- * @param {Rally} rally
  * @param {"opens_set" | "swaps_ends"} flag
  */
-function flagBox(title, rally, flag) {
-  const box = element("input", { type: "checkbox", name: flag, checked: rally.state[flag] });
-  box.onchange = () => actions.changeRally(() => ({ [flag]: box.checked }));
+function flagBox(title, flag) {
+  const box = element("input", { type: "checkbox" });
+  box.onchange = () => actions.changeRally({ [flag]: box.checked });
+  watch(() => {
+    box.checked = chosenRally()?.state[flag] ?? false;
+  });
   return element("label", {}, box, ` ${title}`);
 }
 
-/** @param {MatchEvent} event */
-function eventControls(event) {
-  const choices = activities().map((activity, index) => {
-    const ariaPressed = String(activity === activityOf(event.label));
-    const properties = { ariaPressed, name: `activity-${index}`, ariaLabel: activity };
-    const control = button(activity, () => actions.setActivity(index), properties);
-    if (index < NUMBER_KEYS) control.prepend(element("kbd", { className: "wide" }, `${index + 1}`));
-    return control;
+/** @param {string} activity */
+function activityButton(activity) {
+  const control = button(activity, () => actions.setActivity(activity), { ariaLabel: activity });
+  const key = element("kbd", { className: "wide" });
+  control.prepend(key);
+  watch(() => {
+    const number = activities().indexOf(activity) + 1;
+    key.textContent = number <= NUMBER_KEYS ? String(number) : "";
+    control.hidden = number === 0;
+    control.ariaPressed = String(activity === activityOf(chosenEvent()?.label ?? ""));
   });
-  const side = sideOf(event.label);
-  if (side)
-    choices.push(button(`To ${OPPOSITE[side]}`, actions.swapSide, { name: "side", title: "S" }));
-
-  const time = timeField("Time", event.time, (time) => actions.changeEvent(() => ({ time })));
-  const confirm = button("Confirm", actions.confirm, { name: "confirm", title: "C" });
-  const remove = button("Remove", actions.remove, { title: "Delete" });
-  const origin = event.predicted ? `The model said ${event.predicted}.` : "You added this event.";
-  return [
-    row(...choices),
-    row(time, confirm, remove),
-    element("div", { className: "quiet" }, origin),
-  ];
+  return control;
 }
 
-/** @param {Rally} rally */
-function rallyControls(rally) {
-  const { changeRally } = actions;
-  const { start, end, serve, winner } = rally.state;
-  const serveTime = serve?.time ?? Math.min(start + SERVE_DELAY, end);
-  const times = [
-    timeField("Start", start, (start) => changeRally(() => ({ start }))),
-    timeField("End", end, (end) => changeRally(() => ({ end }))),
-  ];
-  if (serve) {
-    const setServe = (/** @type {number} */ time) =>
-      changeRally(() => ({ serve: { ...serve, time } }));
-    times.push(timeField("Serve time", serve.time, setServe));
-  }
+/**
+ * Each side has its own button, whose meaning no other tab can reverse.
+ * @param {string} side
+ */
+function sideButton(side) {
+  const control = button(`To ${side}`, () => actions.setSide(side), { title: "S" });
+  watch(() => {
+    const own = sideOf(chosenEvent()?.label ?? "");
+    control.hidden = own !== side && own !== OPPOSITE[side];
+    control.ariaPressed = String(own === side);
+  });
+  return control;
+}
+
+function eventControls() {
+  const sides = element("span", { id: "sides" }, ...Object.keys(OPPOSITE).map(sideButton));
+  const origin = element("div", { className: "quiet wide" });
+  watch(() => {
+    const predicted = chosenEvent()?.predicted;
+    origin.textContent = predicted ? `The model said ${predicted}.` : "You added this event.";
+  });
   return [
+    row(...activities().map(activityButton), sides),
     row(
-      sideMenu("Server", rally, serve?.side ?? null, (side) =>
-        changeRally(() => ({ serve: side ? { time: serveTime, side } : null })),
-      ),
-      sideMenu("Winner", rally, winner, (winner) => changeRally(() => ({ winner }))),
-    ),
-    row(
-      flagBox("Opens a set", rally, "opens_set"),
-      flagBox("Swap ends", rally, "swaps_ends"),
+      timeField("Time", () => chosenEvent()?.time, actions.moveTo),
+      button("Confirm", actions.confirm, { title: "C" }),
       button("Remove", actions.remove, { title: "Delete" }),
     ),
-    row(...times),
+    origin,
   ];
 }
 
-function controls() {
-  const event = chosenEvent();
-  if (event) return eventControls(event);
-  const rally = chosenRally();
-  if (rally) return rallyControls(rally);
-  return [element("p", { className: "quiet" }, "Choose an event or a rally to change it.")];
-}
-
-/** Draws the controls again, and leaves the keyboard's focus on the same one. */
-function showEditor() {
-  const panel = byId("selection");
-  const focused = panel.querySelector(":focus")?.getAttribute("name");
-  panel.replaceChildren(...controls());
-  const same = focused ? panel.querySelector(`[name="${focused}"]`) : null;
-  if (same instanceof HTMLElement) same.focus();
+function rallyControls() {
+  const { changeRally } = actions;
+  const rally = () => chosenRally()?.state;
+  const setWinner = (/** @type {?string} */ winner) => changeRally({ winner });
+  const setStart = (/** @type {number} */ start) => changeRally({ start });
+  const setEnd = (/** @type {number} */ end) => changeRally({ end });
+  const setServe = (/** @type {number} */ time) => {
+    const serve = rally()?.serve;
+    if (serve) changeRally({ serve: { ...serve, time } });
+  };
+  return [
+    row(
+      sideMenu("Server", () => rally()?.serve?.side, actions.setSide),
+      sideMenu("Winner", () => rally()?.winner, setWinner),
+    ),
+    row(
+      flagBox("Opens a set", "opens_set"),
+      flagBox("Swap ends", "swaps_ends"),
+      button("Remove", actions.remove, { title: "Delete" }),
+    ),
+    row(
+      timeField("Start", () => rally()?.start, setStart),
+      timeField("End", () => rally()?.end, setEnd),
+      timeField("Serve time", () => rally()?.serve?.time, setServe),
+    ),
+  ];
 }
 
 export function setUpEditor() {
+  byId("event-controls").append(...eventControls());
+  byId("rally-controls").append(...rallyControls());
   byId("add-event").onclick = actions.addEvent;
-  byId("add-rally").onclick = actions.addRally;
-  byId("next-doubtful").onclick = actions.chooseDoubtful;
-  watch(showEditor);
+  byId("add-rally").onclick = () => actions.addRally();
+  byId("mark-serve").onclick = actions.markServe;
+  watch(() => {
+    byId("event-controls").hidden = !chosenEvent();
+    byId("rally-controls").hidden = !chosenRally();
+    byId("no-controls").hidden = Boolean(chosenEvent() ?? chosenRally());
+  });
 }

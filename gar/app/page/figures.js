@@ -1,71 +1,64 @@
 // The panels, and the one with the figures. Each figure leads to its clips.
 
-/** @import { Figure } from "./types.js" */
+/** @import { Figure, Filter } from "./types.js" */
 import { button, byId, element, unique } from "./dom.js";
-import { listedSpans } from "./filter.js";
+import { listedSpans, setFilter } from "./filter.js";
 import { seek } from "./playback.js";
-import { state, update, watch } from "./store.js";
+import { NO_FILTER, state, update, watch } from "./store.js";
 import { activities, activityOf, pointsText, sideOf } from "./words.js";
+
+/** @typedef {{title: string, text: string, clips: ?Partial<Filter>}} Cell */
 
 const UNSURE = "a ? means that a rally's winner is not known";
 
-const tabs = [...document.querySelectorAll("nav button")].filter(
-  (tab) => tab instanceof HTMLElement,
-);
-
-/** @param {string} [name] */
-function showPanel(name) {
-  for (const tab of tabs) {
-    tab.ariaPressed = String(tab.dataset.panel === name);
-    byId(tab.dataset.panel ?? "").hidden = tab.dataset.panel !== name;
-  }
-  showFigures();
-}
-
-/** @param {Figure} figure */
-function showClips(figure) {
-  update({ filter: { activity: "", team: "", doubtful: false, figure } });
-  showPanel("events");
-  seek(listedSpans()[0][0]);
+/** @param {Partial<Filter>} clips */
+function showClips(clips) {
+  setFilter({ ...NO_FILTER, ...clips });
+  update({ panel: "events" });
+  const [first] = listedSpans();
+  if (first) seek(first[0]);
 }
 
 /**
- * @param {Figure} figure
+ * @param {Cell} cell
  * @param {string} column
  */
-function figureCell(figure, column) {
-  const hasClips = figure.rallies.length + figure.events.length > 0;
-  const ariaLabel = `${figure.title}, ${column}: ${figure.text}. Show the clips.`;
-  const content = hasClips
-    ? button(figure.text, () => showClips(figure), { ariaLabel })
-    : figure.text;
-  return element("td", {}, content);
+function cellElement({ title, text, clips }, column) {
+  const ariaLabel = `${title}, ${column}: ${text}. Show the clips.`;
+  return element("td", {}, clips ? button(text, () => showClips(clips), { ariaLabel }) : text);
 }
 
 /**
  * @param {string} caption
  * @param {string[]} columns
- * @param {Figure[][]} rows
+ * @param {Cell[][]} rows
  */
 function table(caption, columns, rows) {
   const heading = (/** @type {string} */ text) => element("th", {}, text);
-  const lines = rows.map((figures) => {
-    const cells = figures.map((figure, index) => figureCell(figure, columns[index]));
-    return element("tr", {}, heading(figures[0].title), ...cells);
+  const lines = rows.map((row) => {
+    const cells = row.map((cell, index) => cellElement(cell, columns[index]));
+    return element("tr", {}, heading(row[0].title), ...cells);
   });
   const header = element("tr", {}, element("td", {}), ...columns.map(heading));
   return element("table", {}, element("caption", {}, caption), header, ...lines);
+}
+
+/** @param {Figure} figure */
+function figureCell({ title, team, text, rallies, events }) {
+  const hasClips = rallies.length + events.length > 0;
+  return { title, text, clips: hasClips ? { figure: { title, team } } : null };
 }
 
 /** Counts each activity for each team, or for each side where there are no teams. */
 function countsTable() {
   const { teams, labels, events } = state.match;
   const owners = teams ? [0, 1] : unique(labels.map(({ side }) => side));
-  const rows = activities().map((title) =>
+  const rows = activities().map((activity) =>
     owners.map((owner) => {
       const own = events.filter((event) => (teams ? event.team : sideOf(event.label)) === owner);
-      const ids = own.filter((event) => activityOf(event.label) === title).map(({ id }) => id);
-      return { title, team: null, text: String(ids.length), rallies: [], events: ids };
+      const count = own.filter((event) => activityOf(event.label) === activity).length;
+      const clips = { activity, [teams ? "team" : "side"]: String(owner ?? "") };
+      return { title: activity, text: String(count), clips: count > 0 ? clips : null };
     }),
   );
   return table("Events", teams?.names ?? owners.map((side) => String(side ?? "count")), rows);
@@ -82,18 +75,26 @@ function setScores() {
 }
 
 function showFigures() {
+  if (state.panel !== "figures") return;
   const panel = byId("figures");
-  if (panel.hidden) return;
   const { teams, figures, rallies } = state.match;
   panel.replaceChildren(countsTable());
   if (teams === null || rallies.length === 0) return;
 
   const titles = unique(figures.map(({ title }) => title));
-  const rows = titles.map((title) => figures.filter((figure) => figure.title === title));
+  const cells = figures.map(figureCell);
+  const rows = titles.map((title) => cells.filter((cell) => cell.title === title));
   panel.prepend(setScores(), table("Rallies", teams.names, rows));
 }
 
 export function setUpPanels() {
-  for (const tab of tabs) tab.onclick = () => showPanel(tab.dataset.panel);
+  for (const tab of byId("tabs").querySelectorAll("button")) {
+    const panel = tab.dataset.panel ?? "";
+    tab.onclick = () => update({ panel });
+    watch(() => {
+      tab.ariaPressed = String(panel === state.panel);
+      byId(panel).hidden = panel !== state.panel;
+    });
+  }
   watch(showFigures);
 }

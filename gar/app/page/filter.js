@@ -1,8 +1,7 @@
 // Which events and rallies are listed and played, and the controls that decide it.
 
-/** @import { MatchEvent, Rally, Span } from "./types.js" */
-import { byId, element, fillMenu, notify, unique } from "./dom.js";
-import { post } from "./server.js";
+/** @import { Filter, MatchEvent, Rally, Span } from "./types.js" */
+import { byId, fillMenu, unique } from "./dom.js";
 import { report, state, update, watch } from "./store.js";
 import { activities, activityOf, isDoubtful, lacksWinner, sideOf } from "./words.js";
 
@@ -21,29 +20,43 @@ const GROUP_SECONDS = 60;
 /** @type {{match?: object, filter?: object, groups: Group[], spans: Span[]}} */
 let cache = { groups: [], spans: [] };
 
+/** Returns the filter's figure as it stands now, since a correction changes what is behind it. */
+function listedFigure() {
+  const { figure } = state.filter;
+  if (figure === null) return null;
+  const { figures } = state.match;
+  const found = figures.find(({ title, team }) => title === figure.title && team === figure.team);
+  return found ?? { rallies: /** @type {string[]} */ ([]), events: [] };
+}
+
 function picksEvents() {
-  const { activity, team, doubtful, figure } = state.filter;
-  return Boolean(activity || team || doubtful || figure?.events.length);
+  const { activity, team, side, doubtful } = state.filter;
+  return Boolean(activity || team || side || doubtful || listedFigure()?.events.length);
 }
 
 function listedEvents() {
-  const { activity, team, doubtful, figure } = state.filter;
+  const { activity, team, side, doubtful } = state.filter;
+  const figure = listedFigure();
   const ids = new Set(figure?.events);
   const rallies = new Set(figure?.rallies);
   return state.match.events.filter(
     (event) =>
       (!activity || activityOf(event.label) === activity) &&
-      (!team || String(event.team ?? sideOf(event.label)) === team) &&
+      (!team || String(event.team) === team) &&
+      (!side || sideOf(event.label) === side) &&
       (!doubtful || isDoubtful(event)) &&
       (!figure || ids.has(event.id) || rallies.has(event.rally ?? "")),
   );
 }
 
-/** @param {Rally} rally */
-function isListedEvenIfEmpty(rally) {
-  const { activity, team, doubtful, figure } = state.filter;
-  if (activity || team || (doubtful && !lacksWinner(rally))) return false;
-  return !figure || figure.rallies.includes(rally.id);
+/**
+ * Says whether a rally is listed for its own sake, and not only as the heading of its events.
+ * @param {Rally} rally
+ */
+export function isListedItself(rally) {
+  const { activity, team, side, doubtful } = state.filter;
+  if (activity || team || side || (doubtful && !lacksWinner(rally))) return false;
+  return listedFigure()?.rallies.includes(rally.id) ?? true;
 }
 
 function makeGroups() {
@@ -64,7 +77,7 @@ function makeGroups() {
     groups.set(key, group);
   }
   return [...groups.values()]
-    .filter(({ rally, events }) => events.length > 0 || (rally && isListedEvenIfEmpty(rally)))
+    .filter(({ rally, events }) => events.length > 0 || (rally && isListedItself(rally)))
     .sort((first, second) => first.rows[0].time - second.rows[0].time);
 }
 
@@ -111,37 +124,28 @@ export function listedSpans() {
   return current().spans;
 }
 
-/** @param {Partial<typeof state.filter>} changes */
-function setFilter(changes) {
-  update({ filter: { ...state.filter, ...changes } });
+/** @param {Partial<Filter>} changes */
+export function setFilter(changes) {
+  update({ filter: { ...state.filter, ...changes }, lastDoubt: null });
 }
 
-async function makeReel() {
-  const control = byId("reel", HTMLButtonElement);
-  if (listedSpans().length === 0) return void notify("The list is empty, so it makes no reel.");
-  control.disabled = true;
-  const waiting = notify("Cutting the reel. You can go on meanwhile.");
-  const answer = await post("/api/reel", { spans: listedSpans() });
-  waiting.remove();
-  control.disabled = false;
-  if (answer === null) return;
-  const link = element("a", { href: answer.name, target: "_blank" }, answer.name);
-  notify("The reel is in the results folder:", link);
-}
-
-function teamChoices() {
-  const { teams, labels } = state.match;
-  if (teams) return teams.names.map((name, team) => [String(team), name]);
-  return unique(labels.flatMap(({ side }) => side ?? [])).map((side) => [side, side]);
+/**
+ * Sets up a menu of the filter, which is hidden while it has nothing to choose from.
+ * @param {"activity" | "team" | "side"} key
+ * @param {string} all
+ * @param {() => string[][]} choices
+ */
+function setUpMenu(key, all, choices) {
+  const menu = byId(`filter-${key}`, HTMLSelectElement);
+  menu.onchange = () => setFilter({ [key]: menu.value });
+  watch(() => {
+    fillMenu(menu, [["", all], ...choices()], state.filter[key]);
+    menu.hidden = menu.length === 1;
+  });
 }
 
 function showFilter() {
-  const { activity, team, doubtful, figure } = state.filter;
-  const activityChoices = [["", "All events"], ...activities().map((name) => [name, name])];
-  fillMenu(byId("filter-activity", HTMLSelectElement), activityChoices, activity);
-  const teamMenu = byId("filter-team", HTMLSelectElement);
-  fillMenu(teamMenu, [["", "Both teams"], ...teamChoices()], team);
-  teamMenu.hidden = teamMenu.length === 1;
+  const { doubtful, figure } = state.filter;
   byId("filter-doubtful", HTMLInputElement).checked = doubtful;
   byId("filter-figure").hidden = figure === null;
   byId("filter-figure").textContent = figure ? `Only ${figure.title.toLowerCase()} ✕` : "";
@@ -151,13 +155,14 @@ function showFilter() {
 }
 
 export function setUpFilter() {
-  const activityMenu = byId("filter-activity", HTMLSelectElement);
-  const teamMenu = byId("filter-team", HTMLSelectElement);
+  const teams = () => state.match.teams?.names ?? [];
+  const sides = () => unique(state.match.labels.flatMap(({ side }) => side ?? []));
+  setUpMenu("activity", "All events", () => activities().map((name) => [name, name]));
+  setUpMenu("team", "Both teams", () => teams().map((name, team) => [String(team), name]));
+  setUpMenu("side", "Both sides", () => sides().map((side) => [side, side]));
+
   const doubtfulBox = byId("filter-doubtful", HTMLInputElement);
-  activityMenu.onchange = () => setFilter({ activity: activityMenu.value });
-  teamMenu.onchange = () => setFilter({ team: teamMenu.value });
   doubtfulBox.onchange = () => setFilter({ doubtful: doubtfulBox.checked });
   byId("filter-figure").onclick = () => setFilter({ figure: null });
-  byId("reel").onclick = makeReel;
   watch(showFilter);
 }

@@ -2,7 +2,7 @@
 
 /** @import { Group } from "./filter.js" */
 /** @import { Choice, MatchEvent, Rally } from "./types.js" */
-import { choose } from "./actions.js";
+import { choose, chooseDoubtful } from "./choosing.js";
 import { byId, element, formatTime } from "./dom.js";
 import { listed } from "./filter.js";
 import { follow } from "./playback.js";
@@ -67,8 +67,8 @@ function rowElement({ choice, className, cells }) {
   if (choice === null) return element("div", { className }, ...spans);
   const id = `${choice.kind}-${choice.id}`;
   const onclick = () => {
-    revealed = choice; // it is under the pointer, and must stay there
     choose(choice);
+    revealed = state.choice; // it is under the pointer, and must stay there
   };
   return element("button", { type: "button", tabIndex: -1, id, className, onclick }, ...spans);
 }
@@ -123,13 +123,15 @@ function followPlayback(time) {
   const earlier = list.querySelector(".playing");
   const row = mark("playing", group?.rows.findLast(hasBegun));
   const isPointedAt = list.matches(":hover") && matchMedia("(hover: hover)").matches;
-  if (row !== earlier && !video.paused && !isPointedAt) row?.scrollIntoView({ block: "center" });
+  const block = video.paused ? "nearest" : "center";
+  if (row !== earlier && !isPointedAt) row?.scrollIntoView({ block });
 }
 
 export function setUpList() {
   list.tabIndex = 0;
   list.role = "group";
   list.ariaLabel = "Events. Up and Down choose one.";
+  byId("next-doubtful").onclick = chooseDoubtful;
   watch(showList);
   follow(followPlayback);
 }

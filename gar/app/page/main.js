@@ -6,11 +6,13 @@ import { setUpDrawing } from "./drawing.js";
 import { setUpEditor } from "./editor.js";
 import { setUpPanels } from "./figures.js";
 import { setUpFilter } from "./filter.js";
+import { setUpHistory } from "./history.js";
 import { setUpKeys } from "./keys.js";
 import { setUpList } from "./list.js";
-import { seek, setUpPlayback } from "./playback.js";
+import { setUpPlayback } from "./playback.js";
+import { resume } from "./resume.js";
 import { setUpServer } from "./server.js";
-import { report, state } from "./store.js";
+import { report } from "./store.js";
 import { setUpTeams } from "./teams.js";
 import { setUpTimelines } from "./timeline.js";
 
@@ -24,6 +26,7 @@ byId("facts").textContent = `${report.name} lasts ${formatTime(report.duration, 
 for (const warning of report.warnings) notify(warning);
 
 setUpServer();
+setUpHistory();
 setUpPlayback();
 setUpFilter();
 setUpList();
@@ -34,4 +37,4 @@ setUpTeams();
 setUpPanels();
 setUpKeys();
 setUpDownloads();
-seek(state.match.rallies[0]?.state.start ?? 0);
+resume();

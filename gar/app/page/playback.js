@@ -28,10 +28,24 @@ export function seek(time) {
   tellFollowers();
 }
 
-/** @param {number} frames */
+/** @param {number} time */
+export function frameAt(time) {
+  return Math.floor(time * report.fps + 1e-6); // or else 4.1 * 30 would fall short of 123
+}
+
+/** Returns the time of the frame that is shown, as its first whole millisecond. */
+export function now() {
+  const milliseconds = (1000 * frameAt(video.currentTime)) / report.fps;
+  return Math.min(Math.ceil(milliseconds) / 1000, report.duration);
+}
+
+/**
+ * Goes to the middle of another frame, since at its start a browser may show the one before.
+ * @param {number} frames
+ */
 export function step(frames) {
   video.pause();
-  seek(video.currentTime + frames / report.fps);
+  seek((frameAt(video.currentTime) + frames + 0.5) / report.fps);
 }
 
 export function togglePlay() {
@@ -85,7 +99,7 @@ export function setUpPlayback() {
   sound.onchange = () => {
     video.muted = !sound.checked;
   };
-  follow((time) => {
-    byId("clock").textContent = formatTime(time, 2);
+  follow(() => {
+    byId("clock").textContent = formatTime(now(), 2);
   });
 }

@@ -1,113 +1,96 @@
-// Sending changes to gar review, one at a time, and taking them back.
+// The queue of changes for gar review. Each is shown at once, and saved in its turn.
 
-/** @import { Edit } from "./types.js" */
-import { byId, clearHint, hint } from "./dom.js";
+/** @import { Change, Edit } from "./types.js" */
+import { byId, clearHint, hint, notify } from "./dom.js";
+import { preview } from "./preview.js";
 import { report, state, update } from "./store.js";
 
-const UNREACHABLE = "gar review does not answer, so your change was not saved. Start it again.";
+const UNREACHABLE = "gar review does not answer. Start it again.";
 
-/** @type {Edit[][]} */
-const undoable = [];
-/** @type {Edit[][]} */
-const redoable = [];
+/** @type {Change[]} */
+export const unsaved = [];
 
+let savedMatch = state.match;
 let queue = Promise.resolve();
-let waiting = 0;
 
 /**
- * Returns the server's answer, or null after saying why there is none.
+ * Returns the server's answer. If it has an `error`, it has the HTTP `status` too.
  * @param {string} path
- * @param {object} body
+ * @param {object} [body]
  */
-export async function post(path, body) {
-  clearHint();
+export async function request(path, body) {
   const headers = { "Content-Type": "application/json", "X-Gar-Token": report.token ?? "" };
+  const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   try {
-    const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body) });
+    const response = await fetch(path, options);
     const answer = await response.json();
-    if (response.ok) return answer;
-    hint(answer.error);
+    return response.ok ? answer : { ...answer, status: response.status };
   } catch {
-    hint(UNREACHABLE);
+    return { error: UNREACHABLE, status: 503 };
   }
-  return null;
+}
+
+/**
+ * Runs a task once all the changes so far are saved or refused.
+ * @template T
+ * @param {() => T | Promise<T>} task
+ */
+export function inTurn(task) {
+  const result = queue.then(task);
+  queue = result.then(() => {}, reportError);
+  return result;
+}
+
+function showMatch() {
+  const edits = unsaved.flatMap((change) => change.edits);
+  update({ match: edits.length > 0 ? preview(savedMatch, edits) : savedMatch });
 }
 
 /** Shows what the folder holds now, which another tab may have changed. */
 async function refresh() {
-  const response = await fetch("/api/match").catch(() => null);
-  const match = response?.ok ? await response.json() : state.match;
-  if (match.basis !== state.match.basis) location.reload();
-  update({ match });
+  const match = await request("/api/match");
+  if (match.basis === savedMatch.basis) savedMatch = match;
+  else if (!match.error) hint("The video was predicted again. Reload the page.");
+  showMatch();
 }
 
-/** @param {Edit[]} edits */
-async function save(edits) {
+/**
+ * Shows a change and queues it. Returns the HTTP status with which it was saved or refused.
+ * @param {string} title
+ * @param {Edit[]} edits
+ * @returns {Promise<number>}
+ */
+export function save(title, edits, basis = savedMatch.basis) {
+  unsaved.push({ title, edits, basis });
   byId("status").textContent = "Saving";
-  const match = await post("/api/edits", { basis: state.match.basis, edits });
-  if (match === null) await refresh();
-  else update({ match });
-  byId("status").textContent = match === null ? "Not saved" : "Saved";
-  return match !== null;
-}
+  clearHint();
+  showMatch();
 
-/** @param {() => Promise<void>} task */
-function enqueue(task) {
-  if (report.token === null) return;
-  waiting += 1;
-  queue = queue
-    .then(task)
-    .catch(reportError)
-    .finally(() => {
-      waiting -= 1;
-      byId("undo", HTMLButtonElement).disabled = undoable.length === 0;
-      byId("redo", HTMLButtonElement).disabled = redoable.length === 0;
-    });
-}
-
-/**
- * Makes one change that can be undone.
- * @param {() => Edit[]} makeEdits It is called once the earlier changes are through.
- * @param {() => void} [afterwards]
- */
-export function change(makeEdits, afterwards) {
-  enqueue(async () => {
-    const edits = makeEdits();
-    if (edits.length === 0 || !(await save(edits))) return;
-    undoable.push(edits);
-    redoable.length = 0;
-    afterwards?.();
+  return inTurn(async () => {
+    const answer = await request("/api/edits", { basis, edits });
+    if (answer.error) await refresh();
+    else savedMatch = answer;
+    unsaved.shift();
+    showMatch();
+    if (answer.error) {
+      clearHint();
+      notify(`Not saved: ${title}. ${answer.error}`);
+    }
+    if (unsaved.length === 0) byId("status").textContent = answer.error ? "Not saved" : "Saved";
+    return answer.status ?? 200;
   });
-}
-
-/**
- * Makes the opposite of the last change in one stack, and puts that on the other.
- * @param {Edit[][]} from
- * @param {Edit[][]} to
- */
-function takeBack(from, to) {
-  enqueue(async () => {
-    const edits = from.pop();
-    if (edits === undefined) return;
-    const opposite = edits.map((edit) => ({ ...edit, before: edit.after, after: edit.before }));
-    if (await save(opposite.reverse())) to.push(opposite);
-  });
-}
-
-export function undo() {
-  takeBack(undoable, redoable);
-}
-
-export function redo() {
-  takeBack(redoable, undoable);
 }
 
 export function setUpServer() {
-  document.body.classList.toggle("served", report.token !== null);
-  byId("undo").onclick = undo;
-  byId("redo").onclick = redo;
-  window.onfocus = () => enqueue(refresh);
+  if (report.token === null) return;
+  document.body.classList.add("served");
+  document.onbeforeinput = () => {
+    if (unsaved.length === 0) byId("status").textContent = ""; // what is being typed is not saved
+  };
+  window.onfocus = () => inTurn(refresh);
   window.onbeforeunload = (leaving) => {
-    if (waiting > 0 && byId("status").textContent === "Saving") leaving.preventDefault();
+    // Leaving a field saves what was typed into it.
+    if (document.activeElement instanceof HTMLInputElement) document.activeElement.blur();
+    if (unsaved.length > 0) leaving.preventDefault();
   };
 }

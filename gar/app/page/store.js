@@ -1,6 +1,6 @@
 // What the page shows, and who wants to know when that changes.
 
-/** @import { Choice, Figure, Match, Report } from "./types.js" */
+/** @import { Choice, Doubt, Filter, Match, Report } from "./types.js" */
 import { byId } from "./dom.js";
 
 const data = JSON.parse(byId("data").textContent ?? "");
@@ -10,12 +10,18 @@ export const report = data.report;
 
 export const video = byId("video", HTMLVideoElement);
 
+/** @type {Filter} */
+export const NO_FILTER = { activity: "", team: "", side: "", doubtful: false, figure: null };
+
 export const state = {
   /** @type {Match} */
   match: data.match,
   /** @type {?Choice} */
   choice: null,
-  filter: { activity: "", team: "", doubtful: false, figure: /** @type {?Figure} */ (null) },
+  /** @type {?Doubt} Where D has got to. */
+  lastDoubt: null,
+  filter: NO_FILTER,
+  panel: "events",
 };
 
 /** @type {(() => void)[]} */
@@ -30,11 +36,26 @@ export function watch(listener) {
   listener();
 }
 
+/** A button that is redrawn or moved while it is pressed loses its click, so drawing waits. */
+let isPressed = false;
+
 /** @param {Partial<typeof state>} changes */
 export function update(changes) {
   Object.assign(state, changes);
-  for (const listener of listeners) listener();
+  if (!isPressed) for (const listener of listeners) listener();
 }
+
+function release() {
+  isPressed = false;
+  update({});
+}
+
+document.onmousedown = ({ target, button }) => {
+  isPressed = button === 0 && target instanceof Element && target.closest("button") !== null;
+};
+document.onmouseup = document.oncontextmenu = () => {
+  if (isPressed) setTimeout(release); // the click comes first
+};
 
 /** @param {string} id */
 export function eventById(id) {
@@ -55,6 +76,6 @@ export function chosenRally() {
 }
 
 /** @param {number} time */
-export function rallyAt(time) {
-  return state.match.rallies.find(({ state }) => state.start <= time && time <= state.end);
+export function rallyAt(time, rallies = state.match.rallies) {
+  return rallies.findLast(({ state }) => state.start <= time && time <= state.end);
 }

@@ -1,54 +1,49 @@
 // The form for the teams, and the score in the page's header.
 
-import { byId, fillMenu } from "./dom.js";
+/** @import { Teams } from "./types.js" */
+import { byId, fillField, fillMenu } from "./dom.js";
+import { change } from "./history.js";
 import { follow } from "./playback.js";
-import { change } from "./server.js";
 import { report, state, video, watch } from "./store.js";
 import { pointsText, sidesOf } from "./words.js";
 
 const SIDE_WORDS = { left: "on the left", right: "on the right", near: "near", far: "far" };
 
+/** @param {Partial<Teams>} changes */
+function changeTeams(changes) {
+  const before = state.match.teams;
+  if (before) change({ kind: "teams", before, after: { ...before, ...changes } });
+}
+
 /**
- * Returns the two teams' fields for one thing, such as their names.
- * @param {string} what
+ * Sets up the two teams' fields for one thing, such as their names.
+ * @param {string} id
+ * @param {"names" | "sets_before" | "points_before"} key
  */
-function fields(what) {
-  return ["first", "second"].map((team) => byId(`${team}-${what}`, HTMLInputElement));
+function setUpPair(id, key) {
+  for (const [team, word] of ["first", "second"].entries()) {
+    const field = byId(`${word}-${id}`, HTMLInputElement);
+    field.onchange = () => {
+      /** @type {(string | number)[]} */
+      const pair = [...(state.match.teams?.[key] ?? [])];
+      pair[team] = field.type === "number" ? field.valueAsNumber : field.value.trim();
+      changeTeams({ [key]: pair });
+    };
+    watch(() => fillField(field, String(state.match.teams?.[key][team] ?? "")));
+  }
 }
 
 const sideMenu = byId("first-side", HTMLSelectElement);
 const bestOfMenu = byId("best-of", HTMLSelectElement);
 
-let shownTeams = "";
-
-function showForm() {
+function showMenus() {
   const { teams } = state.match;
   byId("teams-tab").hidden = teams === null;
-  if (teams === null || JSON.stringify(teams) === shownTeams) return;
-  shownTeams = JSON.stringify(teams);
-
-  const values = { name: teams.names, sets: teams.sets_before, points: teams.points_before };
-  for (const [what, pair] of Object.entries(values)) {
-    for (const [team, field] of fields(what).entries()) {
-      if (field !== document.activeElement) field.value = String(pair[team]); // or typing is lost
-    }
-  }
+  if (teams === null) return;
   const sides = sidesOf();
   const choices = Object.entries(SIDE_WORDS).filter(([side]) => sides.includes(side));
   fillMenu(sideMenu, choices, sides[teams.first_starts_left ? 0 : 1]);
   bestOfMenu.value = String(teams.best_of);
-}
-
-function saveForm() {
-  if (!byId("teams-form", HTMLFormElement).reportValidity()) return;
-  const after = {
-    names: fields("name").map((field) => field.value.trim()),
-    first_starts_left: sideMenu.selectedIndex === 0,
-    best_of: Number(bestOfMenu.value),
-    sets_before: fields("sets").map((field) => field.valueAsNumber),
-    points_before: fields("points").map((field) => field.valueAsNumber),
-  };
-  change(() => [{ kind: "teams", before: state.match.teams, after }]);
 }
 
 /** Shows the score after the last rally that has ended by the playhead. */
@@ -64,9 +59,12 @@ function showScore() {
 
 export function setUpTeams() {
   byId("teams-fields", HTMLFieldSetElement).disabled = report.token === null;
-  byId("teams-form").onchange = saveForm;
-  byId("teams-form").onsubmit = (submission) => submission.preventDefault();
-  watch(showForm);
+  setUpPair("name", "names");
+  setUpPair("sets", "sets_before");
+  setUpPair("points", "points_before");
+  sideMenu.onchange = () => changeTeams({ first_starts_left: sideMenu.selectedIndex === 0 });
+  bestOfMenu.onchange = () => changeTeams({ best_of: Number(bestOfMenu.value) });
+  watch(showMenus);
   watch(showScore);
   follow(showScore);
 }

@@ -1,11 +1,11 @@
 // The two timelines under the video: the seconds around the playhead, and the whole match.
 
 /** @import { MatchEvent, Span } from "./types.js" */
-import { choose } from "./actions.js";
+import { choose } from "./choosing.js";
 import { button, byId, element, formatTime } from "./dom.js";
 import { follow, seek } from "./playback.js";
 import { chosenEvent, report, state, video, watch } from "./store.js";
-import { activityOf, colourOf, sideOf } from "./words.js";
+import { activityOf, colourOf, nameOf, sideOf } from "./words.js";
 
 const MARKER_WIDTH = 38; // pixels
 const PIXELS_PER_SECOND = 50; // so the touches of a rally seldom crowd each other
@@ -38,7 +38,7 @@ function placed(item, left, width) {
 
 /** @param {MatchEvent} event */
 function marker(event) {
-  const title = `${event.label} at ${formatTime(event.time)}`;
+  const title = nameOf(event);
   const chooseIt = () => choose({ kind: "event", id: event.id });
   const properties = { className: `marker ${colourOf(event)}`, title, ariaLabel: title };
   const item = button(activityOf(event.label), chooseIt, { ...properties, tabIndex: -1 });

@@ -76,21 +76,35 @@
 /**
  * @typedef {object} Figure
  * @property {string} title
- * @property {?number} team
+ * @property {number} team
  * @property {string} text
  * @property {string[]} rallies The ids of the rallies behind it.
  * @property {string[]} events The same for events.
  */
 
+/** @typedef {{time: number, label: string, checked: boolean}} EventState */
+
 /**
- * @typedef {object} Edit One change, as corrections.py takes it. Null is something that is not there.
- * @property {"event" | "rally" | "teams"} kind
- * @property {string} [id]
- * @property {?object} before
- * @property {?object} after
+ * What corrections.py takes: a thing as the page showed it, and as it is to be. Null is no thing.
+ * @typedef {{kind: "event", id: string, before: ?EventState, after: ?EventState}
+ *   | {kind: "rally", id: string, before: ?RallyState, after: ?RallyState}
+ *   | {kind: "teams", before: Teams, after: Teams}} Edit
  */
 
+/** @typedef {{title: string, edits: Edit[], basis: string}} Change Saved whole, or refused. */
+
 /** @typedef {{kind: "event" | "rally", id: string}} Choice */
+
+/** @typedef {Choice & {time: number, confidence: number}} Doubt */
+
+/**
+ * @typedef {object} Filter An empty text lets everything through.
+ * @property {string} activity
+ * @property {string} team
+ * @property {string} side
+ * @property {boolean} doubtful
+ * @property {?{title: string, team: number}} figure
+ */
 
 /** @typedef {[number, number]} Span A start and an end. */
 

@@ -1,7 +1,7 @@
-// Labels, sides, teams and the score, in words.
+// Labels, sides, teams, the score and edits, in words.
 
-/** @import { MatchEvent, Rally, Standing } from "./types.js" */
-import { unique } from "./dom.js";
+/** @import { Edit, EventState, MatchEvent, Rally, RallyState, Standing } from "./types.js" */
+import { formatTime, unique } from "./dom.js";
 import { report, state } from "./store.js";
 
 /** @type {Record<string, string>} */
@@ -100,4 +100,25 @@ export function verdictOf(event) {
   if (!event.checked) return `${Math.round(100 * event.confidence)}%`;
   if (event.predicted === null) return "added";
   return event.predicted === event.label ? "checked" : "corrected";
+}
+
+/** @param {EventState | RallyState} thing */
+export function nameOf(thing) {
+  if ("label" in thing) return `${thing.label} at ${formatTime(thing.time)}`;
+  return `the rally at ${formatTime(thing.start)}`;
+}
+
+/**
+ * Says what an edit does, such as "removing left_set at 0:15.0".
+ * @param {Edit} edit
+ */
+export function titleOf({ kind, before, after }) {
+  if (kind === "teams") return "changing the teams";
+  const was = before && nameOf(before);
+  const is = after && nameOf(after);
+  if (was === null) return `adding ${is}`;
+  if (is === null) return `removing ${was}`;
+  if (was !== is) return `changing ${was} to ${is}`;
+  if (kind === "event") return `${before?.time === after?.time ? "confirming" : "moving"} ${was}`;
+  return `changing ${before?.winner === after?.winner ? "" : "the winner of "}${was}`;
 }

@@ -1,0 +1,31 @@
+// What a tab keeps when it is reloaded: its place, its filter and its unsaved changes.
+
+import { seek } from "./playback.js";
+import { save, unsaved } from "./server.js";
+import { report, state, update, video } from "./store.js";
+
+const KEY = `gar-tab:${location.pathname}:${report.name}`;
+
+function keep() {
+  const { match, ...view } = state;
+  const kept = { basis: match.basis, time: video.currentTime, view, unsaved };
+  sessionStorage.setItem(KEY, JSON.stringify(kept));
+}
+
+function takeKept() {
+  try {
+    const kept = sessionStorage.getItem(KEY);
+    sessionStorage.removeItem(KEY);
+    window.onpagehide = keep;
+    return JSON.parse(kept ?? "null");
+  } catch {
+    return null; // The storage is forbidden, so the page starts afresh.
+  }
+}
+
+export function resume() {
+  const kept = takeKept();
+  for (const { title, edits, basis } of kept?.unsaved ?? []) save(title, edits, basis);
+  if (kept?.basis === state.match.basis) update(kept.view);
+  seek(kept?.time ?? state.match.rallies[0]?.state.start ?? 0);
+}
