@@ -212,6 +212,7 @@ def test_an_added_event_is_always_seen(open_page):
     go_to(page, 3.4)
     press(page, "a")
     expect(rows(page)).to_have_count(11)
+    wait_for_saves(page)
     boxes = [marker.bounding_box() for marker in page.locator(".marker").all()[:3]]
     assert all(boxes[n]["x"] + boxes[n]["width"] <= boxes[n + 1]["x"] + 0.1 for n in (0, 1))
 
@@ -541,6 +542,27 @@ def test_a_reload_keeps_a_typed_name_the_unsaved_changes_the_place_and_the_filte
     assert time_of(page) == 17
 
 
+def test_a_reload_shows_a_change_that_was_saved_while_the_page_was_on_its_way(open_page):
+    page = open_page()
+    earlier = page.request.get(page.url)
+    rows(page).first.click()
+    with slow_saves(page):
+        press(page, "s")
+
+    page.route(page.url, lambda route: route.fulfill(response=earlier))
+    page.reload()
+    expect(rows(page).first).to_contain_text("left_pass")
+
+
+def test_a_touch_just_before_a_rally_does_not_lengthen_the_one_before(open_page, out):
+    page = open_page()
+    go_to(page, 9.8)
+    with slow_saves(page):
+        press(page, "a")
+    assert len(stored(out)) == 10
+    assert stored_rallies(out)[0].end == 8.5
+
+
 def test_the_exports_and_the_reels_have_links_after_a_reload(open_page, out):
     page = open_page()
     ReviewedFolder(out).cut_reel([(0, 1)])
@@ -587,16 +609,14 @@ def test_right_steps_one_frame_every_time(open_page, out):
     page.reload()
     page.wait_for_function("document.querySelector('video').readyState >= 2")
 
-    step = """async () => {
-      const video = document.querySelector("video");
-      const seeked = new Promise((done) => video.addEventListener("seeked", done, {once: true}));
-      document.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
-      await seeked;
+    shows = """grey => {
       const pen = new OffscreenCanvas(1, 1).getContext("2d");
-      pen.drawImage(video, 0, 0);
-      return 120 * Math.round(pen.getImageData(0, 0, 1, 1).data[0] / 120);
+      pen.drawImage(document.querySelector("video"), 0, 0);
+      return Math.abs(pen.getImageData(0, 0, 1, 1).data[0] - grey) < 30;
     }"""
-    assert [page.evaluate(step) for _ in range(9)] == greys[1:10]
+    for grey in greys[1:10]:
+        press(page, "ArrowRight")
+        page.wait_for_function(shows, arg=grey)
 
 
 def test_a_time_past_an_hour_shows_its_hours(open_page, out):

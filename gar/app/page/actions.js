@@ -22,7 +22,7 @@ import { activities, activityOf, labelFor, nameOf, OPPOSITE, sideOf, sidesOf } f
 const BEFORE_SERVE = 1;
 const AFTER_TOUCH = 1.5;
 const SHORTEST_RALLY = 4;
-const TOUCH_REACH = 10; // a touch so soon after a rally's end belongs to it
+const TOUCH_REACH = 10; // a rally grows to hold a touch so soon after it, if no other is nearer
 const SERVE_REACH = 4; // a serve so near to a rally that has none belongs to it
 
 function newId() {
@@ -51,9 +51,11 @@ function rallyEdit({ id, state: before }, changes) {
 /**
  * Returns a span around a moment, cut short at the video's ends and at the rallies beside it.
  * @param {number} time
+ * @param {number} before
+ * @param {number} after
  * @param {Rally} [own] A rally that is no obstacle.
  */
-function roomAround(time, before = 0, after = 0, own = undefined) {
+function roomAround(time, before, after, own) {
   const others = state.match.rallies.filter((rally) => rally !== own);
   const earliest = others.findLast((rally) => rally.state.end <= time)?.state.end ?? 0;
   const latest = others.find((rally) => rally.state.start > time)?.state.start ?? report.duration;
@@ -69,6 +71,8 @@ function roomAround(time, before = 0, after = 0, own = undefined) {
 function growthFor(time) {
   const rally = state.match.rallies.findLast((each) => each.state.start <= time);
   if (rally === undefined || time > rally.state.end + TOUCH_REACH) return [];
+  const next = state.match.rallies.find((each) => each.state.start > time);
+  if (next && next.state.start - time < time - rally.state.end) return [];
   const { end } = roomAround(time, 0, AFTER_TOUCH, rally);
   return end > rally.state.end ? [rallyEdit(rally, { end, checked: rally.state.checked })] : [];
 }

@@ -47,7 +47,7 @@ function showMatch() {
 }
 
 /** Shows what the folder holds now, which another tab may have changed. */
-async function refresh() {
+export async function refresh() {
   const match = await request("/api/match");
   if (match.basis === savedMatch.basis) savedMatch = match;
   else if (!match.error) hint("The video was predicted again. Reload the page.");
