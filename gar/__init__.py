@@ -17,6 +17,7 @@ from gar.api import (
     export,
     load,
     score,
+    stats,
     train,
 )
 from gar.core.errors import GarError
@@ -80,6 +81,7 @@ __all__ = [
     "register_prior",
     "register_sport",
     "score",
+    "stats",
     "train",
 ]
 

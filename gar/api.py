@@ -7,7 +7,6 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -500,7 +499,12 @@ def export(
 
 
 def apply_corrections(
-    folder: StrPath, table: StrPath | None = None, *, render: bool = False, overwrite: bool = False
+    folder: StrPath,
+    table: StrPath | None = None,
+    *,
+    teams: Mapping[str, Any] | None = None,
+    render: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Make every output of a results folder show its corrections.
 
@@ -509,30 +513,66 @@ def apply_corrections(
         table: A CSV or a DataVolley file to take as the corrected events, as ``--import`` does.
             The corrections that it replaces are kept in a subfolder ``earlier-N``, and giving that
             ``corrections.json`` here brings them back.
+        teams: Changes to ``names``, ``first_starts_left``, ``best_of``, ``beach``,
+            ``sets_before``, ``points_before`` and ``set_scores``, such as ``[(25, 20), (18, 25)]``.
         render: Write the annotated video even if the folder has none yet.
         overwrite: Write even if files of your own are in the way. They are set aside.
 
     Returns:
         The numbers of ``events`` and ``rallies``, how many events were ``changed`` from the
-        model's, and the path of the ``report``.
+        model's, the ``sets`` and the ``doubts`` about them, and the path of the ``report``.
     """
-    from gar.app.importing import import_file
+    from gar.app.corrections import Corrections
+    from gar.app.importing import import_file, with_teams
     from gar.app.names import REPORT
+    from gar.app.review import Review
     from gar.app.reviewed import ReviewedFolder
+    from gar.app.stats import doubts_of, sets_of
+
+    def change(review: Review) -> Corrections:
+        if file is not None:
+            review = Review(review.prediction, import_file(review, file))
+        return with_teams(review, teams) if teams else review.corrections
 
     file = None if table is None else as_path(table, "table")
     reviewed = ReviewedFolder(as_path(folder, "folder"), [] if file is None else [file])
     reviewed.check(overwrite, render)
-    change = None if file is None else partial(import_file, path=file)
-    reviewed.update(change, annotate=render)
+    reviewed.update(change if file or teams else None, annotate=render)
 
     match = reviewed.match()
     return {
         "events": len(match.events),
         "rallies": len(match.rallies),
         "changed": sum(each.now != each.was for each in reviewed.corrections.events.values()),
+        "sets": sets_of(match),
+        "doubts": doubts_of(match),
         "report": str(reviewed.path / REPORT),
     }
+
+
+def stats(
+    folders: StrPath | Iterable[StrPath], csv: StrPath | None = None, *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Count the figures of one volleyball match or of a season, as ``gar stats`` does.
+
+    Arguments:
+        folders: One or more folders that ``predict`` has written.
+        csv: A file to which the figures are written too.
+        overwrite: Replace that file if it exists.
+
+    Returns:
+        The ``matches``, each with its ``sets`` and ``figures``, and the ``figures`` of them all.
+    """
+    from gar.app.stats import season_stats, write_stats_csv
+
+    listed = [folders] if isinstance(folders, str | os.PathLike) else folders
+    file = None if csv is None else as_path(csv, "csv")
+    if file is not None and file.exists() and not overwrite:
+        raise bad_input(file, "it exists", "Choose another name, or replace it with --overwrite.")
+    result = season_stats([as_path(folder, "folders") for folder in listed])
+    if file is not None:
+        write_stats_csv(file, result)
+    return result
 
 
 def _changes(

@@ -11,8 +11,8 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
-from gar.app.datavolley import rules_of
 from gar.app.folder import ResultsFolder
+from gar.app.teams import keeps_score
 from gar.app.videos import choose_reels
 from gar.core.config import validate
 from gar.core.devices import announce_device, pick_device, pick_dtype
@@ -151,7 +151,7 @@ class Predictor:
         inputs = [Path(file) for file in (tracks, ball) if file]
         results = ResultsFolder(folder, inputs) if folder else None
         if results:
-            results.check_for(job.source, overwrite, render, reels, rules_of(self._sport))
+            results.check_for(job.source, overwrite, render, reels, keeps_score(self._sport))
 
         with lock_directory(folder) if folder else nullcontext():
             self._announce(detects=not tracks)

@@ -17,7 +17,6 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gar.app import datavolley as dv
-from gar.app.scout import ACTIVITIES
 from gar.datasets.clips import Clip
 from gar.datasets.settings import DataSettings
 from gar.datasets.volleyball import read_volleyball
@@ -100,7 +99,7 @@ def fit_formations(root: Path) -> dict[str, Any]:
 
 def fit_order(folder: Path) -> dict[str, Any]:
     """Count what follows each skill: a touch by the ``same`` or the ``other`` team, or the end."""
-    skills = ACTIVITIES | {dv.BLOCK: "block"}
+    skills = dv.ACTIVITIES | {dv.BLOCK: "block"}
     follows: dict[str, Counter[str]] = defaultdict(Counter)
     breaks = []
     for path in sorted(folder.rglob("match_*.dvw")):

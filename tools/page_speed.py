@@ -7,7 +7,6 @@ import shutil
 import threading
 import time
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -28,15 +27,16 @@ EVENTS_A_RALLY = 6
 PLAYERS = 12
 FPS = 25
 REPEATS = 9
+TASKS = ("opening", "changing an event", "changing a winner")
 
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 OPENED = f"async () => {{ await {PAINTED}; return performance.now(); }}"
-EDITED = f"""async () => {{
+EDITED = f"""async (key) => {{
   const began = performance.now();
   const status = document.querySelector("#status");
   const saved = new Promise((done) => new MutationObserver(
     () => status.textContent === "Saved" && done()).observe(status, {{ childList: true }}));
-  document.dispatchEvent(new KeyboardEvent("keydown", {{ key: "s" }}));
+  document.dispatchEvent(new KeyboardEvent("keydown", {{ key }}));
   await saved;
   await {PAINTED};
   return performance.now() - began;
@@ -62,26 +62,25 @@ def _players(prediction: Prediction) -> Trajectories:
     return Trajectories([TrackerState(time, *people) for time in (0, prediction.duration)], 0)
 
 
-def measure(browser: Browser, folder: Path) -> tuple[float, float]:
-    """Return the median milliseconds until the page is painted, and a saved edit too."""
+def measure(browser: Browser, folder: Path) -> np.ndarray:
+    """Return the median milliseconds of each of the ``TASKS``, until the page is painted."""
     server = make_server(ReviewedFolder(folder))
     with listen(0) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
-        openings = []
-        edits = []
+        timings = []
         for _ in range(REPEATS):
             page = browser.new_page()
             page.goto(address_of(listener))
-            openings.append(page.evaluate(OPENED))
+            opening = page.evaluate(OPENED)
             page.locator("#list .event").first.click()
             time.sleep(0.3)  # for the video's seek
-            edits.append(page.evaluate(EDITED))
+            timings.append([opening, *(page.evaluate(EDITED, key) for key in "sw")])
             page.close()
             time.sleep(1.5)  # for the exports, which are written after a pause
         server.should_exit = True
         thread.join()
-    return median(openings), median(edits)
+    return np.median(timings, axis=0)
 
 
 def main() -> None:
@@ -94,7 +93,7 @@ def main() -> None:
                 results.append(measure(browser, Path(folder)))
 
     rows = []
-    for task, few, many in zip(("opening", "an edit"), *results, strict=True):
+    for task, few, many in zip(TASKS, *results, strict=True):
         rows.append([task, f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}"])
     header = ["task", *(f"ms with {count} events" for count in EVENT_COUNTS), "ratio"]
     print(markdown_table(header, rows))

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 import numpy as np
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 from scipy.optimize import linear_sum_assignment
 
-from gar.app.match import ReviewedRally, Teams
+from gar.app.teams import ReviewedRally, Teams
 from gar.core.config import Settings, validate
 from gar.core.errors import GarError
-from gar.core.files import read_json, write_text
+from gar.core.files import ENCODINGS, read_json, write_text
 from gar.core.results import TIME_DECIMALS, Event, Prediction
 
 FORMAT = "gar-corrections"
-VERSION = 1
+VERSION = 2
 CORRECTIONS_FILE = "corrections.json"
 
 ADDED_EVENT_REACH = 0.25
@@ -42,6 +42,8 @@ class EventCorrection(Settings):
 
     was: Mark | None = None
     now: Mark | None
+    line: int | None = None
+    """Its line in the scout's file, if it is from there."""
 
 
 class RallyCorrection(Settings):
@@ -49,6 +51,24 @@ class RallyCorrection(Settings):
 
     was: Span | None = None
     now: ReviewedRally | None
+    line: int | None = None
+
+
+class ScoutFile(Settings):
+    """An imported ``.dvw`` file, whose video's path is only a name."""
+
+    text: str
+    encoding: str
+    rough_times: dict[int, float | None]
+    """By its line, each imported touch's time as it was taken from the scout, or None if it was
+    gar's. A touch that still has this time keeps the scout's own when it is exported."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _check(cls, encoding: str) -> str:
+        if encoding not in ENCODINGS:
+            raise ValueError(f"there is no encoding '{encoding}'")
+        return encoding
 
 
 class Corrections(Settings):
@@ -65,6 +85,7 @@ class Corrections(Settings):
     model_events: list[Mark] = Field(default_factory=list)
     model_rallies: list[Span] = Field(default_factory=list)
     """The prediction that the ids refer to."""
+    scout_file: ScoutFile | None = None
 
     @classmethod
     def none_of(cls, prediction: Prediction) -> "Corrections":
@@ -182,8 +203,8 @@ def _rebased_events(corrections: Corrections, found: Sequence[Mark]) -> dict[str
     for index, mark in enumerate(found):
         earlier = corrections.events.get(pairs.get(index, ""))
         if earlier is not None or corrections.has_all_events:
-            now = None if earlier is None else earlier.now
-            rebased[model_id(index)] = EventCorrection(was=mark, now=now)
+            earlier = earlier or EventCorrection(now=None)
+            rebased[model_id(index)] = earlier.model_copy(update={"was": mark})
     return rebased | _unpaired(corrections.events, pairs)
 
 
@@ -203,8 +224,8 @@ def _rebased_rallies(corrections: Corrections, found: Sequence[Span]) -> dict[st
         earlier = corrections.rallies.get(pairs.get(index, ""))
         overlaps = any(start < other_end and other_start < end for other_start, other_end in kept)
         if earlier is not None or overlaps or corrections.has_all_rallies:
-            now = None if earlier is None else earlier.now
-            rebased[model_id(index)] = RallyCorrection(was=(start, end), now=now)
+            earlier = earlier or RallyCorrection(now=None)
+            rebased[model_id(index)] = earlier.model_copy(update={"was": (start, end)})
     return rebased | _unpaired(corrections.rallies, pairs)
 
 
@@ -272,14 +293,7 @@ def with_edit(
         return _with_rally(corrections, edit, prediction)
 
     _check_unchanged(corrections.teams, edit)
-    first, second = edit.after.names
-    if first == second:
-        raise GarError("The teams have the same name. Give each its own.")
-    best_of = edit.after.best_of
-    most = best_of // 2
-    if max(edit.after.sets_before) > most:
-        cause = f"A best of {best_of} is over once a team has {most + 1} set(s)"
-        raise GarError(f"{cause}. Give each at most {most}, or choose a longer match.")
+    edit.after.check()
     return corrections.with_changes(teams=edit.after)
 
 
@@ -308,19 +322,29 @@ def _with_event(
                 raise GarError(f"Another event is at that time. {fix}")
 
     was = predicted if earlier is None else earlier.was
-    events = corrections.events | {edit.id: EventCorrection(was=was, now=now)}
+    line = earlier.line if earlier else None
+    events = corrections.events | {edit.id: EventCorrection(was=was, now=now, line=line)}
     is_unchecked = edit.after is None or not edit.after.checked
-    if now == was == predicted and is_unchecked:
+    if now == was == predicted and is_unchecked and line is None:
         del events[edit.id]
     return corrections.with_changes(events=events)
 
 
 def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Prediction) -> Corrections:
-    _check_unchanged(corrections.rallies_by_id(prediction).get(edit.id), edit)
+    current = corrections.rallies_by_id(prediction).get(edit.id)
+    if corrections.scout_file and current and edit.before and edit.after:
+        # A swap of ends turns a scouted rally round, which is no conflict when it is undone.
+        swap = edit.after.model_dump(include={"swaps_ends", "checked"})
+        if edit.before.swaps_ends != edit.after.swaps_ends:
+            edit = edit.model_copy(
+                update={"before": current, "after": current.model_copy(update=swap)}
+            )
+    _check_unchanged(current, edit)
     predicted = Corrections().rallies_by_id(prediction).get(edit.id)
     was = None if predicted is None else (predicted.start, predicted.end)
-    rallies = corrections.rallies | {edit.id: RallyCorrection(was=was, now=edit.after)}
-    if edit.after == predicted:
+    line = corrections.rallies[edit.id].line if edit.id in corrections.rallies else None
+    rallies = corrections.rallies | {edit.id: RallyCorrection(was=was, now=edit.after, line=line)}
+    if edit.after == predicted and line is None:
         del rallies[edit.id]
     changed = corrections.with_changes(rallies=rallies)
     if edit.after is None:

@@ -1,28 +1,26 @@
-"""Reading and writing DataVolley's ``.dvw`` files.
+"""Reading DataVolley's ``.dvw`` files.
 
 A file is a list of sections such as ``[3TEAMS]``, whose lines are fields divided by semicolons and
 never quoted. Each line of ``[3SCOUT]`` starts with a code. In ``a13RQ+``, the visiting team's
 number 13 receives (R) a jump serve (Q) well (+). The home team is team 0, and the visitors are 1.
 """
 
+import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gar.app.match import Figure, Match, ReviewedRally, Standing, Teams
-from gar.app.scoreboard import is_set_won, keep_score, team_figures
+from gar.app.teams import Pair, with_point
 from gar.core import limits
 from gar.core.errors import bad_input
-from gar.core.files import iter_lines, text_encoding, write_text
-from gar.core.sport import Sport
+from gar.core.files import read_text, text_encoding
 from gar.core.tables import Row, parse_number
-from gar.volleyball.sport import is_point
 
 TEAM_MARKS = "*a"
 SERVE = "S"
@@ -33,30 +31,37 @@ BLOCK = "B"
 DIG = "D"
 FREE_BALL = "F"
 
+ACTIVITIES = {
+    SERVE: "serve",
+    RECEPTION: "pass",
+    DIG: "pass",
+    FREE_BALL: "pass",
+    SET: "set",
+    ATTACK: "spike",
+}
+
 # Positions in a line of [3SCOUT], counted from 0.
 SET_FIELD = 8
 VIDEO_NUMBER_FIELD = 11
 VIDEO_TIME_FIELD = 12
 
-_TOUCH = re.compile(r"(?P<team>[*a])(?:[0-9]+|\$\$)(?P<skill>[SREABDF]).?(?P<evaluation>.?)")
-_POINT = re.compile(r"(?P<team>[*a])p(?P<home>[0-9]{1,2}):(?P<visiting>[0-9]{1,2})")
+_TOUCH = re.compile(r"(?P<team>[*a])(?P<shirt>-?[0-9]+|\$\$)(?P<skill>[SREABDF])(?P<rest>.{0,2})")
+_POINT = re.compile(r"(?P<team>[*a])p(?P<home>[0-9]{2}|[0-9](?=:)):?(?P<visiting>[0-9]{1,2})")
 _END_OF_SET = re.compile(r"\*\*(?P<number>[0-9]{1,2})set", re.IGNORECASE)
 # Setters, rotations, substitutions, time-outs, unexplained points, and remarks such as cards.
 _NOT_PLAY = re.compile(r"[*a](?:[PzcT]|\$\$&)|>")
 # A name is given again as this character, the number of hexadecimal digits to a letter, and then
 # the digits. That copy does not depend on the file's encoding, and can hold a semicolon.
 _EXACT_NAME = re.compile(r"\x0f(?:2(?P<narrow>(?:[0-9A-F]{2})+)|4(?P<wide>(?:[0-9A-F]{4})+))")
-_LINE_BREAK = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
-
-Pair = tuple[int, int]  # a count for each team
 
 
 class Touch(NamedTuple):
     team: int
     skill: str
-    evaluation: str  # such as # for a winner and = for an error, or ~ if it is not given
+    evaluation: str  # its grade, such as # for a winner and = for an error, or ~ if it has none
     time: float  # the second of the video, or NaN
     line: int = 0
+    shirt: int | None = None
 
 
 @dataclass
@@ -64,15 +69,21 @@ class ScoutedRally:
     """The lines from a serve, or from the point before, to a point or to the next serve."""
 
     set_number: int
+    before: Pair = (0, 0)  # the score
     touches: list[Touch] = field(default_factory=list)
     winner: int | None = None
     points: Pair | None = None  # the score after it
     point_time: float = math.nan  # when the scout entered that
+    point_line: int = 0
 
     @property
     def is_rally(self) -> bool:
         """False for touches that have neither a serve before them nor a point after them."""
         return self.winner is not None or any(touch.skill == SERVE for touch in self.touches)
+
+    @property
+    def line(self) -> int:
+        return self.touches[0].line if self.touches else self.point_line
 
 
 @dataclass
@@ -80,14 +91,30 @@ class ScoutedMatch:
     """The content of a ``.dvw`` file."""
 
     path: Path
+    encoding: str
+    lines: list[str]  # as they are in the file, with their ends
+    sections: dict[str, list[Row]]
     names: tuple[str, str]
     sets_won: Pair
+    is_beach: bool
     video: str | None = None  # its path or address
+    players: dict[tuple[int, int], str] = field(default_factory=dict)  # by team and shirt
     set_scores: dict[int, Pair] = field(default_factory=dict)  # the last ones, by set number
     rallies: list[ScoutedRally] = field(default_factory=list)
     ended_sets: set[int] = field(default_factory=set)
     video_numbers: set[str] = field(default_factory=set)  # of the files that its times refer to
     unread_lines: list[int] = field(default_factory=list)  # whose code is not understood
+
+    @cached_property
+    def touch_at(self) -> dict[int, Touch]:
+        """Each touch by its line."""
+        return {touch.line: touch for rally in self.rallies for touch in rally.touches}
+
+    def player(self, touch: Touch) -> str | None:
+        """Return the shirt number and the name of whoever made a touch."""
+        if touch.shirt is None:
+            return None
+        return f"{touch.shirt} {self.players.get((touch.team, touch.shirt), '')}".strip()
 
 
 def is_dvw(path: Path) -> bool:
@@ -95,19 +122,34 @@ def is_dvw(path: Path) -> bool:
 
 
 def read_dvw(path: Path) -> ScoutedMatch:
-    """Read the teams, the sets, the rallies and the touches. Players and zones are not read."""
-    sections = _read_sections(path)
+    """Read the teams, the players, the sets, the rallies and the touches. Zones are not read."""
+    read_text(path, limits.SCOUT_BYTES)  # which refuses what is not text
+    encoding = text_encoding(path)
+    return parse_dvw(path.read_bytes().decode(encoding), encoding, path)
+
+
+@lru_cache(2)
+def parse_dvw(text: str, encoding: str, path: Path) -> ScoutedMatch:
+    lines = io.StringIO(text, newline="").readlines()
+    sections = _sections(lines, path)
     if "SCOUT" not in sections or len(sections["TEAMS"]) < 2:
         cause = "it lacks the two teams under [3TEAMS], or the play under [3SCOUT]"
         raise bad_input(path, cause, "Save it from the scouting program again, as a .dvw file.")
+    about = sections["MATCH"][0] if sections["MATCH"] else Row(path, 0, [], True)
+
+    def name(row: Row, plain: int, exact: int) -> str:
+        return _name(row.cell(plain), row.cell(exact), encoding, code_page=about.cell(8))
 
     home, visiting = sections["TEAMS"][:2]
-    code_page = sections["MATCH"][0].cell(8) if sections["MATCH"] else ""
-    match = ScoutedMatch(
-        path,
-        names=(_name(home, code_page) or "Home", _name(visiting, code_page) or "Visitors"),
-        sets_won=(_count(home.cell(2)), _count(visiting.cell(2))),
-    )
+    names = (name(home, 1, 6) or "Home", name(visiting, 1, 6) or "Visitors")
+    sets_won = (_count(home.cell(2)), _count(visiting.cell(2)))
+    is_beach = about.cell(9) == "2"
+    match = ScoutedMatch(path, encoding, lines, sections, names, sets_won, is_beach)
+    for team, section in enumerate(["PLAYERS-H", "PLAYERS-V"]):
+        for row in sections[section]:
+            match.players[team, _count(row.cell(1))] = (
+                f"{name(row, 10, 18)} {name(row, 9, 17)}".strip()
+            )
     for number, row in enumerate(sections["SET"], start=1):
         if score := re.fullmatch(r"([0-9]{1,2}) *- *([0-9]{1,2})", row.cell(4)):
             match.set_scores[number] = (int(score[1]), int(score[2]))
@@ -118,34 +160,38 @@ def read_dvw(path: Path) -> ScoutedMatch:
     return match
 
 
-def _read_sections(path: Path) -> dict[str, list[Row]]:
-    limits.check_table(path)
+def _sections(lines: list[str], path: Path) -> dict[str, list[Row]]:
     sections: dict[str, list[Row]] = defaultdict(list)
     rows: list[Row] = []
-    for line, text in enumerate(map(str.strip, iter_lines(path)), start=1):
+    for number, line in enumerate(lines, start=1):
+        text = line.strip("\ufeff\x1a").strip()  # Windows tools may begin and end a file with those
         if heading := re.fullmatch(r"\[3([A-Z-]+)\];*", text):
-            if heading[1] in sections:
+            if heading[1] in ("DATAVOLLEYSCOUT", "TEAMS") and {"SCOUT", heading[1]} <= set(
+                sections
+            ):
                 cause = f"{text} is there twice, as if two matches had been joined"
-                raise bad_input(path, cause, "Keep each match in a file of its own.", line)
+                raise bad_input(path, cause, "Keep each match in a file of its own.", number)
             rows = sections[heading[1]]
         elif text:
             # A semicolon may be part of the path of a video.
             is_path = rows is sections.get("VIDEO")
             cells = [text] if is_path else [cell.strip(" \t") for cell in text.split(";")]
-            rows.append(Row(path, line, cells, decimal_comma=True))
+            rows.append(Row(path, number, cells, decimal_comma=True))
     return sections
 
 
-def _name(team: Row, code_page: str) -> str:
-    if exact := _EXACT_NAME.fullmatch(team.cell(6)):
-        digits = bytes.fromhex(exact["narrow"] or exact["wide"])
-        return digits.decode("latin-1" if exact["narrow"] else "utf-16-be", "replace").strip()
-    # A few names hardly show their encoding, so the stated one is better. Older files state none.
-    guessed = text_encoding(team.path)
-    if not guessed.startswith("utf"):
-        with suppress(LookupError, UnicodeError):
-            return team.cell(1).encode(guessed).decode(f"cp{code_page}").strip()
-    return team.cell(1).strip()
+def _name(plain: str, exact: str, encoding: str, code_page: str) -> str:
+    """Decode a name by itself, since programs write UTF-8 into files that state a code page."""
+    digits = _EXACT_NAME.fullmatch(exact)
+    if digits and digits["wide"]:
+        return bytes.fromhex(digits["wide"]).decode("utf-16-be", "replace").strip()
+    stored = bytes.fromhex(digits["narrow"]) if digits else plain.encode(encoding)
+    with suppress(UnicodeError):
+        return stored.decode("utf-8").strip()
+    with suppress(LookupError, UnicodeError):  # Older files state no code page.
+        if digits or encoding != "utf_16":
+            return stored.decode("latin-1" if digits else f"cp{code_page}").strip()
+    return plain.strip()
 
 
 def _count(cell: str) -> int:
@@ -161,28 +207,37 @@ def _read_play(rows: list[Row], match: ScoutedMatch) -> None:
         rally = rallies[-1]
         if touch := _TOUCH.match(code):
             if touch["skill"] == SERVE:
-                rally = ScoutedRally(rally.set_number)
+                # Some programs mark a new set only in this field.
+                is_new_set = rally.set_number + 1 == _count(row.cell(SET_FIELD))
+                before = (0, 0) if is_new_set else rally.before
+                rally = ScoutedRally(rally.set_number + is_new_set, before)
                 rallies.append(rally)
             team = TEAM_MARKS.index(touch["team"])
             time = _video_time(row)
-            rally.touches.append(Touch(team, touch["skill"], touch["evaluation"], time, row.line))
+            shirt = int(touch["shirt"]) if touch["shirt"].isdigit() else None
+            grade = touch["rest"][1:]
+            if touch["rest"][:1] in tuple("#+!-/="):  # the kind of touch is left out
+                grade = touch["rest"][0]
+            rally.touches.append(Touch(team, touch["skill"], grade, time, row.line, shirt))
             if not math.isnan(time) and row.cell(VIDEO_NUMBER_FIELD):
                 match.video_numbers.add(row.cell(VIDEO_NUMBER_FIELD))
         elif point := _POINT.match(code):
             rally.winner = TEAM_MARKS.index(point["team"])
             rally.points = (int(point["home"]), int(point["visiting"]))
+            rally.before = with_point(rally.points, rally.winner, -(rally.points[rally.winner] > 0))
             rally.point_time = _video_time(row)
-            rallies.append(ScoutedRally(rally.set_number))
+            rally.point_line = row.line
+            rallies.append(ScoutedRally(rally.set_number, rally.points))
         elif end := _END_OF_SET.match(code):
             match.ended_sets.add(int(end["number"]))
-            rallies.append(ScoutedRally(int(end["number"]) + 1))
+            rallies.append(ScoutedRally(max(int(end["number"]) + 1, rally.set_number)))
         elif code and not _NOT_PLAY.match(code):
             match.unread_lines.append(row.line)
 
     match.rallies = [rally for rally in rallies if rally.touches or rally.is_rally]
     for earlier, later in pairwise(match.rallies):
         if not later.is_rally:  # Touches in a break do not begin a set.
-            later.set_number = earlier.set_number
+            later.set_number, later.before = earlier.set_number, earlier.before
 
 
 def _video_time(row: Row) -> float:
@@ -192,153 +247,3 @@ def _video_time(row: Row) -> float:
         cause = f"the video time '{text}' is not a number"
         raise row.error(cause, "Write whole seconds in the 13th field.")
     return time
-
-
-def write_dvw(path: Path, match: Match) -> None:
-    """Write the serves, touches, points and sets. The first team is the home team.
-
-    Shirt numbers, line-ups, the date and the kind and quality of a touch are not known, and are
-    marked so or left empty. The one evaluation is that of an attack that wins its rally.
-    """
-    header = ["FILEFORMAT: 2.0"]
-    for author in ("GENERATOR", "LASTCHANGE"):
-        for key in ("DAY", "IDP", "PRG", "REL", "VER", "NAM"):
-            header.append(f"{author}-{key}: {'gar' if key == 'PRG' else ''}")
-
-    sets_won = match.standings[-1].sets if match.standings else match.teams.sets_before
-    teams = []
-    for team, name in enumerate(match.teams.names):
-        # Some readers take "[3" for the start of a section wherever it stands.
-        plain = _LINE_BREAK.sub(" ", name).replace(";", ",").replace("[3", "[ 3")
-        digits, encoding = (2, "latin-1") if max(name) <= "\xff" else (4, "utf-16-be")
-        exact = name.encode(encoding, errors="replace").hex().upper()
-        teams.append(f"{team + 1};{plain};{sets_won[team]};;;;\x0f{digits}{exact};;;")
-
-    scores = {each.set_number: f"{each.points[0]}-{each.points[1]}" for each in match.standings}
-    set_numbers = range(1, max([5, *scores]) + 1)  # five are listed, played or not
-    sections = {
-        "DATAVOLLEYSCOUT": header,
-        "MATCH": [";;;;;;;;UTF-8;1;Z;0;", ";;;;;;;;"],  # with rally-point scoring and zones
-        "TEAMS": teams,
-        "MORE": [";;;;;;", ";0;0;"],  # the referees, the hall and the like
-        "COMMENTS": [_comment(match)],
-        "SET": [f"True;;;;{scores.get(number, '')};;" for number in set_numbers],
-        "PLAYERS-H": [],
-        "PLAYERS-V": [],
-        "ATTACKCOMBINATION": [],
-        "SETTERCALL": [],
-        # For each skill, the usual evaluations that lose and that win a point.
-        "WINNINGSYMBOLS": ["=~~~#~~~=~~~~~~~=/~~#~~~/~~~#~~~=~~~~~~~=~~~~~~~=~~~~~~~"],
-        "RESERVE": [],
-        "VIDEO": ["Camera0=" + _LINE_BREAK.sub(" ", Path(match.prediction.input).name)],
-        "SCOUT": _play_lines(match),
-    }
-    lines = []
-    for name, content in sections.items():
-        lines += [f"[3{name}]", *content]
-    write_text(path, "\r\n".join(lines) + "\r\n")  # DataVolley runs on Windows.
-
-
-def _comment(match: Match) -> str:
-    text = "Written by gar. Shirt numbers, line-ups and most evaluations are not known."
-    if undecided := sum(standing.winner is None for standing in match.standings):
-        text += f" The winner of {undecided} rally(s) is not known, so the score is unsure."
-    actions = sum(not is_point(event.label) for event in match.events)
-    if left_out := actions - len(_touches(match, range(len(match.events)))):
-        text += f" {left_out} event(s) with no team or no DataVolley skill are left out."
-    return text
-
-
-def _touches(match: Match, indices: Iterable[int]) -> list[Touch]:
-    skills = {"serve": SERVE, "pass": DIG, "set": SET, "spike": ATTACK, "block": BLOCK}
-    touches = []
-    for index in indices:
-        event = match.events[index]
-        team = match.team_of(event)
-        _, _, activity = event.label.partition("_")
-        if team is not None and activity in skills:
-            touches.append(Touch(team, skills[activity], "~", event.time))
-    return touches
-
-
-def _play_lines(match: Match) -> list[str]:
-    """Return the lines of every rally, with the touches outside rallies where they fall."""
-    in_rallies = {index for indices in match.event_indices for index in indices}
-    strays = _touches(match, [at for at in range(len(match.events)) if at not in in_rallies])
-    lines = []
-    set_number = sum(match.teams.sets_before) + 1
-    for index, standing in enumerate(match.standings):
-        set_number = standing.set_number
-        start = match.rallies[index].start
-        lines += _touch_lines([touch for touch in strays if touch.time < start], set_number)
-        strays = [touch for touch in strays if touch.time >= start]
-        lines += _rally_lines(match, index)
-    return lines + _touch_lines(strays, set_number)
-
-
-def _rally_lines(match: Match, index: int) -> list[str]:
-    rally = match.rallies[index]
-    standing = match.standings[index]
-    winner = standing.winner
-    touches = _touches(match, match.event_indices[index])
-    if rally.serve is not None and not any(touch.skill == SERVE for touch in touches):
-        serve = Touch(standing.team_on(rally.serve.side), SERVE, "~", rally.serve.time)
-        touches = sorted([serve, *touches], key=lambda touch: touch.time)
-
-    codes = []
-    if winner is not None:
-        # DataVolley expects a code that wins a point and one that loses it. &H gives no reason.
-        if touches and (touches[-1].team, touches[-1].skill) == (winner, ATTACK):
-            touches[-1] = touches[-1]._replace(evaluation="#")
-        else:
-            codes.append(f"{TEAM_MARKS[winner]}$$&H#")
-        codes.append(f"{TEAM_MARKS[1 - winner]}$$&H=")
-        codes.append(f"{TEAM_MARKS[winner]}p{standing.points[0]:02}:{standing.points[1]:02}")
-
-    number = standing.set_number
-    ends_set = is_set_won(standing.points, number, match.teams.best_of)
-    if index + 1 < len(match.standings):
-        ends_set = match.standings[index + 1].set_number > number
-    if ends_set:
-        codes.append(f"**{number}set")
-    return _touch_lines(touches, number) + [_line(code, number, rally.end) for code in codes]
-
-
-def _touch_lines(touches: list[Touch], set_number: int) -> list[str]:
-    """What the other team did before a pass can make it a reception or a free ball."""
-    lines = []
-    for previous, touch in zip([None, *touches], touches, strict=False):
-        skill = touch.skill
-        if skill == DIG and previous and previous.team != touch.team:
-            skill = {SERVE: RECEPTION, ATTACK: DIG, BLOCK: DIG}.get(previous.skill, FREE_BALL)
-        code = f"{TEAM_MARKS[touch.team]}$${skill}~{touch.evaluation}"  # $$ is an unknown player
-        lines.append(_line(code, set_number, touch.time))
-    return lines
-
-
-def _line(code: str, set_number: int, time: float) -> str:
-    fields = [code] + [""] * 26
-    fields[SET_FIELD] = str(set_number)
-    fields[VIDEO_NUMBER_FIELD] = "1"
-    fields[VIDEO_TIME_FIELD] = str(round(time))
-    return ";".join(fields)
-
-
-class VolleyballMatchRules:
-    """The ``MatchRules`` of indoor volleyball."""
-
-    scout_file = "events.dvw"
-
-    def keep_score(self, rallies: Sequence[ReviewedRally], teams: Teams) -> list[Standing]:
-        return keep_score(rallies, teams)
-
-    def figures(self, match: Match) -> list[Figure]:
-        return [*team_figures(match, 0), *team_figures(match, 1)]
-
-    def write_scout_file(self, path: Path, match: Match) -> None:
-        write_dvw(path, match)
-
-
-def rules_of(sport: Sport) -> VolleyballMatchRules | None:
-    """Only volleyball has teams and a score."""
-    return VolleyballMatchRules() if sport.name == "volleyball" else None

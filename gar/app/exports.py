@@ -49,10 +49,11 @@ def write_rallies_csv(path: Path, match: Match) -> None:
     rows = []
     for index, rally in enumerate(match.rallies):
         serve = (rally.serve.time, rally.serve.side) if rally.serve else (None, None)
-        row = [video, rally.start, rally.end, *serve, rally.winner, index + 1]
-        rows.append([*row, *_score(match, index).values(), match.prediction.name])
+        row = [video, rally.start, rally.end, *serve, match.winning_side(index), index + 1]
+        doubt = match.standings[index].doubt if match.standings else None
+        rows.append([*row, *_score(match, index).values(), match.prediction.name, doubt])
     columns = ("video", "start", "end", "serve_time", "serve_side", "winner", "rally")
-    write_csv(path, (*columns, *SCORE_COLUMNS, "original"), rows)
+    write_csv(path, (*columns, *SCORE_COLUMNS, "original", "doubt"), rows)
 
 
 def write_ball_csv(path: Path, prediction: Prediction) -> None:

@@ -12,7 +12,6 @@ from gar.app import names
 from gar.app.corrections import CORRECTIONS_FILE, Corrections
 from gar.app.corrections import FORMAT as CORRECTIONS_FORMAT
 from gar.app.exports import write_ball_csv
-from gar.app.match import MatchRules
 from gar.app.report import Movement, match_file_names, write_match_files, write_movement
 from gar.app.review import Review
 from gar.app.videos import Reel, provide_video, render, write_reels
@@ -120,7 +119,7 @@ class ResultsFolder:
 
     def refuse_to_replace(self, path: Path) -> None:
         """Refuse an input that is one of the results."""
-        results = [*names.OF_THE_MODEL, *match_file_names(None), names.VIDEO]
+        results = [*names.OF_THE_MODEL, *match_file_names(keeps_score=False), names.VIDEO]
         OutputFolder(self.path, Origin(command=COMMAND), results, [path]).check(overwrite=True)
 
     def check_for(
@@ -129,11 +128,11 @@ class ResultsFolder:
         overwrite: bool,
         annotate: bool = False,
         reels: Sequence[Reel] = (),
-        rules: MatchRules | None = None,
+        keeps_score: bool = False,
     ) -> None:
         """Refuse to replace an input, another video's results, or files that are not gar's."""
         copy = self.copy_name(source.path)
-        written = [*names.OF_THE_MODEL, *match_file_names(rules), copy]
+        written = [*names.OF_THE_MODEL, *match_file_names(keeps_score), copy]
         written += [reel.file_name for reel in reels]
         if annotate:
             written.append(names.ANNOTATED)

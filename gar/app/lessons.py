@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gar.app.match import Match, ReviewedRally
+from gar.app.match import Match
 from gar.app.reviewed import ReviewedFolder
 from gar.app.score import Moment, match_moments, views_of
+from gar.app.teams import ReviewedRally
 from gar.core.arrays import nearest_index
 from gar.core.errors import bad_input
 from gar.core.results import View
@@ -41,7 +42,8 @@ def reviewed_recording(folder: ReviewedFolder, times: Sequence[float]) -> Record
         chosen.add(index)
         touches += own
         sides = SIDES_OF_VIEW[view]
-        winner = sides.index(rally.winner) if rally.winner in sides else None
+        side = match.winning_side(index)
+        winner = sides.index(side) if side in sides else None
         points.append(Point(own[0].time, own[-1].time + 1, winner))  # it lands in about a second
 
         # Before a rally whose serve is not known, nobody can say when the play began.

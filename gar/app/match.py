@@ -1,90 +1,26 @@
-"""A match as the analyst has left it: the corrected events and rallies, the teams and the score.
-
-A side is a place in the image, and a team is 0 or 1. The teams change sides as a match goes on.
-"""
+"""A match as the analyst has left it: the corrected events and rallies, the teams and the score."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import NamedTuple
 
-from pydantic import Field, StringConstraints
-
-from gar.core.config import Settings
-from gar.core.results import Event, Prediction, Rally
-from gar.core.sport import END_SIDES, SIDES, side_of
-
-TeamName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
-Count = Annotated[int, Field(ge=0, le=99)]
+from gar.app.datavolley import ScoutedMatch, ScoutedRally, Touch
+from gar.app.scoreboard import keep_score
+from gar.app.scouted_score import follow_scout
+from gar.app.teams import ReviewedRally, Standing, Teams, team_on
+from gar.core.results import Event, Prediction, Side
+from gar.core.sport import END_SIDES, SIDES, SIDES_OF_VIEW, side_of
 
 
-class Teams(Settings):
-    """Who plays, and how the match stands when the video begins. Pairs are in the teams' order."""
+class Scouting(NamedTuple):
+    """An imported scout's file, and what it has for the match's events and rallies, by index."""
 
-    names: tuple[TeamName, TeamName] = ("Team A", "Team B")
-    first_starts_left: bool = True
-    """Whether the first team begins on the left, or from behind the end line on the near side."""
-    best_of: Literal[1, 3, 5] = 5
-    sets_before: tuple[Count, Count] = (0, 0)
-    points_before: tuple[Count, Count] = (0, 0)
-
-
-class ReviewedRally(Rally):
-    """A rally, with what only an analyst can tell."""
-
-    opens_set: bool = False
-    """A new set begins with this rally, whatever the score says."""
-    swaps_ends: bool = False
-    """From this rally on, the teams stand at the other ends than the rules would put them."""
-    checked: bool = False
-    """The analyst has changed or confirmed it."""
-
-
-class Standing(NamedTuple):
-    """How the match stands after one rally. Pairs are in the teams' order, and None is unknown."""
-
-    set_number: int  # counted from 1
-    points: tuple[int, int]
-    sets: tuple[int, int]
-    left_team: int  # or, in the end view, the near one
-    server: int | None
-    winner: int | None
-    is_sure: bool = True  # until the first rally whose winner is not known
-
-    def team_on(self, side: str) -> int:
-        return team_on(side, self.left_team)
-
-
-def team_on(side: str, left_team: int) -> int:
-    return left_team if side in (SIDES[0], END_SIDES[0]) else 1 - left_team
-
-
-class Figure(NamedTuple):
-    """One of a team's statistics, and the indices of the rallies or the events behind it."""
-
-    title: str
-    team: int
-    text: str
-    rallies: Sequence[int] = ()
-    events: Sequence[int] = ()
-
-
-class MatchRules(Protocol):
-    """What a sport knows of a whole match."""
-
-    scout_file: str
-    """The name of the export for the sport's own scouting programs."""
-
-    def keep_score(self, rallies: Sequence[ReviewedRally], teams: Teams) -> list[Standing]:
-        """Return the standing at each rally."""
-
-    def figures(self, match: "Match") -> list[Figure]:
-        """Return what coaches look at, for both teams."""
-
-    def write_scout_file(self, path: Path, match: "Match") -> None:
-        """Write that export."""
+    file: ScoutedMatch
+    touches: Mapping[int, Touch]
+    rallies: Mapping[int, ScoutedRally]
+    rough_times: Mapping[int, float | None]  # as in ``corrections.ScoutFile``
 
 
 @dataclass(frozen=True)
@@ -92,19 +28,29 @@ class Match:
     """A video's corrected events and rallies, each in order of time. Rallies do not overlap.
 
     ``prediction`` is the model's own result. An event that the analyst has changed or confirmed has
-    a confidence of 1. Only a sport with teams and a score has ``rules``.
+    a confidence of 1.
     """
 
     prediction: Prediction
     events: list[Event]
     rallies: list[ReviewedRally]
     teams: Teams
-    rules: MatchRules | None = None
+    keeps_score: bool = False
+    scouting: Scouting | None = None
 
     @cached_property
     def standings(self) -> list[Standing]:
         """The standing at each rally. It is empty for a sport that keeps no score."""
-        return [] if self.rules is None else self.rules.keep_score(self.rallies, self.teams)
+        if not self.keeps_score:
+            return []
+        if self.scouting is None:
+            return keep_score(self.rallies, self.teams)
+        return follow_scout(self.rallies, self.teams, self.scouting.file, self.scouting.rallies)
+
+    @property
+    def sets(self) -> list[Standing]:
+        """The last standing of each set."""
+        return list({standing.set_number: standing for standing in self.standings}.values())
 
     @cached_property
     def _starts(self) -> list[float]:
@@ -120,6 +66,10 @@ class Match:
                 indices[rally].append(index)
         return indices
 
+    @cached_property
+    def event_teams(self) -> list[int | None]:
+        return [self.team_of(event) for event in self.events]
+
     def rally_at(self, time: float) -> int | None:
         """Return the index of the rally that holds ``time``, if any does."""
         latest = bisect_right(self._starts, time) - 1
@@ -128,7 +78,7 @@ class Match:
     def team_of(self, event: Event) -> int | None:
         """Return the team of the side that an event's label names, if the sport has teams."""
         side = side_of(event.label, (*SIDES, *END_SIDES))
-        if side is None or self.rules is None:
+        if side is None or not self.keeps_score:
             return None
         if not self.standings:
             return team_on(side, left_team=0 if self.teams.first_starts_left else 1)
@@ -138,6 +88,21 @@ class Match:
     def team_name(self, event: Event) -> str | None:
         team = self.team_of(event)
         return None if team is None else self.teams.names[team]
+
+    def winning_side(self, rally: int) -> Side | None:
+        """Return the side that has won a rally, which the score may tell if the rally does not."""
+        own = self.rallies[rally]
+        if not self.standings or self.standings[rally].winner is None:
+            return own.winner
+        named = own.serve.side if own.serve else own.winner
+        sides = SIDES_OF_VIEW[self.prediction.view or "side"]
+        sides = next((pair for pair in SIDES_OF_VIEW.values() if named in pair), sides)
+        return sides[self.standings[rally].winner != self.standings[rally].left_team]
+
+    def scouted_touch(self, event: int) -> Touch | None:
+        """Return the scout's touch, with its player and its grade, if it is still that team's."""
+        touch = self.scouting.touches.get(event) if self.scouting else None
+        return touch if touch and touch.team == self.event_teams[event] else None
 
     def as_prediction(self) -> Prediction:
         """Return the model's result with the corrected events and rallies in place of its own."""

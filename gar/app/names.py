@@ -8,11 +8,12 @@ TRACKS = "tracks.txt"
 MOVEMENT = "movement.jsonl"
 OF_THE_MODEL = (TIMELINE, BALL, TRACKS, MOVEMENT)
 
-# These show the corrected match, as does a sport's own export.
+# These show the corrected match.
 EVENTS = "events.csv"
 RALLIES = "rallies.csv"
 SUBTITLES = "events.vtt"
 SPORTSCODE = "events.xml"
+DATAVOLLEY = "events.dvw"
 REPORT = "report.html"
 
 VIDEO, VIDEO_COPY = COPY_NAMES

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gar.app import exports, names
-from gar.app.match import MatchRules
+from gar.app.datavolley_export import write_dvw
 from gar.app.review import Review
 from gar.app.videos import SECONDS_AFTER, SECONDS_BEFORE
 from gar.core import limits
@@ -44,13 +44,13 @@ def write_match_files(folder: Path, review: Review, video: str, movement: "Movem
     exports.write_webvtt(folder / names.SUBTITLES, match)
     exports.write_sportscode(folder / names.SPORTSCODE, match)
     write_text(folder / names.REPORT, report_page(review, video, movement))
-    if match.rules is not None:
-        match.rules.write_scout_file(folder / match.rules.scout_file, match)
+    if match.keeps_score:
+        write_dvw(folder / names.DATAVOLLEY, match)
 
 
-def match_file_names(rules: MatchRules | None) -> list[str]:
+def match_file_names(keeps_score: bool) -> list[str]:
     common = [names.EVENTS, names.RALLIES, names.SUBTITLES, names.SPORTSCODE, names.REPORT]
-    return common if rules is None else [*common, rules.scout_file]
+    return [*common, names.DATAVOLLEY] if keeps_score else common
 
 
 def report_page(review: Review, video: str, movement: "Movement", token: str | None = None) -> str:

@@ -1,16 +1,28 @@
 """A prediction together with its corrections, and what the report page is told of the two."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from gar.app.corrections import CORRECTIONS_FILE, Corrections, model_id, rebase
-from gar.app.datavolley import rules_of
-from gar.app.match import Match, ReviewedRally
+from gar.app.corrections import (
+    CORRECTIONS_FILE,
+    Corrections,
+    EventCorrection,
+    RallyCorrection,
+    model_id,
+    rebase,
+)
+from gar.app.datavolley import SERVE, Touch, parse_dvw
+from gar.app.figures import figures_of, text_of
+from gar.app.match import Match, Scouting
+from gar.app.teams import ReviewedRally, keeps_score
 from gar.core.hashing import hash_of
 from gar.core.results import Event, Prediction
 from gar.core.sport import END_SIDES, GENERIC, SIDES, SPORTS, Sport, side_of
+
+Scouted = TypeVar("Scouted")
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,23 @@ class Review:
 
     @cached_property
     def match(self) -> Match:
-        events = list(self._events.values())
-        rallies = list(self._rallies.values())
-        return Match(self.prediction, events, rallies, self.corrections.teams, rules_of(self.sport))
+        events = list(self.events.values())
+        rallies = list(self.rallies.values())
+        teams = self.corrections.teams
+        return Match(
+            self.prediction, events, rallies, teams, keeps_score(self.sport), self._scouting
+        )
+
+    @property
+    def _scouting(self) -> Scouting | None:
+        stored = self.corrections.scout_file
+        if stored is None:
+            return None
+        file = parse_dvw(stored.text, stored.encoding, Path(CORRECTIONS_FILE))
+        touches = _by_index(self.events, self.corrections.events, file.touch_at)
+        rally_at = {rally.line: rally for rally in file.rallies}
+        rallies = _by_index(self.rallies, self.corrections.rallies, rally_at)
+        return Scouting(file, touches, rallies, stored.rough_times)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -57,24 +83,25 @@ class Review:
         return hash_of(self.corrections.model_events, self.corrections.model_rallies)
 
     @cached_property
-    def _events(self) -> dict[str, Event]:
+    def events(self) -> dict[str, Event]:
         return self.corrections.events_by_id(self.prediction)
 
     @cached_property
-    def _rallies(self) -> dict[str, ReviewedRally]:
+    def rallies(self) -> dict[str, ReviewedRally]:
         return self.corrections.rallies_by_id(self.prediction)
 
     def for_page(self) -> dict[str, Any]:
         """Return what ``page/types.js`` calls a ``Match``."""
         match = self.match
-        event_ids = list(self._events)
-        rally_ids = list(self._rallies)
+        event_ids = list(self.events)
+        rally_ids = list(self.rallies)
         marks = enumerate(self.corrections.model_events)
         predicted = {model_id(index): label for index, (_, label) in marks}
 
         events = []
-        for key, event in self._events.items():
+        for index, (key, event) in enumerate(self.events.items()):
             rally = match.rally_at(event.time)
+            touch = match.scouted_touch(index)
             row = {
                 "id": key,
                 "time": event.time,
@@ -83,32 +110,58 @@ class Review:
                 "predicted": predicted.get(key),
                 "confidence": event.confidence,
                 "rally": None if rally is None else rally_ids[rally],
-                "team": match.team_of(event),
+                "team": match.event_teams[index],
+                "scouted": self._for_page(touch),
                 "player": event.player,
                 "influential": [each.id for each in event.players[:3] if each.influence > 0],
             }
             events.append(row)
 
         rallies = []
-        for index, (key, state) in enumerate(self._rallies.items()):
+        for index, (key, state) in enumerate(self.rallies.items()):
             standing = match.standings[index]._asdict() if match.standings else None
-            rallies.append({"id": key, "state": state.model_dump(), "standing": standing})
+            told = match.scouting.rallies.get(index) if match.scouting else None
+            serves = [touch for touch in told.touches if touch.skill == SERVE] if told else []
+            row = {"id": key, "state": state.model_dump(), "standing": standing}
+            rallies.append(row | {"scouted": self._for_page(serves[0] if serves else None)})
 
         figures = []
-        for figure in match.rules.figures(match) if match.rules else []:
-            row = figure._asdict()
+        for figure in figures_of(match):
+            row = {"title": figure.title, "team": figure.team, "player": figure.player}
+            row["text"] = text_of(figure.title, figure.count, figure.of)
             row["rallies"] = [rally_ids[index] for index in figure.rallies]
             row["events"] = [event_ids[index] for index in figure.events]
             figures.append(row)
 
         # In any other view, "near" is an ordinary word, as in near_miss.
-        sides = (*SIDES, *END_SIDES) if self.prediction.view == "end" or match.rules else SIDES
+        sides = (
+            (*SIDES, *END_SIDES) if self.prediction.view == "end" or match.keeps_score else SIDES
+        )
         return {
             "revision": self.corrections.revision,
             "basis": self.basis,
             "labels": [{"name": name, "side": side_of(name, sides)} for name in self.labels],
-            "teams": match.teams.model_dump() if match.rules else None,
+            "teams": match.teams.model_dump() if match.keeps_score else None,
+            "is_scouted": match.scouting is not None,
             "events": events,
             "rallies": rallies,
             "figures": figures,
         }
+
+    def _for_page(self, touch: Touch | None) -> dict[str, str | None] | None:
+        if touch is None or self.match.scouting is None:
+            return None
+        return {
+            "player": self.match.scouting.file.player(touch),
+            "grade": touch.evaluation.strip("~"),
+        }
+
+
+def _by_index(
+    keys: Iterable[str],
+    corrections: Mapping[str, EventCorrection | RallyCorrection],
+    by_line: Mapping[int, Scouted],
+) -> dict[int, Scouted]:
+    """Return what the scout's file has for each of these events or rallies that is from there."""
+    lines = [corrections[key].line if key in corrections else None for key in keys]
+    return {index: by_line[line] for index, line in enumerate(lines) if line and line in by_line}

@@ -100,14 +100,16 @@ class ReviewedFolder(ResultsFolder):
     def shared_names(self) -> list[str]:
         """Return the exports and the videos that the page may link to. None leads elsewhere."""
         videos = [self.video_name(), names.ANNOTATED, *sorted(self._matching(names.REELS))]
-        wanted = dict.fromkeys([*match_file_names(self.match().rules), *videos])
+        wanted = dict.fromkeys([*match_file_names(self.match().keeps_score), *videos])
         present = [name for name in wanted if (self.path / name).is_file()]
         folder = self.path.resolve()
         return [name for name in present if (folder / name).resolve().parent == folder]
 
     def check(self, overwrite: bool, annotate: bool = False) -> None:
         """Refuse to replace files that are not gar's. ``annotate`` is as in ``update``."""
-        written = [name for name in match_file_names(self.match().rules) if not self.is_input(name)]
+        written = [
+            name for name in match_file_names(self.match().keeps_score) if not self.is_input(name)
+        ]
         if annotate:
             written.append(names.ANNOTATED)
         self.outputs(self.origin(), written).check(overwrite)
@@ -192,7 +194,7 @@ class ReviewedFolder(ResultsFolder):
 
     def _write_match(self, staging: Path, review: Review) -> None:
         write_match_files(staging, review, self.video_name(), self.movement())
-        for name in filter(self.is_input, match_file_names(review.match.rules)):
+        for name in filter(self.is_input, match_file_names(review.match.keeps_score)):
             notice(f"{name} is the imported file, so it is left as it is.")
             (staging / name).unlink()
 

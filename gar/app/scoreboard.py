@@ -1,133 +1,250 @@
-"""Volleyball's score and changes of ends, by the FIVB's rules 6 and 18, and a team's figures."""
+"""The score of a volleyball match, as the likeliest path through the rules.
 
-from collections.abc import Sequence
-from statistics import mean
+Each set is counted by itself, so an error stays in it. The path may take a rally to be missing or
+extra, or a serve or a winner to be wrong. Each of those has a cost in log-odds, and leaves a doubt.
+"""
 
-from gar.app.match import Figure, Match, ReviewedRally, Standing, Teams, team_on
-from gar.volleyball.sport import is_point
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from operator import xor
+from statistics import NormalDist, median
+from typing import NamedTuple
 
-SET_POINTS = 25
-DECIDING_SET_POINTS = 15
-CHANGE_OF_ENDS = 8  # in a deciding set, when a team first has so many points
+from gar.app.sets import Set, divide_into_sets
+from gar.app.teams import Pair, ReviewedRally, Standing, Teams, team_on, with_point
+
+MISSED = 4.2  # for a rally that nobody has seen, with its winner: 3% of them are
+MORE_MISSED = 1.1  # for each further one at the start or the end of a set, where a camera was off
+EXTRA = 3.9  # for a rally that gives no point: 2% do not
+EXTRA_WITHOUT_SERVE = 2.5
+WRONG_SERVE = 4.6
+WRONG_WINNER = 3.0  # if it is the model's
+PAST_THE_END = 8.0
+
+# The time from one serve to the next, over the usual one, is a mixture of log-normals: ordinary
+# breaks, those with a substitution or a time-out, and anything else.
+SPACINGS = [(0.75, NormalDist(0, 0.25)), (0.23, NormalDist(0.7, 0.55)), (0.02, NormalDist(0, 1.5))]
+
+DOUBTS = {
+    "disputed": "The other team serves next, so this rally's winner or that serve seems wrong.",
+    "missed": "A rally seems to be missing before this one.",
+    "extra": "This rally seems to be extra, so it gives no point.",
+    "serve": "The set adds up only if the other team serves here, and has won the rally before.",
+    "winner": "The set adds up only if the other team has won this rally.",
+    "past": "The set seems to be over before this rally.",
+    "short": "The set ends here, with too few points. Add its rallies, or give its final score.",
+    "no set": "This rally seems to be in no set, so it gives no point.",
+    "toss": "The ends were tossed for, so the teams may be the other way round. "
+    "Give the set's final score, or swap the ends here.",
+    "no break": "No break marks where this set begins or ends. Check that, or give its score.",
+    "three": "The video ends before this set does. If it went to 15, choose the best of 3.",
+    "guess": "The winner of this rally is not known.",
+}
+
+
+class Seen(NamedTuple):
+    """A rally with its costs. A side is 0 for the left or the near one, and else 1."""
+
+    server: int | None  # its side
+    winner: int | None  # its side
+    is_fixed: bool  # whether the analyst has settled that winner
+    extra: float  # the cost of giving no point, which is negative if that is the likelier
+    missed: tuple[float, float]  # that of a missing rally before it, and of each further one
+
+
+class Node(NamedTuple):
+    """The state of a set before a rally."""
+
+    rally: int
+    points: Pair
+    server: int = -1  # the team, which is not known at first
+    after_missed: bool = False
 
 
 def keep_score(rallies: Sequence[ReviewedRally], teams: Teams) -> list[Standing]:
-    """Return the standing at each rally. A rally with no known winner gives nobody a point.
+    """Return the standing at each rally."""
+    if not rallies:
+        return []
+    swaps = list(accumulate((int(rally.swaps_ends) for rally in rallies), xor))
+    pauses = [0.0] + [later.start - earlier.end for earlier, later in pairwise(rallies)]
+    seen = _with_costs(rallies, swaps, pauses)
 
-    The ends of a deciding set are tossed for. They are taken to change as before any other set.
-    """
-    board = Scoreboard(teams)
+    left_team = int(not teams.first_starts_left)
+    last = Standing(teams.first_set, teams.points_before, teams.sets_before, left_team)
+    in_sets: dict[int, Standing] = {}
+    for own, indices in divide_into_sets(rallies, swaps, pauses, teams):
+        is_toss_known = own.final or rallies[indices.start].swaps_ends or not in_sets
+        doubts = {0: "toss"} if own.is_tossed and not is_toss_known else {}
+        won = in_sets[max(in_sets)].sets if in_sets else teams.sets_before
+        played = tuple(seen[indices.start : indices.stop])
+        standings = _count_set(own, played, won, indices.stop == len(rallies), doubts)
+        in_sets.update(zip(indices, standings, strict=True))
+
     standings = []
-    for rally in rallies:
-        left_team = board.begin_rally(rally.opens_set, rally.swaps_ends)
-        server = None if rally.serve is None else team_on(rally.serve.side, left_team)
-        winner = None if rally.winner is None else team_on(rally.winner, left_team)
-        standings.append(board.end_rally(server, winner))
+    for index, swap in enumerate(swaps):
+        outside = last._replace(server=None, winner=None, scorer=None, doubt=DOUBTS["no set"])
+        last = in_sets.get(index, outside)
+        standings.append(last._replace(left_team=last.left_team ^ swap))
     return standings
 
 
-def is_deciding(set_number: int, best_of: int) -> bool:
-    return best_of > 1 and set_number == best_of
+def _with_costs(
+    rallies: Sequence[ReviewedRally], swaps: Sequence[int], pauses: Sequence[float]
+) -> list[Seen]:
+    """Weigh the pauses: a long one has room for a missing rally, and two short ones may be one."""
+    length = median(rally.end - rally.start for rally in rallies)
+    usual = max(1, length + median(pauses[1:] or [0]))
+    spacings = [1, *((length + pause) / usual for pause in pauses[1:]), 1]
+    extras = []
+    for rally, (before, after) in zip(rallies, pairwise(spacings), strict=True):
+        timing = _surprise(before + after) - _surprise(before) - _surprise(after)
+        extras.append(timing + (EXTRA if rally.serve else EXTRA_WITHOUT_SERVE))
+
+    seen = []
+    for index, (rally, swap) in enumerate(zip(rallies, swaps, strict=True)):
+        # Of two rallies that are too close, only one is extra.
+        extra = extras[index]
+        if extra > min(extras[max(0, index - 1) : index + 2]):
+            extra = max(extra, 0.5)
+        one, two, three = (_surprise(spacings[index] / count) for count in (1, 2, 3))
+        missed = (max(1, MISSED + two - one), max(1, MISSED + three - two))
+        server = None if rally.serve is None else team_on(rally.serve.side, swap)
+        winner = None if rally.winner is None else team_on(rally.winner, swap)
+        # The model takes a winner from the next serve, and knows of no change of ends.
+        following = [each.serve.side for each in rallies[index + 1 : index + 2] if each.serve]
+        if [rally.winner] == following and not rally.checked:
+            winner = None
+        seen.append(Seen(server, winner, rally.checked and winner is not None, extra, missed))
+    return seen
 
 
-def is_set_won(points: Sequence[int], set_number: int, best_of: int) -> bool:
-    target = DECIDING_SET_POINTS if is_deciding(set_number, best_of) else SET_POINTS
-    return max(points) >= target and max(points) - min(points) >= 2
+def _surprise(spacing: float) -> float:
+    """Return the negative log-density of so many times the usual time between two serves."""
+    spacing = max(spacing, 0.05)
+    return -math.log(sum(share * each.pdf(math.log(spacing)) for share, each in SPACINGS) / spacing)
 
 
-class Scoreboard:
-    """The state of a match, which is told of each rally's beginning and end."""
-
-    def __init__(self, teams: Teams) -> None:
-        self.best_of = teams.best_of
-        self.set_number = sum(teams.sets_before) + 1
-        self.sets = list(teams.sets_before)
-        self.points = list(teams.points_before)
-        self.left_team = 0 if teams.first_starts_left else 1
-        self.last_winner: int | None = None
-        self.is_set_over = False
-        self.has_played = False
-        self.is_sure = True
-
-    def begin_rally(self, opens_set: bool = False, swaps_ends: bool = False) -> int:
-        """Return the team that plays the rally on the left, or on the near side."""
-        if self.is_set_over or (opens_set and self.has_played):
-            if not self.is_set_over:  # Rallies were missed, so the set goes to whoever leads.
-                self.is_sure = False
-                if self.points[0] != self.points[1]:
-                    self.sets[self.points.index(max(self.points))] += 1
-            self.set_number += 1
-            self.points = [0, 0]
-            self.last_winner = None
-            self.is_set_over = False
-            self.left_team = 1 - self.left_team
-        if swaps_ends:
-            self.left_team = 1 - self.left_team
-        self.has_played = True
-        return self.left_team
-
-    def end_rally(self, server: int | None, winner: int | None) -> Standing:
-        """Count the point. A ``server`` that was not seen is the last rally's winner."""
-        left_team = self.left_team
-        if server is None:
-            server = self.last_winner
-        self.last_winner = winner
-        if winner is None:
-            self.is_sure = False
+@lru_cache(64)
+def _likeliest_path(own: Set, seen: tuple[Seen, ...], ends_video: bool) -> list[tuple[Node, Node]]:
+    """Return each rally's state before and after it, by Dijkstra's search."""
+    done = len(seen) + 1
+    start = Node(0, own.before)
+    queue = [(0.0, start, start)]
+    came_from: dict[Node, Node] = {}
+    while True:
+        cost, node, previous = heapq.heappop(queue)
+        if node in came_from:
+            continue
+        came_from[node] = previous
+        if node.rally == done:
+            break
+        if node.rally < len(seen):
+            moves = _moves(own, node, seen[node.rally])
         else:
-            self.points[winner] += 1
-            own = self.points[winner]
-            leads = own > self.points[1 - winner]
-            if leads and own == CHANGE_OF_ENDS and is_deciding(self.set_number, self.best_of):
-                self.left_team = 1 - left_team
-            if leads and is_set_won(self.points, self.set_number, self.best_of):
-                self.sets[winner] += 1
-                self.is_set_over = True
+            ending = _cost_of_ending(own, node.points)
+            if ends_video and own.lacking(node.points) > 0:
+                # It may stop at any rally, but seldom in a set whose final score is given.
+                ending = min(ending, 1.4 * math.log(done) * (3 if own.final else 1))
+            moves = iter([(ending, node._replace(rally=done))])
+        for step, following in moves:
+            heapq.heappush(queue, (cost + step, following, node))
 
-        points = (self.points[0], self.points[1])
-        sets = (self.sets[0], self.sets[1])
-        return Standing(self.set_number, points, sets, left_team, server, winner, self.is_sure)
-
-
-def team_figures(match: Match, team: int) -> list[Figure]:
-    """Return a team's side-out and break-point rates, its attacks and kills, and rally length.
-
-    A side-out is a rally won on the other team's serve, and a break point one won on its own.
-    """
-    events = match.events
-    spikes = [index for index, event in enumerate(events) if event.label.endswith("_spike")]
-    attacks = [index for index in spikes if match.team_of(events[index]) == team]
-    won = [index for index, standing in enumerate(match.standings) if standing.winner == team]
-
-    kills = []
-    counts = []
-    seconds = []  # from the serve to the last touch
-    for rally in won:
-        touches = [at for at in match.event_indices[rally] if not is_point(events[at].label)]
-        if touches and touches[-1] in attacks:
-            kills.append(touches[-1])
-        times = [events[touch].time for touch in touches]
-        if serve := match.rallies[rally].serve:
-            times.append(serve.time)
-        counts.append(len(touches))
-        seconds.append(max(times) - min(times) if times else 0.0)
-
-    kills_text = f"{len(kills)} ({len(kills) / len(attacks):.0%})" if attacks else "0"
-    length = f"{mean(counts):.1f} touches, {sum(seconds) / len(won):.1f} s" if won else "none"
-    return [
-        _rate("Side-outs", match, team, server=1 - team),
-        _rate("Break points", match, team, server=team),
-        Figure("Attacks", team, str(len(attacks)), events=attacks),
-        Figure("Kills", team, kills_text, events=kills),
-        Figure("Mean length of rallies won", team, length, rallies=won),
-    ]
+    path = []
+    node = came_from[node]
+    while node != start:
+        if came_from[node].rally < node.rally:
+            path.append((came_from[node], node))
+        node = came_from[node]
+    return path[::-1]
 
 
-def _rate(title: str, match: Match, team: int, server: int) -> Figure:
-    """A rally counts only if its server and its winner are known."""
-    standings = enumerate(match.standings)
-    winners = {index: each.winner for index, each in standings if each.server == server}
-    decided = sum(winner is not None for winner in winners.values())
-    won = [index for index, winner in winners.items() if winner == team]
-    text = f"{len(won) / decided:.0%} ({len(won)} of {decided})" if decided else "none"
-    return Figure(title, team, text, rallies=won)
+def _moves(own: Set, node: Node, rally: Seen) -> Iterator[tuple[float, Node]]:
+    """Yield each cost and state after a missing rally, an extra one or one that gives a point."""
+    is_over = own.lacking(node.points) <= 0
+    left_team = own.left_team(node.points)
+    if not rally.is_fixed:
+        yield max(0, rally.extra), Node(node.rally + 1, node.points, node.server)
+
+    cost = max(0, -rally.extra) + PAST_THE_END * is_over
+    if rally.server is not None and node.server not in (-1, rally.server ^ left_team):
+        cost += WRONG_SERVE
+    missed = rally.missed if node.rally else (MISSED, MORE_MISSED)
+    for team in (0, 1):
+        points = with_point(node.points, team)
+        if not is_over:
+            yield missed[node.after_missed], Node(node.rally, points, team, after_missed=True)
+        if rally.winner is None or rally.winner ^ left_team == team:
+            yield cost, Node(node.rally + 1, points, team)
+        elif not rally.is_fixed:
+            yield cost + WRONG_WINNER, Node(node.rally + 1, points, team)
+
+
+def _cost_of_ending(own: Set, points: Pair) -> float:
+    lacking = own.lacking(points)
+    if own.final is not None:
+        return PAST_THE_END * abs(lacking)
+    return MISSED + (lacking - 1) * MORE_MISSED * 0.9 if lacking > 0 else 0
+
+
+def _count_set(
+    own: Set, seen: tuple[Seen, ...], sets: Pair, ends_video: bool, doubts: dict[int, str]
+) -> list[Standing]:
+    """Return the standings in a set, before which the teams have won so many ``sets``."""
+    path = _likeliest_path(own, seen, ends_video)
+    standings = []
+    guesses = {}
+    for index, (rally, (before, after)) in enumerate(zip(seen, path, strict=True)):
+        left_team = own.left_team(before.points)
+        server = None if rally.server is None else rally.server ^ left_team
+        if server is None and before.server >= 0:
+            server = before.server
+        scorer = None if after.points == before.points else after.server
+        next_side = seen[index + 1].server if index + 1 < len(seen) else None
+        next_server = None if next_side is None else next_side ^ own.left_team(after.points)
+        is_known = rally.winner is not None or next_side is not None
+        is_known |= own.lacking(after.points) == 0
+
+        if scorer is None:
+            doubts[index] = "extra"
+        elif rally.winner is not None and next_server not in (None, rally.winner ^ left_team):
+            doubts[index] = "disputed"
+        elif doubts.get(index - 1) == "disputed":
+            pass  # which says what is odd here
+        elif before.after_missed:
+            doubts[index] = "missed"
+        elif before.server not in (-1, server):
+            doubts[index] = "serve"
+        elif rally.winner is not None and rally.winner ^ left_team != scorer:
+            doubts[index] = "winner"
+        elif own.lacking(before.points) <= 0:
+            doubts[index] = "past"
+        elif not is_known:
+            guesses[index] = "guess"
+
+        points = after.points
+        if not is_known and index + 1 == len(seen) and ends_video:
+            scorer, points = None, before.points
+        winner = scorer if is_known else None
+        standings.append(Standing(own.number, points, sets, left_team, server, winner, scorer))
+
+    points = standings[-1].points
+    lacking = own.lacking(points)
+    if own.is_unmarked and not own.final:
+        doubts.setdefault(len(seen) - 1, "no break")
+    if lacking > 0 and not ends_video:
+        doubts[len(seen) - 1] = "short"
+    elif lacking > 0 and sets == (1, 1) and not own.is_deciding and max(points) >= 10:
+        doubts[len(seen) - 1] = "three"
+    if (lacking <= 0 or not ends_video) and points[0] != points[1]:
+        standings[-1] = standings[-1]._replace(sets=with_point(sets, points.index(max(points))))
+
+    # Any doubt but that of an unknown winner may lie elsewhere in the set.
+    first_unsure = 0 if doubts else min(guesses, default=len(seen))
+    doubts = guesses | doubts
+    for index in range(first_unsure, len(seen)):
+        doubt = DOUBTS[doubts[index]] if index in doubts else None
+        standings[index] = standings[index]._replace(is_sure=False, doubt=doubt)
+    return standings

@@ -8,12 +8,13 @@ in an import, and from the user in a score.
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+import numpy as np
+
 from gar.app import datavolley as dv
-from gar.app.match import Teams
 from gar.app.score import (
     LabelledVideo,
     Moment,
@@ -23,7 +24,8 @@ from gar.app.score import (
     predicted_moments,
     tally,
 )
-from gar.app.scoreboard import SET_POINTS, Scoreboard, is_deciding, is_set_won
+from gar.app.sets import Set
+from gar.app.teams import Pair, Teams
 from gar.core.config import validate
 from gar.core.errors import bad_input
 from gar.core.files import list_folder
@@ -39,15 +41,6 @@ SET_BEFORE_ATTACK = 1.0
 # To overrule the rules, the other ends must fit so many more touches, and twice as many.
 CLEAR_LEAD = 10
 
-ACTIVITIES = {
-    dv.SERVE: "serve",
-    dv.RECEPTION: "pass",
-    dv.DIG: "pass",
-    dv.FREE_BALL: "pass",
-    dv.SET: "set",
-    dv.ATTACK: "spike",
-}
-
 HOME_FIX = (
     "Give the home team's side with --home (home= in Python): left, right, near or far. "
     "With a deciding set, give one for each set, as in left,right,left."
@@ -62,23 +55,23 @@ class ScoutedPlay:
 
     def __init__(self, path: Path, view: str, known: Teams) -> None:
         self.match = dv.read_dvw(path)
-        self.rallies = self.match.rallies
         self.sides = SIDES_OF_VIEW[view]
-        self.touches, self.touch_notes = _timed_touches(self.match)
+        self.touch_notes: list[str] = []  # what is left out or estimated
+        self.rallies = _rallies_in_video(self.match, self.touch_notes)
+        self.touches = _timed_touches(self.match, self.rallies, self.touch_notes)
         self.notes: list[str] = []  # what was assumed of the teams and their ends
-        self.teams = _teams_before(self.match, known, self.notes)
-        self.left_team: list[int] = []
-        # The rallies at which the scoreboard must be told these things, so that it agrees.
-        self.opens_set: set[int] = set()
-        self.swaps_ends: set[int] = set()
-        self._follow_the_rules()
+        self.teams = _teams_before(self.match, self.rallies[0], known, self.notes)
+        self.left_team = [
+            self._set(each.set_number).left_team(each.before) for each in self.rallies
+        ]
+        self.swaps_ends: set[int] = set()  # the rallies from which the ends are not the rules'
 
     def side_of(self, team: int, rally: int) -> Side:
         return self.sides[0] if team == self.left_team[rally] else self.sides[1]
 
     def moments(self, *rallies: int) -> list[Moment]:
         return [
-            Moment(touch.time, f"{self.side_of(touch.team, rally)}_{ACTIVITIES[touch.skill]}")
+            Moment(touch.time, f"{self.side_of(touch.team, rally)}_{dv.ACTIVITIES[touch.skill]}")
             for rally in rallies
             for touch in self.touches[rally]
         ]
@@ -95,7 +88,7 @@ class ScoutedPlay:
                 self._swap_from(rallies[0])
             kept, swapped = counts
 
-            is_open = rallies[0] == 0 or is_deciding(number, self.teams.best_of)
+            is_open = rallies[0] == 0 or self._set(number).is_tossed
             if swapped >= (kept + 1 if is_open else max(kept + CLEAR_LEAD, 2 * kept)):
                 self._swap_from(rallies[0])
             elif not is_open:
@@ -113,7 +106,7 @@ class ScoutedPlay:
             raise bad_input(self.match.path, f"it has fewer than {len(home)} sets", HOME_FIX)
         for number, told in zip_longest(sets, home):
             first = sets[number][0]
-            if told is None and (first == 0 or is_deciding(number, self.teams.best_of)):
+            if told is None and (first == 0 or self._set(number).is_tossed):
                 cause = f"it does not say where {self.teams.names[0]} (home) begins set {number}"
                 raise bad_input(self.match.path, cause, HOME_FIX)
             if told not in (None, self.side_of(0, first)):
@@ -126,24 +119,8 @@ class ScoutedPlay:
             sets.setdefault(rally.set_number, []).append(index)
         return sets
 
-    def _follow_the_rules(self) -> None:
-        board = Scoreboard(self.teams)
-        set_number = board.set_number
-        left_team = board.left_team
-        disputed = []
-        for index, rally in enumerate(self.rallies):
-            if rally.is_rally:
-                if rally.set_number > set_number and not board.is_set_over:
-                    self.opens_set.add(index)
-                set_number = rally.set_number
-                left_team = board.begin_rally(index in self.opens_set)
-                standing = board.end_rally(server=None, winner=rally.winner)
-                if rally.points not in (None, standing.points):
-                    disputed.append(set_number)
-            self.left_team.append(left_team)
-        if disputed:
-            cause = f"from set {disputed[0]}, its score does not follow from its rallies' winners"
-            self.notes.append(f"{cause}, so the score and the ends may be wrong")
+    def _set(self, number: int) -> Set:
+        return Set.of(self.teams, number)
 
     def _swap_from(self, rally: int) -> None:
         """Put the teams at the other ends from this rally on. Doing so twice undoes it."""
@@ -159,29 +136,48 @@ class ScoutedPlay:
         self.notes.append(f"{self.teams.names[0]} (home) {place}, {reason}")
 
 
-def _timed_touches(match: dv.ScoutedMatch) -> tuple[list[list[dv.Touch]], list[str]]:
-    """Return each rally's touches that have a label, and notes on what is left out or estimated."""
+def _times(rally: dv.ScoutedRally) -> list[float]:
+    times = [*(touch.time for touch in rally.touches), rally.point_time]
+    return [time for time in times if not math.isnan(time)]
+
+
+def _rallies_in_video(match: dv.ScoutedMatch, notes: list[str]) -> list[dv.ScoutedRally]:
+    """Return the rallies of the sets that have video times. The others were not filmed."""
     if not any(rally.touches for rally in match.rallies):
         cause = "it has no touches under [3SCOUT]"
         raise bad_input(match.path, cause, "Give the file of a match that has been scouted.")
     if len(match.video_numbers) > 1:
         cause = f"its times refer to {len(match.video_numbers)} video files"
         raise bad_input(match.path, cause, "Join the videos, and synchronise it with that one.")
+    timed = [rally.set_number for rally in match.rallies if _times(rally)]
+    if not timed:
+        fix = "Synchronise the file with the video in the scouting program."
+        raise bad_input(match.path, "it has no video times", fix, match.rallies[0].line)
 
-    rallies = []
+    rallies = [rally for rally in match.rallies if timed[0] <= rally.set_number <= timed[-1]]
+    if left_out := len(match.rallies) - len(rallies):
+        notes.append(f"{left_out} rally(s) are in sets that have no video times, and are left out")
+    return rallies
+
+
+def _timed_touches(
+    match: dv.ScoutedMatch, rallies: list[dv.ScoutedRally], notes: list[str]
+) -> list[list[dv.Touch]]:
+    """Return each rally's touches that have a label, and note what is left out or estimated."""
+    starts = {index: times[0] for index, times in enumerate(map(_times, rallies)) if times}
+    timed = []
     unlabelled = []
     untimed = []
     moved = []
-    for rally in match.rallies:
-        time = next((touch.time for touch in rally.touches if not math.isnan(touch.time)), math.nan)
-        touches = []
+    for index, rally in enumerate(rallies):
+        time = float(np.interp(index, list(starts), list(starts.values())))
+        touches: list[dv.Touch] = []
         for touch in rally.touches:
             time = time if math.isnan(touch.time) else touch.time
-            if math.isnan(time):
-                fix = "Synchronise the file with the video in the scouting program."
-                raise bad_input(match.path, "this rally has no video times", fix, touch.line)
-            # A dig that is an error marks the player next to whom the ball fell.
-            if touch.skill not in ACTIVITIES or (touch.skill, touch.evaluation) == (dv.DIG, "="):
+            # A dig that is an error, or follows a kill, marks the player beside whom the ball fell.
+            follows_kill = touches and touches[-1][1:3] == (dv.ATTACK, "#")
+            is_missed = touch.skill == dv.DIG and (touch.evaluation == "=" or follows_kill)
+            if touch.skill not in dv.ACTIVITIES or is_missed:
                 unlabelled.append(touch.line)
                 continue
             if math.isnan(touch.time):
@@ -189,74 +185,81 @@ def _timed_touches(match: dv.ScoutedMatch) -> tuple[list[list[dv.Touch]], list[s
             touches.append(touch._replace(time=time))
 
         # A scout often enters the first set in one go with the serve.
-        if [ACTIVITIES[touch.skill] for touch in touches[:4]] == ["serve", "pass", "set", "spike"]:
+        activities = [dv.ACTIVITIES[touch.skill] for touch in touches[:4]]
+        if activities == ["serve", "pass", "set", "spike"]:
             serve, _, first_set, attack = touches[:4]
             if first_set.time == serve.time < attack.time - SET_BEFORE_ATTACK:
                 touches[2] = first_set._replace(time=attack.time - SET_BEFORE_ATTACK)
                 moved.append(first_set.line)
-        rallies.append(touches)
+        timed.append(touches)
+
+    skips = []
+    for earlier, later in pairwise(rallies):
+        expected = (
+            (earlier.points or earlier.before) if earlier.set_number == later.set_number else (0, 0)
+        )
+        if later.points and later.before != expected:
+            skips.append(later.point_line)
 
     estimate = f"are put {SET_BEFORE_ATTACK:g} s before their attack"
-    notes = []
     for lines, what in [
         (unlabelled, "block(s) or missed dig(s) are left out, as gar has no such label"),
-        (untimed, "touch(es) have no video time, and take that of a neighbour"),
+        (untimed, "touch(es) have no video time, and take one from their neighbours"),
         (match.unread_lines, "code(s) are not understood, and are left out"),
         (moved, f"set(s) have only the time of their serve, and {estimate}"),
+        (skips, "score(s) do not follow from the one before, and are taken as they are"),
     ]:
         if lines:
             listed = ", ".join(map(str, lines[:5])) + (" and others" if len(lines) > 5 else "")
             notes.append(f"{len(lines)} {what} (line {listed})")
-    return rallies, notes
+    return timed
 
 
-def _teams_before(match: dv.ScoutedMatch, known: Teams, notes: list[str]) -> Teams:
-    """Return who plays, with the home team first, and how it stands at the file's first rally."""
-    first_set = match.rallies[0].set_number
+def _teams_before(
+    match: dv.ScoutedMatch, first: dv.ScoutedRally, known: Teams, notes: list[str]
+) -> Teams:
+    """Return who plays, with the home team first, and how it stands at the ``first`` rally."""
+    played = first.set_number - 1
     last_scores = {rally.set_number: rally.points for rally in match.rallies if rally.points}
-
-    played = first_set - 1
-    sets = _wins(score for number, score in match.set_scores.items() if number <= played)
+    finals = last_scores | match.set_scores
+    sets = _wins(score for number, score in finals.items() if number <= played)
     if sum(sets) != played:
-        later = _wins(score for number, score in last_scores.items() if number in match.ended_sets)
+        ended = [number for number in last_scores if number in match.ended_sets and number > played]
+        later = _wins(last_scores[number] for number in ended)
         sets = (match.sets_won[0] - later[0], match.sets_won[1] - later[1])
     if sum(sets) != played or min(sets) < 0:
         sets = (played - played // 2, played // 2)
         notes.append(f"it does not say who won the earlier sets, taken to be {sets[0]}-{sets[1]}")
 
-    points = [0, 0]
-    for rally in match.rallies:
-        if rally.set_number == first_set and rally.points and rally.winner is not None:
-            points = list(rally.points)
-            points[rally.winner] = max(points[rally.winner] - 1, 0)
-            break
-
     is_reversed = match.names[0] == known.names[1] or match.names[1] == known.names[0]
+    beach = match.is_beach or known.beach
     teams = {
         "names": match.names,
         "first_starts_left": known.first_starts_left != is_reversed,
-        "best_of": _best_of(match, last_scores.get(3), known.best_of),
+        "best_of": _best_of(match, last_scores.get(3), 3 if beach else known.best_of),
+        "beach": beach,
         "sets_before": sets,
-        "points_before": tuple(points),
+        "points_before": first.before,
     }
     return validate(Teams, teams, match.path, "Correct the teams in the scouting program.")
 
 
-def _wins(scores: Iterable[dv.Pair]) -> dv.Pair:
+def _wins(scores: Iterable[Pair]) -> Pair:
     margins = [home - visiting for home, visiting in scores]
     return sum(margin > 0 for margin in margins), sum(margin < 0 for margin in margins)
 
 
-def _best_of(match: dv.ScoutedMatch, third: dv.Pair | None, known: int) -> int:
+def _best_of(match: dv.ScoutedMatch, third: Pair | None, known: int) -> int:
     """The file does not say, but the ``third`` set of three is short, and that of five is not."""
     last_set = max(rally.set_number for rally in match.rallies)
     if last_set > 3:
         return 5
     if third is not None:
-        if 3 in match.ended_sets and max(third) < SET_POINTS and is_set_won(third, 3, best_of=3):
-            return 3
-        if is_set_won((max(third) - 1, min(third)), 3, best_of=3):  # and yet it went on
+        lacking = Set.of(Teams(best_of=3), 3).lacking(third)
+        if lacking < 0:  # it went on
             return 5
+        if lacking == 0 and 3 in match.ended_sets and max(third) < 25:
+            return 3
     return known if known >= last_set else 5
 
 

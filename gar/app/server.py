@@ -27,6 +27,7 @@ from gar.app.corrections import ConflictError, Corrections, Edit, with_edit
 from gar.app.report import match_file_names, report_page
 from gar.app.review import Review
 from gar.app.reviewed import ReviewedFolder
+from gar.app.scouted_ends import with_teams_kept
 from gar.core.config import Settings
 from gar.core.errors import GarError, bad_input, first_line
 from gar.core.limits import MIB
@@ -85,7 +86,7 @@ class _Changes(Settings):
         corrections = review.corrections
         for edit in self.edits:
             corrections = with_edit(corrections, edit, review.prediction, review.allowed_labels)
-        return corrections
+        return with_teams_kept(review, corrections)
 
 
 class _Reel(Settings):
@@ -115,7 +116,7 @@ class _Endpoints:
         name = request.path_params["name"]
         if name not in self.folder.shared_names():
             raise HTTPException(404)
-        if name in match_file_names(self.folder.match().rules):
+        if name in match_file_names(self.folder.match().keeps_score):
             self.write_outputs()
         return FileResponse(self.folder.path / name, headers={"Cache-Control": "no-cache"})
 

@@ -18,6 +18,7 @@ from gar.core.own_code import import_entry_points, import_plugin
 COMMANDS = (
     predict.predict,
     review.review,
+    review.stats,
     predict.score,
     demo.demo,
     review.adapt,

@@ -52,6 +52,13 @@ def warning_lines(result: dict[str, Any]) -> list[str]:
     return [f"Warning: {warning}" for warning in result["warnings"]]
 
 
+def score_line(sets: Sequence[dict[str, Any]]) -> str:
+    """Return the sets' scores, with a question mark at each that is unsure."""
+    return ", ".join(
+        "{}-{}{}".format(*own["points"], "" if own["is_sure"] else "?") for own in sets
+    )
+
+
 def accuracy_lines(metrics: dict[str, Any], sport: str) -> list[str]:
     """Return a line for each accuracy. Merged MCA has one only if the sport merges classes."""
     titles = {"mca": "MCA", "mpca": "MPCA"}

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import gar
 from gar.cli import options
-from gar.cli.output import BAD_INPUT, listing, print_error, show, warning_lines, working
+from gar.cli.output import BAD_INPUT, listing, print_error, score_line, show, warning_lines, working
 from gar.core.errors import GarError, bad_input
 
 CTRL_C = 130  # the exit code, as shells report it
@@ -162,6 +162,9 @@ def start_quickly() -> None:
 
 
 def prediction_lines(prediction: "gar.Prediction") -> list[str]:
+    from gar.app.review import Review
+    from gar.app.stats import sets_of
+
     label = prediction.label
     middle = "no activity" if label is None else f"{label} ({prediction.probabilities[label]:.0%})"
     lines = [f"{prediction.name}: {middle} at the middle; {len(prediction.events)} event(s)"]
@@ -178,6 +181,9 @@ def prediction_lines(prediction: "gar.Prediction") -> list[str]:
             serve = f"{rally.serve.side} serves at {rally.serve.time:.2f} s"
         winner = "winner not seen" if rally.winner is None else f"{rally.winner} wins"
         lines.append(f"  Rally {number}: {span}; {serve}; {winner}")
+    if len(prediction.rallies) > 1 and (sets := sets_of(Review.of(prediction).match)):
+        first = "near" if prediction.view == "end" else "left"
+        lines.append(f"  Sets, with the team that starts {first} first: {score_line(sets)}")
     return lines + [f"  Warning: {warning}" for warning in prediction.warnings]
 
 

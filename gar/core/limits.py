@@ -14,6 +14,7 @@ IMAGE_SIDE = 16_384  # pixels along either side of an image or a video
 ACTORS_PER_FRAME = 256  # boxes in one frame of annotations or tracks
 CONFIG_BYTES = MIB  # a YAML config, or another short text
 TABLE_BYTES = 64 * MIB  # a table, which is held in memory
+SCOUT_BYTES = 4 * MIB  # a scout's file, which is kept with the corrections
 TRACK_BYTES = 384 * MIB  # a track file, which is read a line at a time
 JSON_BYTES = 128 * MIB  # one of gar's own files, such as a timeline
 TABLE_LINES = 1_000_000

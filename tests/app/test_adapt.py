@@ -14,8 +14,8 @@ from gar.app.adapt import hold_out, judge, read_rallies, split_at_pauses
 from gar.app.corrections import EventCorrection
 from gar.app.importing import Labelled, with_table
 from gar.app.lessons import reviewed_recording
-from gar.app.match import ReviewedRally
 from gar.app.reviewed import ReviewedFolder
+from gar.app.teams import ReviewedRally
 from gar.core.results import Prediction
 from gar.datasets.clips import UNKNOWN_TIME, Clip
 from gar.datasets.settings import DataSettings

@@ -17,8 +17,8 @@ from gar.app.corrections import (
 )
 from gar.app.examples import example_prediction
 from gar.app.importing import Labelled, with_browser_changes, with_table
-from gar.app.match import ReviewedRally
 from gar.app.review import Review
+from gar.app.teams import ReviewedRally
 from gar.datasets.volleyball_labels import LABELS
 
 PASS, SET, SPIKE, DIG = (

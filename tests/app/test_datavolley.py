@@ -4,8 +4,9 @@ from pathlib import Path
 import datavolley
 import pytest
 
-from gar.app.datavolley import read_dvw, write_dvw
-from gar.app.match import Teams
+from gar.app.datavolley import read_dvw
+from gar.app.datavolley_export import write_dvw
+from gar.app.teams import Teams
 from gar.core.errors import GarError
 from tests.app.matches import dvw_text, match_of, played, rally
 
@@ -70,7 +71,10 @@ def test_the_teams_and_the_scores_follow_a_change_of_ends():
         (
             [(0, "left_set"), (2, "right_spike"), (7, "left_pass"), (20, "left_spike")],
             [rally(1, 5, "left"), rally(10, 12, winner="left")],
-            [("Set", 0), ("Serve", 1), ("Attack", 2), ("Dig", 7), ("Point", 12), ("Attack", 20)],
+            [
+                *[("Set", 0), ("Serve", 1), ("Attack", 2), ("Point", 5)],
+                *[("Dig", 7), ("Point", 12), ("Attack", 20)],
+            ],
         ),
     ],
 )
@@ -97,7 +101,7 @@ def test_the_comment_owns_up_to_what_is_missing():
     ],
 )
 def test_a_name_stays_text(name, plain):
-    plays = plays_of(played("v", Teams(names=(name, "Owls"))))
+    plays = plays_of(played("v", Teams(names=(name, "Owls")), first_server="h"))
 
     assert [play["team"] for play in plays] == [plain, "Owls", "Owls", "Owls", "Owls"]
     assert read_dvw(FILE).names == (name, "Owls")

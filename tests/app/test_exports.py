@@ -5,8 +5,8 @@ from kloppy import sportscode
 
 from gar import Event, Prediction, Rally, Serve
 from gar.app import exports
-from gar.app.datavolley import VolleyballMatchRules
-from gar.app.match import Match, ReviewedRally, Teams
+from gar.app.match import Match
+from gar.app.teams import ReviewedRally, Teams
 
 HOSTILE = '=cmd|<b>&"x"-->\n'
 PREDICTION = Prediction(
@@ -30,9 +30,9 @@ PREDICTION = Prediction(
 )
 
 
-def write_all(folder, prediction, rules=None, names=("Lions", "Owls")):
+def write_all(folder, prediction, keeps_score=False, names=("Lions", "Owls")):
     rallies = [ReviewedRally(**dict(rally)) for rally in prediction.rallies]
-    match = Match(prediction, prediction.events, rallies, Teams(names=names), rules)
+    match = Match(prediction, prediction.events, rallies, Teams(names=names), keeps_score)
     exports.write_events_csv(folder / "events.csv", match)
     exports.write_rallies_csv(folder / "rallies.csv", match)
     exports.write_ball_csv(folder / "ball.csv", prediction)
@@ -96,9 +96,9 @@ def test_a_name_cannot_be_a_formula_in_the_csv(folder):
 def test_a_rally_is_a_row_with_empty_cells_for_what_was_not_seen(folder):
     assert (folder / "rallies.csv").read_text().splitlines() == [
         "video,start,end,serve_time,serve_side,winner,rally,serving_team,winning_team,set,"
-        "first_team,second_team,first_points,second_points,score_is_sure,original",
-        "'@v.mp4,0.0,2.0,0.0,right,left,1,,,,,,,,,'@v.mp4",
-        "'@v.mp4,3699.0,3701.0,,,,2,,,,,,,,,'@v.mp4",
+        "first_team,second_team,first_points,second_points,score_is_sure,original,doubt",
+        "'@v.mp4,0.0,2.0,0.0,right,left,1,,,,,,,,,'@v.mp4,",
+        "'@v.mp4,3699.0,3701.0,,,,2,,,,,,,,,'@v.mp4,",
     ]
 
 
@@ -107,11 +107,12 @@ def test_each_position_of_the_ball_is_a_row(folder):
 
 
 def test_the_teams_and_the_score_are_in_the_tables(tmp_path):
-    write_all(tmp_path, PREDICTION, VolleyballMatchRules())
+    write_all(tmp_path, PREDICTION, keeps_score=True)
 
     assert (tmp_path / "rallies.csv").read_text().splitlines()[1:] == [
-        "'@v.mp4,0.0,2.0,0.0,right,left,1,Owls,Lions,1,Lions,Owls,1,0,yes,'@v.mp4",
-        "'@v.mp4,3699.0,3701.0,,,,2,Lions,,1,Lions,Owls,1,0,no,'@v.mp4",
+        "'@v.mp4,0.0,2.0,0.0,right,left,1,Owls,Lions,1,Lions,Owls,1,0,yes,'@v.mp4,",
+        "'@v.mp4,3699.0,3701.0,,,,2,Lions,,1,Lions,Owls,1,0,no,'@v.mp4,"
+        "The winner of this rally is not known.",
     ]
     events = rows_of(tmp_path / "events.csv")
     assert [(row["team"], row["rally"]) for row in events] == [("Lions", "1"), ("", "2")]
@@ -120,7 +121,7 @@ def test_the_teams_and_the_score_are_in_the_tables(tmp_path):
 def test_kloppy_reads_the_same_touches_teams_and_times(tmp_path):
     outside = Event(time=9, start=8.5, end=9.5, label="right_pass", confidence=1)
     prediction = PREDICTION.model_copy(update={"events": [PREDICTION.events[0], outside]})
-    write_all(tmp_path, prediction, VolleyballMatchRules())
+    write_all(tmp_path, prediction, keeps_score=True)
 
     first, second = sportscode.load(tmp_path / "events.xml").codes
 
@@ -138,7 +139,7 @@ def test_kloppy_reads_the_same_touches_teams_and_times(tmp_path):
 
 def test_a_team_cannot_be_markup_or_a_formula(tmp_path):
     name = '=1;"</text>&\nЖ'
-    write_all(tmp_path, PREDICTION, VolleyballMatchRules(), names=(name, "Owls"))
+    write_all(tmp_path, PREDICTION, keeps_score=True, names=(name, "Owls"))
 
     assert rows_of(tmp_path / "events.csv")[0]["team"] == "'" + name
     assert rows_of(tmp_path / "rallies.csv")[0]["winning_team"] == "'" + name

@@ -1,20 +1,18 @@
 import re
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from gar import Prediction
-from gar.app.datavolley import read_dvw, write_dvw
+from gar.app.datavolley_export import write_dvw
 from gar.app.examples import example_prediction
 from gar.app.exports import write_events_csv
 from gar.app.importing import read_labelled
-from gar.app.match import Teams
-from gar.app.scoreboard import keep_score
+from gar.app.teams import Teams
 from gar.core.errors import GarError
 from gar.core.hashing import content_hash
 from gar.core.results import Original
-from tests.app.matches import TEAMS, dvw_text, match_of, played, rally
+from tests.app.matches import TEAMS, dvw_text, imported, match_of, played, rally
 
 BLANK = example_prediction(0).model_copy(update={"duration": 400, "input": "/cup/day2/Final.mp4"})
 
@@ -40,7 +38,7 @@ def scouted(*plays, prediction=BLANK, teams=TEAMS):
     ],
 )
 def test_tables_of_every_form_give_the_same_events(text):
-    assert read(text) == ([(1.5, "left_pass"), (2, "left_set")], None, None)
+    assert read(text)[:3] == ([(1.5, "left_pass"), (2, "left_set")], None, None)
 
 
 def test_of_two_videos_with_one_name_the_rows_of_the_predicted_content_are_used():
@@ -65,7 +63,7 @@ def test_the_events_file_reads_back_whatever_its_labels_and_teams():
     match = match_of(marks, [rally(1, 5)], Teams(names=('=a;"b"\nc', "Owls")))
     write_events_csv(Path("events.csv"), match)
 
-    assert read_labelled(Path("events.csv"), match.prediction, TEAMS) == (marks, None, None)
+    assert read_labelled(Path("events.csv"), match.prediction, TEAMS)[:2] == (marks, None)
 
 
 def test_another_sport_has_its_own_labels_and_no_serves():
@@ -104,12 +102,18 @@ def test_serves_make_rallies():
 
     assert [time for time, _ in labelled.events] == [1, 3, 4, 31]
     assert labelled.rallies == [
-        rally(1, 1.999, None, "left"),
+        rally(1, 1.999),
         rally(2, 5.5, "left", "right"),
-        rally(20, 21.5, "left", "right"),
-        rally(30, 32.5, "right", None),  # the next serve comes after the break between sets
-        rally(399, 400, "left", None),
+        rally(20, 21.5, "left"),
+        rally(30, 32.5, "right"),
+        rally(399, 400, "left"),
     ]
+
+
+def test_a_tables_rally_is_won_by_the_side_that_serves_next():
+    Path("serves.csv").write_text("2,left_serve\n25,left_serve\n50,right_serve\n")
+    match = imported(Path("serves.csv")).match
+    assert [match.winning_side(index) for index in range(3)] == ["left", "right", None]
 
 
 def test_the_real_table_gives_the_rows_of_one_video(real):
@@ -126,7 +130,7 @@ def test_the_real_table_gives_the_rows_of_one_video(real):
     [
         ("hvv", {"first_starts_left": False}, {}),
         ("hvhv", {"sets_before": (0, 2), "points_before": (24, 20)}, {}),
-        ("hhvv", {}, {"opens_set": [3]}),
+        ("hhvv", {"points_before": (21, 9)}, {"opens_set": [3]}),
         ("v" + "h" * 10, {"sets_before": (2, 1), "points_before": (3, 24)}, {"swaps_ends": [1]}),
         ("hvhhv", {"points_before": (24, 0)}, {"swaps_ends": [1]}),
         ("vh" + "h" * 8, {"sets_before": (1, 1), "points_before": (6, 6), "best_of": 3}, {}),
@@ -139,8 +143,12 @@ def test_a_written_match_is_read_back_whole(winners, teams, flags):
     labelled = read_labelled(Path("match.dvw"), match.prediction, Teams())
 
     assert labelled.events == [(event.time, event.label) for event in match.events]
-    assert labelled.rallies == match.rallies
+    assert labelled.rallies == [
+        each.model_copy(update={"opens_set": False}) for each in match.rallies
+    ]
     assert labelled.teams == match.teams
+    read_back = imported(Path("match.dvw"), match.prediction).match.standings
+    assert [each[:6] for each in read_back] == [each[:6] for each in match.standings]
 
 
 def test_touches_of_one_second_keep_their_order_around_those_that_the_model_has():
@@ -177,7 +185,12 @@ def test_what_is_left_out_or_estimated_is_said(capsys):
     assert labelled.events == [(1.2, "right_pass"), (5, "right_set"), (6, "right_spike")]
     assert [each.start for each in labelled.rallies] == [1, 20, 30]
     notices = capsys.readouterr().err
-    for facts in (r"2 block.*line 10, 11", r"1 touch.*line 7", r"1 set.*line 8", r"set 1.* score"):
+    for facts in (
+        r"2 block.*line 10, 11",
+        r"1 touch.*line 7",
+        r"1 set.*line 8",
+        r"1 score.*line 14",
+    ):
         assert re.search(facts, notices)
 
 
@@ -193,20 +206,3 @@ def test_what_is_left_out_or_estimated_is_said(capsys):
 def test_a_scouted_match_that_does_not_fit_the_video_is_refused(plays, message):
     with pytest.raises(GarError, match=message):
         scouted(*plays)
-
-
-@pytest.mark.parametrize("name", ["match_1", "match_2"])
-def test_a_real_match_is_imported_with_its_score_and_its_order(real, name):
-    path = real / "scout" / f"{name}.dvw"
-
-    labelled = read_labelled(path, BLANK.model_copy(update={"duration": 9000}), TEAMS)
-
-    standings = keep_score(labelled.rallies, labelled.teams)
-    assert [each.points for each in standings] == [each.points for each in read_dvw(path).rallies]
-    assert all(first.end < second.start for first, second in pairwise(labelled.rallies))
-    assert all(first[0] < second[0] for first, second in pairwise(labelled.events))
-    assert all(
-        later.server == earlier.winner
-        for earlier, later in pairwise(standings)
-        if later.set_number == earlier.set_number
-    )

@@ -19,6 +19,7 @@ from gar.models.settings import ActorSettings
 from gar.video.read import open_source
 from gar.video.write import write_video
 from tests.app.folders import FPS, results_folder, served
+from tests.app.matches import dvw_text
 
 MARKUP = "=</script><img src=x onerror=document.title='ran'>\""
 VIDEO_NAME = "<b>match, é.mp4"
@@ -246,9 +247,9 @@ def test_teams_and_winners_give_the_score_and_names_stay_text(open_page):
     expect(headings.last).to_have_text(f"Rally 3Won by {MARKUP}Set 1, 1–2")
 
     headings.nth(1).click()
-    page.get_by_label("Winner", exact=True).select_option("")
-    expect(headings.last).to_contain_text("0–2?")
-    expect(headings.first).not_to_contain_text("?")
+    page.get_by_label("Winner", exact=True).select_option("right")
+    expect(headings.last).to_contain_text("0–3?")
+    expect(headings.nth(1)).to_contain_text("check")
 
     page.reload()
     expect(page.locator("#score")).to_contain_text(MARKUP)
@@ -625,3 +626,54 @@ def test_a_time_past_an_hour_shows_its_hours(open_page, out):
     predicting("walking", events=[late], duration=9000.0).save(out / "timeline.json")
     page.reload()
     expect(rows(page)).to_contain_text(["2:28:54.2walking"])
+
+
+def test_an_unsure_set_leads_to_its_doubt_and_takes_its_final_score(open_page, out):
+    unseen = {"winner": None, "serve": None}
+    rallies = [each.model_copy(update=unseen) for each in LONG_MATCH.rallies]
+    page = open_page(LONG_MATCH.model_copy(update={"rallies": rallies}))
+    click(page, "Figures")
+    expect(page.locator("#sets strong")).to_contain_text("?")
+    click(page, "Rally 7")
+    expect(page.locator("#list .chosen")).to_contain_text("Rally 7")
+    expect(page.locator("#list .chosen")).to_be_in_viewport()
+    expect(notices(page)).to_contain_text("winner")
+
+    click(page, "Teams")
+    with slow_saves(page):
+        for typed in ("3 0", "0:8"):
+            page.get_by_label("final scores").fill(typed)
+            page.keyboard.press("Enter")
+        page.get_by_label("Rules").select_option("beach")
+
+    expect(notices(page)).to_contain_text('"3 0"')
+    match = ReviewedFolder(out).match()
+    assert (match.sets[0].points, match.teams.beach, match.teams.best_of) == ((0, 8), True, 3)
+
+
+def test_a_scouts_players_and_grades_are_shown_and_filter_the_list(open_page, out, tmp_path):
+    page = open_page()
+    plays = [("*04SQ-", 1), ("a02RQ+", 3), ("a03EH+", 5), ("a04AH#", 7), ("ap00:01", 9)]
+    text = dvw_text(*plays).replace("[3SCOUT]", "[3PLAYERS-V]\n1;4;1;;;;;;;<b>Kay;Ada\n[3SCOUT]")
+    (tmp_path / "match.dvw").write_text(text)
+    gar.apply_corrections(out, tmp_path / "match.dvw")
+    page.reload()
+
+    expect(page.locator("#list .serve")).to_contain_text("serve4 -")
+    page.get_by_label("Show player").select_option(label="4 Ada <b>Kay (Owls)")
+    expect(rows(page)).to_have_text(["0:07.0right_spike4 Ada <b>Kay #checked"])
+    page.get_by_label("Show player").select_option(label="All players")
+    page.get_by_label("Show grade").select_option("+")
+    expect(rows(page)).to_have_count(2)
+    click(page, "Figures")
+    page.get_by_label("4 Ada <b>Kay, Kills").click()
+    expect(rows(page)).to_have_count(1)
+
+    page.locator("#list .heading").click()
+    with slow_saves(page):
+        page.get_by_label("Swap ends").check()
+    expect(rows(page)).to_contain_text(["left_spike4 Ada"])
+    expect(page.locator("#list .heading")).to_contain_text("Won by Owls")
+    with slow_saves(page):
+        click(page, "Undo")
+    expect(rows(page)).to_contain_text(["right_spike4 Ada"])

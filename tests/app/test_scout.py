@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from gar import GarError
-from gar.app.datavolley import write_dvw
+from gar.app.datavolley_export import write_dvw
 from gar.app.importing import read_labelled
-from gar.app.match import Teams
 from gar.app.score import Scorer
 from gar.app.scout import ScoutedVideo
+from gar.app.teams import Teams
 from gar.volleyball.sport import VOLLEYBALL
 from tests.app.matches import played
 

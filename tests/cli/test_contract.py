@@ -28,7 +28,8 @@ FLAGS = {
     "calibrate": "--data --stills",
     "speed": "--video --random-weights --clips --minutes --rate --device --config --set --data "
     "--reader --tracks --ball",
-    "review": "--import --render --port --browser --overwrite",
+    "review": "--import --render --port --browser --overwrite --sets --best-of --beach",
+    "stats": "--csv --overwrite",
     "adapt": "--out --model --overwrite",
     "compare": "--data --split --labels --tracks",
     "presets": "",
@@ -43,7 +44,7 @@ NAMES = (
     "LossWeights Play Player PlayerClassifier Prediction Predictor Prior Rally Serve Sport "
     "Tracker TrackerState TrainResult VolleyballDataset adapt apply_corrections compare "
     "evaluate export load register_head register_sport score train "
-    "LossInputs PriorSpec benchmark explain register_dataset register_loss register_prior"
+    "LossInputs PriorSpec benchmark explain register_dataset register_loss register_prior stats"
 )
 
 # As in Python, the parameters after * are given by name, and ** gathers any other names.
@@ -59,7 +60,8 @@ PARAMETERS = {
     "benchmark": "configs data out overrides * seeds sweep split labels overwrite",
     "explain": "model data out overrides * clips split mistakes labels tracks overwrite",
     "adapt": "sources out overrides * model overwrite",
-    "apply_corrections": "folder table * render overwrite",
+    "apply_corrections": "folder table * teams render overwrite",
+    "stats": "folders csv * overwrite",
     "compare": "a b data overrides * split labels tracks",
     "export": "model out * overwrite",
     "score": "model table * tolerance out video home ** options",

@@ -5,7 +5,7 @@ import { clearHint, hint } from "./dom.js";
 import { isListedItself, listed } from "./filter.js";
 import { seek } from "./playback.js";
 import { chosenEvent, chosenRally, eventById, rallyById, state, update, video } from "./store.js";
-import { isDoubtful, lacksWinner } from "./words.js";
+import { hasDoubt, isDoubtful } from "./words.js";
 
 /** Seconds. What is further than this from the playhead is no longer being looked at. */
 const SIGHT = 5;
@@ -21,6 +21,8 @@ export function choose({ kind, id }) {
   video.pause();
   update({ choice: { kind, id } });
   seek(time);
+  const doubt = chosenRally()?.standing?.doubt;
+  if (doubt) hint(doubt);
 }
 
 export function isChoiceInSight() {
@@ -53,7 +55,7 @@ function byDoubt(first, second) {
   return first.confidence - second.confidence || first.time - second.time;
 }
 
-/** Goes through the list's doubtful events from the least sure, then its rallies with no winner. */
+/** Goes through the list's doubtful events from the least sure, then the doubts of the score. */
 export function chooseDoubtful() {
   /** @type {Doubt[]} */
   const doubts = [];
@@ -61,7 +63,7 @@ export function chooseDoubtful() {
     for (const { id, time, confidence } of events.filter(isDoubtful)) {
       doubts.push({ kind: "event", id, time, confidence });
     }
-    if (rally && lacksWinner(rally) && isListedItself(rally)) {
+    if (rally && hasDoubt(rally) && isListedItself(rally)) {
       doubts.push({ kind: "rally", id: rally.id, time: rally.state.start, confidence: 1 });
     }
   }

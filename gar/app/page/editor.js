@@ -12,7 +12,7 @@ import {
   parseTime,
 } from "./dom.js";
 import { now } from "./playback.js";
-import { chosenEvent, chosenRally, report, watch } from "./store.js";
+import { chosenEvent, chosenRally, report, state, watch } from "./store.js";
 import { activities, activityOf, nameOf, nameOfSide, OPPOSITE, sideOf, sidesOf } from "./words.js";
 
 /** The keys 1 to 9 choose an activity. */
@@ -76,6 +76,7 @@ function flagBox(title, flag) {
   box.onchange = () => actions.changeRally({ [flag]: box.checked });
   watch(() => {
     box.checked = chosenRally()?.state[flag] ?? false;
+    box.disabled = flag === "opens_set" && state.match.is_scouted;
   });
   return element("label", {}, box, ` ${title}`);
 }

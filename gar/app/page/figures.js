@@ -1,15 +1,14 @@
 // The panels, and the one with the figures. Each figure leads to its clips.
 
 /** @import { Figure, Filter } from "./types.js" */
+import { choose } from "./choosing.js";
 import { button, byId, element, unique } from "./dom.js";
 import { listedSpans, setFilter } from "./filter.js";
 import { seek } from "./playback.js";
 import { NO_FILTER, state, update, watch } from "./store.js";
-import { activities, activityOf, pointsText, sideOf } from "./words.js";
+import { activities, activityOf, pointsText, sideOf, teamName } from "./words.js";
 
 /** @typedef {{title: string, text: string, clips: ?Partial<Filter>}} Cell */
-
-const UNSURE = "a ? means that a rally's winner is not known";
 
 /** @param {Partial<Filter>} clips */
 function showClips(clips) {
@@ -43,10 +42,13 @@ function table(caption, columns, rows) {
   return element("table", {}, element("caption", {}, caption), header, ...lines);
 }
 
-/** @param {Figure} figure */
-function figureCell({ title, team, text, rallies, events }) {
+/**
+ * @param {Figure} figure
+ * @param {string} heading
+ */
+function figureCell({ title, team, player, text, rallies, events }, heading) {
   const hasClips = rallies.length + events.length > 0;
-  return { title, text, clips: hasClips ? { figure: { title, team } } : null };
+  return { title: heading, text, clips: hasClips ? { figure: { title, team, player } } : null };
 }
 
 /** Counts each activity for each team, or for each side where there are no teams. */
@@ -64,14 +66,44 @@ function countsTable() {
   return table("Events", teams?.names ?? owners.map((side) => String(side ?? "count")), rows);
 }
 
+/** Returns each set's score, and a button to each rally at which it is in doubt. */
 function setScores() {
-  const standings = state.match.rallies.flatMap(({ standing }) => standing ?? []);
-  const last = standings.filter(
-    (each, index) => standings[index + 1]?.set_number !== each.set_number,
+  /** @type {Map<number, {score: string, doubts: HTMLElement[]}>} */
+  const sets = new Map();
+  for (const [index, { id, standing }] of state.match.rallies.entries()) {
+    if (standing === null) continue;
+    const doubts = sets.get(standing.set_number)?.doubts ?? [];
+    sets.set(standing.set_number, { score: pointsText(standing), doubts });
+    if (standing.doubt === null) continue;
+    const link = button(`Rally ${index + 1}`, () => {
+      update({ filter: NO_FILTER, panel: "events" });
+      choose({ kind: "rally", id });
+    });
+    doubts.push(element("li", {}, link, ` ${standing.doubt}`));
+  }
+  const lines = [...sets].map(([number, { score, doubts }]) =>
+    element(
+      "div",
+      {},
+      element("strong", {}, `Set ${number}: ${score}`),
+      element("ul", {}, ...doubts),
+    ),
   );
-  const text = last.map((each) => `Set ${each.set_number}: ${pointsText(each)}`).join(", ");
-  const isSure = standings.every((standing) => standing.is_sure);
-  return element("p", { id: "sets" }, isSure ? text : `${text} (${UNSURE})`);
+  return element("div", { id: "sets" }, ...lines);
+}
+
+/**
+ * Lays figures out with a row for each value of one key, and a column for each of another.
+ * @param {string} caption
+ * @param {Figure[]} figures
+ * @param {(figure: Figure) => string} rowOf
+ * @param {(figure: Figure) => string} columnOf
+ */
+function figureTable(caption, figures, rowOf, columnOf) {
+  const rows = unique(figures.map(rowOf)).map((title) =>
+    figures.filter((each) => rowOf(each) === title).map((each) => figureCell(each, title)),
+  );
+  return table(caption, unique(figures.map(columnOf)), rows);
 }
 
 function showFigures() {
@@ -81,10 +113,16 @@ function showFigures() {
   panel.replaceChildren(countsTable());
   if (teams === null || rallies.length === 0) return;
 
-  const titles = unique(figures.map(({ title }) => title));
-  const cells = figures.map(figureCell);
-  const rows = titles.map((title) => cells.filter((cell) => cell.title === title));
-  panel.prepend(setScores(), table("Rallies", teams.names, rows));
+  const titleOf = (/** @type {Figure} */ { title }) => title;
+  const ofTeams = figures.filter(({ player }) => player === null);
+  panel.prepend(
+    setScores(),
+    figureTable("Rallies", ofTeams, titleOf, ({ team }) => teamName(team)),
+  );
+  for (const [index, name] of teams.names.entries()) {
+    const own = figures.filter(({ team, player }) => team === index && player !== null);
+    if (own.length > 0) panel.append(figureTable(name, own, ({ player }) => player ?? "", titleOf));
+  }
 }
 
 export function setUpPanels() {

@@ -1,9 +1,9 @@
 // Which events and rallies are listed and played, and the controls that decide it.
 
-/** @import { Filter, MatchEvent, Rally, Span } from "./types.js" */
+/** @import { Filter, MatchEvent, Rally, Scouted, Span } from "./types.js" */
 import { byId, fillMenu, unique } from "./dom.js";
 import { report, state, update, watch } from "./store.js";
-import { activities, activityOf, isDoubtful, lacksWinner, sideOf } from "./words.js";
+import { activities, activityOf, hasDoubt, isDoubtful, sideOf, teamName } from "./words.js";
 
 /**
  * @typedef {object} Group A rally with its listed events, or some events outside any rally.
@@ -25,13 +25,37 @@ function listedFigure() {
   const { figure } = state.filter;
   if (figure === null) return null;
   const { figures } = state.match;
-  const found = figures.find(({ title, team }) => title === figure.title && team === figure.team);
+  const { title, team, player } = figure;
+  const found = figures.find(
+    (own) => own.title === title && own.team === team && own.player === player,
+  );
   return found ?? { rallies: /** @type {string[]} */ ([]), events: [] };
 }
 
 function picksEvents() {
-  const { activity, team, side, doubtful } = state.filter;
-  return Boolean(activity || team || side || doubtful || listedFigure()?.events.length);
+  const { activity, team, side, player, grade, doubtful } = state.filter;
+  const hasMenu = activity || team || side || player || grade;
+  return Boolean(hasMenu || doubtful || listedFigure()?.events.length);
+}
+
+/**
+ * Tells a player from one of the other team with the same number.
+ * @param {?number | undefined} team
+ * @param {?string | undefined} player
+ */
+function playerKey(team, player) {
+  return `${team} ${player}`;
+}
+
+/**
+ * Says whether a touch or a serve has the filter's player and grade.
+ * @param {?Scouted} scouted
+ * @param {?number | undefined} team
+ */
+function fitsScouted(scouted, team) {
+  const { player, grade } = state.filter;
+  const hasPlayer = !player || playerKey(team, scouted?.player) === player;
+  return hasPlayer && (!grade || scouted?.grade === grade);
 }
 
 function listedEvents() {
@@ -44,6 +68,7 @@ function listedEvents() {
       (!activity || activityOf(event.label) === activity) &&
       (!team || String(event.team) === team) &&
       (!side || sideOf(event.label) === side) &&
+      fitsScouted(event.scouted, event.team) &&
       (!doubtful || isDoubtful(event)) &&
       (!figure || ids.has(event.id) || rallies.has(event.rally ?? "")),
   );
@@ -55,7 +80,8 @@ function listedEvents() {
  */
 export function isListedItself(rally) {
   const { activity, team, side, doubtful } = state.filter;
-  if (activity || team || side || (doubtful && !lacksWinner(rally))) return false;
+  if (activity || team || side || (doubtful && !hasDoubt(rally))) return false;
+  if (!fitsScouted(rally.scouted, rally.standing?.server)) return false;
   return listedFigure()?.rallies.includes(rally.id) ?? true;
 }
 
@@ -131,7 +157,7 @@ export function setFilter(changes) {
 
 /**
  * Sets up a menu of the filter, which is hidden while it has nothing to choose from.
- * @param {"activity" | "team" | "side"} key
+ * @param {"activity" | "team" | "side" | "player" | "grade"} key
  * @param {string} all
  * @param {() => string[][]} choices
  */
@@ -144,11 +170,21 @@ function setUpMenu(key, all, choices) {
   });
 }
 
+function playerChoices() {
+  const ofPlayers = state.match.figures.filter(({ player }) => player !== null);
+  const texts = ofPlayers.map(
+    ({ team, player }) =>
+      /** @type {const} */ ([playerKey(team, player), `${player} (${teamName(team)})`]),
+  );
+  return [...new Map(texts)].map(([key, text]) => [key, text]);
+}
+
 function showFilter() {
   const { doubtful, figure } = state.filter;
   byId("filter-doubtful", HTMLInputElement).checked = doubtful;
   byId("filter-figure").hidden = figure === null;
-  byId("filter-figure").textContent = figure ? `Only ${figure.title.toLowerCase()} ✕` : "";
+  const owner = figure?.player ? ` of ${figure.player}` : "";
+  byId("filter-figure").textContent = figure ? `Only ${figure.title.toLowerCase()}${owner} ✕` : "";
 
   const count = listed().reduce((sum, group) => sum + group.events.length, 0);
   byId("count").textContent = `${count} of ${state.match.events.length} events`;
@@ -160,6 +196,9 @@ export function setUpFilter() {
   setUpMenu("activity", "All events", () => activities().map((name) => [name, name]));
   setUpMenu("team", "Both teams", () => teams().map((name, team) => [String(team), name]));
   setUpMenu("side", "Both sides", () => sides().map((side) => [side, side]));
+  setUpMenu("player", "All players", playerChoices);
+  const grades = () => (state.match.is_scouted ? [..."#+!-/="] : []);
+  setUpMenu("grade", "All grades", () => grades().map((grade) => [grade, grade]));
 
   const doubtfulBox = byId("filter-doubtful", HTMLInputElement);
   doubtfulBox.onchange = () => setFilter({ doubtful: doubtfulBox.checked });

@@ -7,7 +7,15 @@ import { byId, element, formatTime } from "./dom.js";
 import { listed } from "./filter.js";
 import { follow } from "./playback.js";
 import { state, video, watch } from "./store.js";
-import { colourOf, isDoubtful, lacksWinner, pointsText, teamName, verdictOf } from "./words.js";
+import {
+  colourOf,
+  hasDoubt,
+  isDoubtful,
+  pointsText,
+  scoutedText,
+  teamName,
+  verdictOf,
+} from "./words.js";
 
 /** @typedef {{choice: ?Choice, className: string, cells: string[][]}} Row Texts with classes. */
 
@@ -30,7 +38,7 @@ function eventRow(event) {
   const cells = [
     [formatTime(event.time), "quiet"],
     [event.label, ""],
-    [teamName(event.team), "fill quiet"],
+    [scoutedText(event.scouted) || teamName(event.team), "fill quiet"],
     [verdictOf(event), isDoubtful(event) ? "doubtful" : "quiet"],
   ];
   return { choice: { kind: "event", id: event.id }, className: `event ${colourOf(event)}`, cells };
@@ -48,7 +56,7 @@ function rallyRow(rally, number) {
     [`Rally ${number}`, ""],
     [winner ? `Won by ${winner}` : "", "fill"],
   ];
-  if (lacksWinner(rally)) cells.push(["no winner", "doubtful"]);
+  if (hasDoubt(rally)) cells.push([winner ? "check" : "no winner", "doubtful"]);
   if (standing) cells.push([`Set ${standing.set_number}, ${pointsText(standing)}`, ""]);
   return { choice: { kind: "rally", id: rally.id }, className: "heading", cells };
 }
@@ -56,6 +64,12 @@ function rallyRow(rally, number) {
 /** @param {Group} group */
 function rowsOf({ rally, number, events }) {
   const rows = events.map(eventRow);
+  const server = scoutedText(rally?.scouted ?? null);
+  if (rally?.state.serve && server) {
+    const time = [formatTime(rally.state.serve.time), "quiet"];
+    const cells = [time, ["serve", ""], [server, "fill quiet"]];
+    rows.unshift({ choice: null, className: "serve", cells });
+  }
   if (rally) return [rallyRow(rally, number), ...rows];
   if (state.match.rallies.length === 0) return rows;
   return [{ choice: null, className: "heading", cells: [["Between rallies", "quiet"]] }, ...rows];

@@ -28,13 +28,13 @@ for (const warning of report.warnings) notify(warning);
 setUpServer();
 setUpHistory();
 setUpPlayback();
+setUpPanels(); // before the list, which can scroll only once it is shown
 setUpFilter();
 setUpList();
 setUpEditor();
 setUpTimelines();
 setUpDrawing();
 setUpTeams();
-setUpPanels();
 setUpKeys();
 setUpDownloads();
 resume();

@@ -4,7 +4,14 @@
 import { rallyAt } from "./store.js";
 import { sideOf } from "./words.js";
 
-const ADDED_EVENT = { predicted: null, confidence: 1, team: null, player: null, influential: [] };
+const ADDED_EVENT = {
+  predicted: null,
+  confidence: 1,
+  team: null,
+  scouted: null,
+  player: null,
+  influential: [],
+};
 
 /**
  * @param {Match} match
@@ -21,7 +28,7 @@ export function preview(match, edits) {
     } else if (edit.after === null) {
       (edit.kind === "event" ? eventsById : ralliesById).delete(edit.id);
     } else if (edit.kind === "rally") {
-      const rally = ralliesById.get(edit.id) ?? { id: edit.id, standing: null };
+      const rally = ralliesById.get(edit.id) ?? { id: edit.id, standing: null, scouted: null };
       ralliesById.set(edit.id, { ...rally, state: edit.after });
     } else {
       const earlier = eventsById.get(edit.id);

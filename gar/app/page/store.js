@@ -11,7 +11,15 @@ export const report = data.report;
 export const video = byId("video", HTMLVideoElement);
 
 /** @type {Filter} */
-export const NO_FILTER = { activity: "", team: "", side: "", doubtful: false, figure: null };
+export const NO_FILTER = {
+  activity: "",
+  team: "",
+  side: "",
+  player: "",
+  grade: "",
+  doubtful: false,
+  figure: null,
+};
 
 export const state = {
   /** @type {Match} */

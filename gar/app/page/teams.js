@@ -1,7 +1,7 @@
 // The form for the teams, and the score in the page's header.
 
 /** @import { Teams } from "./types.js" */
-import { byId, fillField, fillMenu } from "./dom.js";
+import { byId, fillField, fillMenu, notify } from "./dom.js";
 import { change } from "./history.js";
 import { follow } from "./playback.js";
 import { report, state, video, watch } from "./store.js";
@@ -35,15 +35,32 @@ function setUpPair(id, key) {
 
 const sideMenu = byId("first-side", HTMLSelectElement);
 const bestOfMenu = byId("best-of", HTMLSelectElement);
+const rulesMenu = byId("rules", HTMLSelectElement);
+const scoresField = byId("set-scores", HTMLInputElement);
+
+function saveSetScores() {
+  const pair = /(\d+) *[-:–] *(\d+)/g;
+  const typed = scoresField.value;
+  if (/[^,; ]/.test(typed.replace(pair, ""))) {
+    return void notify(`Not saved: "${typed}" for the sets' scores. Write them as 25-20, 18-25.`);
+  }
+  const scores = [...typed.matchAll(pair)].map(([, first, second]) => [first, second].map(Number));
+  changeTeams({ set_scores: scores });
+}
 
 function showMenus() {
-  const { teams } = state.match;
+  const { teams, is_scouted } = state.match;
   byId("teams-tab").hidden = teams === null;
   if (teams === null) return;
   const sides = sidesOf();
   const choices = Object.entries(SIDE_WORDS).filter(([side]) => sides.includes(side));
   fillMenu(sideMenu, choices, sides[teams.first_starts_left ? 0 : 1]);
   bestOfMenu.value = String(teams.best_of);
+  rulesMenu.value = teams.beach ? "beach" : "indoor";
+  fillField(scoresField, teams.set_scores.map((score) => score.join("-")).join(", "));
+  for (const id of ["set-scores", "first-sets", "second-sets", "first-points", "second-points"]) {
+    byId(id, HTMLInputElement).disabled = is_scouted;
+  }
 }
 
 /** Shows the score after the last rally that has ended by the playhead. */
@@ -64,6 +81,9 @@ export function setUpTeams() {
   setUpPair("points", "points_before");
   sideMenu.onchange = () => changeTeams({ first_starts_left: sideMenu.selectedIndex === 0 });
   bestOfMenu.onchange = () => changeTeams({ best_of: Number(bestOfMenu.value) });
+  rulesMenu.onchange = () =>
+    changeTeams(rulesMenu.value === "beach" ? { beach: true, best_of: 3 } : { beach: false });
+  scoresField.onchange = saveSetScores;
   watch(showMenus);
   watch(showScore);
   follow(showScore);

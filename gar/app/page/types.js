@@ -21,6 +21,7 @@
  * @property {string} basis Tells one prediction from another.
  * @property {{name: string, side: ?string}[]} labels
  * @property {?Teams} teams Null in a sport that keeps no score.
+ * @property {boolean} is_scouted A scout's file gives the sets and the points.
  * @property {MatchEvent[]} events
  * @property {Rally[]} rallies
  * @property {Figure[]} figures
@@ -36,6 +37,7 @@
  * @property {number} confidence
  * @property {?string} rally Its rally's id.
  * @property {?number} team
+ * @property {?Scouted} scouted
  * @property {?number} player The track of the player who touched the ball.
  * @property {number[]} influential The tracks that drove the model's choice.
  */
@@ -60,9 +62,12 @@
  * @property {?number} server
  * @property {?number} winner
  * @property {boolean} is_sure
+ * @property {?string} doubt What seems to be wrong at this rally.
  */
 
-/** @typedef {{id: string, state: RallyState, standing: ?Standing}} Rally */
+/** @typedef {{player: ?string, grade: string}} Scouted What a scout says of a touch or a serve. */
+
+/** @typedef {{id: string, state: RallyState, standing: ?Standing, scouted: ?Scouted}} Rally */
 
 /**
  * @typedef {object} Teams
@@ -71,12 +76,15 @@
  * @property {number} best_of
  * @property {number[]} sets_before
  * @property {number[]} points_before
+ * @property {boolean} beach
+ * @property {number[][]} set_scores
  */
 
 /**
  * @typedef {object} Figure
  * @property {string} title
  * @property {number} team
+ * @property {?string} player
  * @property {string} text
  * @property {string[]} rallies The ids of the rallies behind it.
  * @property {string[]} events The same for events.
@@ -102,8 +110,10 @@
  * @property {string} activity
  * @property {string} team
  * @property {string} side
+ * @property {string} player As playerKey gives it.
+ * @property {string} grade
  * @property {boolean} doubtful
- * @property {?{title: string, team: number}} figure
+ * @property {?{title: string, team: number, player: ?string}} figure
  */
 
 /** @typedef {[number, number]} Span A start and an end. */

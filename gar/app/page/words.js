@@ -1,6 +1,6 @@
 // Labels, sides, teams, the score and edits, in words.
 
-/** @import { Edit, EventState, MatchEvent, Rally, RallyState, Standing } from "./types.js" */
+/** @import { Edit, EventState, MatchEvent, Rally, RallyState, Scouted, Standing } from "./types.js" */
 import { formatTime, unique } from "./dom.js";
 import { report, state } from "./store.js";
 
@@ -88,8 +88,13 @@ export function isDoubtful(event) {
 }
 
 /** @param {Rally} rally */
-export function lacksWinner(rally) {
-  return rally.standing !== null && rally.state.winner === null;
+export function hasDoubt(rally) {
+  return Boolean(rally.standing?.doubt);
+}
+
+/** @param {?Scouted} scouted */
+export function scoutedText(scouted) {
+  return [scouted?.player, scouted?.grade].filter(Boolean).join(" ");
 }
 
 /**
