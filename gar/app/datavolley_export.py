@@ -113,7 +113,9 @@ def _scouts_lines(match: Match, scouting: Scouting) -> Iterator[str]:
     ):
         if name != filed:
             plain, exact = _name_cells(name)
-            lines[row.line] = _with_cell(_with_cell(lines[row.line], 1, plain), 6, exact)
+            lines[row.line] = _with_cell(lines[row.line], 6, exact)
+            if plain.encode(file.encoding, "ignore").decode(file.encoding) == plain:
+                lines[row.line] = _with_cell(lines[row.line], 1, plain)
     for standing in match.sets:
         if not standing.is_sure and standing.set_number in file.set_scores:
             number = file.sections["SET"][standing.set_number - 1].line
@@ -138,7 +140,10 @@ def _scouts_lines(match: Match, scouting: Scouting) -> Iterator[str]:
         if play.time is not None:
             lines[last] = _with_cell(lines[last], dv.VIDEO_TIME_FIELD, str(round(play.time)))
 
-    deleted = scouting.rough_times.keys() - {play.line for play in plays}
+    deleted = set(scouting.rough_times)
+    for gone in scouting.removed:
+        deleted.update(range(gone.line, (gone.point_line or gone.touches[-1].line) + 1))
+    deleted -= {play.line for play in plays}
     newline = file.lines[0].removeprefix(file.lines[0].rstrip("\r\n"))
     for number, line in lines.items():
         if number not in deleted:

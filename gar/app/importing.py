@@ -63,7 +63,9 @@ def import_file(review: Review, path: Path) -> Corrections:
     rough = corrections.scout_file.rough_times.values() if corrections.scout_file else ()
     labelled = read_labelled(path, review.match.as_prediction(), corrections.teams, set(rough))
     before = len(review.match.events)
-    notice(f"{path}: its {len(labelled.events)} event(s) replace the {before} of the result.")
+    rallies = "" if labelled.rallies is None else f"{len(labelled.rallies)} rally(s) and "
+    counts = f"its {rallies}{len(labelled.events)} event(s)"
+    notice(f"{path}: {counts} replace those of the result, which has {before} event(s).")
     return with_table(corrections, labelled)
 
 
@@ -81,7 +83,8 @@ def read_labelled(
 
 def with_teams(review: Review, changes: Mapping[str, Any]) -> Corrections:
     """Return the corrections with these changes to the fields of their ``Teams``."""
-    teams = validate(Teams, review.corrections.teams.model_dump() | dict(changes), "teams")
+    fix = "A match has 1, 3 or 5 sets, and a team has up to 99 points in one."
+    teams = validate(Teams, review.corrections.teams.model_dump() | dict(changes), "teams", fix)
     if not review.match.keeps_score:
         raise GarError("This sport has no teams and no score. Give a volleyball match.")
     if review.match.scouting and teams.set_scores:

@@ -1,7 +1,7 @@
 """A match as the analyst has left it: the corrected events and rallies, the teams and the score."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +20,7 @@ class Scouting(NamedTuple):
     file: ScoutedMatch
     touches: Mapping[int, Touch]
     rallies: Mapping[int, ScoutedRally]
+    removed: Sequence[ScoutedRally]  # by the analyst
     rough_times: Mapping[int, float | None]  # as in ``corrections.ScoutFile``
 
 
@@ -45,7 +46,8 @@ class Match:
             return []
         if self.scouting is None:
             return keep_score(self.rallies, self.teams)
-        return follow_scout(self.rallies, self.teams, self.scouting.file, self.scouting.rallies)
+        file, _, scouted, removed, _ = self.scouting
+        return follow_scout(self.rallies, self.teams, file, scouted, removed)
 
     @property
     def sets(self) -> list[Standing]:

@@ -65,7 +65,9 @@ class Review:
         touches = _by_index(self.events, self.corrections.events, file.touch_at)
         rally_at = {rally.line: rally for rally in file.rallies}
         rallies = _by_index(self.rallies, self.corrections.rallies, rally_at)
-        return Scouting(file, touches, rallies, stored.rough_times)
+        gone = {own.line for own in self.corrections.rallies.values() if own.now is None}
+        removed = [rally for rally in file.rallies if rally.line in gone]
+        return Scouting(file, touches, rallies, removed, stored.rough_times)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -23,6 +23,7 @@ EXTRA_WITHOUT_SERVE = 2.5
 WRONG_SERVE = 4.6
 WRONG_WINNER = 3.0  # if it is the model's
 PAST_THE_END = 8.0
+SHORTEST_SET = 1200.0  # seconds, with its breaks
 
 # The time from one serve to the next, over the usual one, is a mixture of log-normals: ordinary
 # breaks, those with a substitution or a time-out, and anything else.
@@ -30,7 +31,7 @@ SPACINGS = [(0.75, NormalDist(0, 0.25)), (0.23, NormalDist(0.7, 0.55)), (0.02, N
 
 DOUBTS = {
     "disputed": "The other team serves next, so this rally's winner or that serve seems wrong.",
-    "missed": "A rally seems to be missing before this one.",
+    "missed": "The set seems to lack one or more rallies, most likely before this one.",
     "extra": "This rally seems to be extra, so it gives no point.",
     "serve": "The set adds up only if the other team serves here, and has won the rally before.",
     "winner": "The set adds up only if the other team has won this rally.",
@@ -39,7 +40,9 @@ DOUBTS = {
     "no set": "This rally seems to be in no set, so it gives no point.",
     "toss": "The ends were tossed for, so the teams may be the other way round. "
     "Give the set's final score, or swap the ends here.",
-    "no break": "No break marks where this set begins or ends. Check that, or give its score.",
+    "gap": "A long gap earlier may hide a whole set, so the teams may be the other way round. "
+    "Give the sets' final scores, or swap the ends.",
+    "no break": 'No break marks where this set begins or ends. Tick "Opens a set" at both places.',
     "three": "The video ends before this set does. If it went to 15, choose the best of 3.",
     "guess": "The winner of this rally is not known.",
 }
@@ -78,6 +81,8 @@ def keep_score(rallies: Sequence[ReviewedRally], teams: Teams) -> list[Standing]
     for own, indices in divide_into_sets(rallies, swaps, pauses, teams):
         is_toss_known = own.final or rallies[indices.start].swaps_ends or not in_sets
         doubts = {0: "toss"} if own.is_tossed and not is_toss_known else {}
+        if not is_toss_known and max(pauses[: indices.start + 1]) > SHORTEST_SET:
+            doubts.setdefault(0, "gap")
         won = in_sets[max(in_sets)].sets if in_sets else teams.sets_before
         played = tuple(seen[indices.start : indices.stop])
         standings = _count_set(own, played, won, indices.stop == len(rallies), doubts)
@@ -110,7 +115,8 @@ def _with_costs(
         if extra > min(extras[max(0, index - 1) : index + 2]):
             extra = max(extra, 0.5)
         one, two, three = (_surprise(spacings[index] / count) for count in (1, 2, 3))
-        missed = (max(1, MISSED + two - one), max(1, MISSED + three - two))
+        further = 1 if spacings[index] > 4 else max(1, MISSED + three - two)  # past any time-out
+        missed = (max(1, MISSED + two - one), further)
         server = None if rally.serve is None else team_on(rally.serve.side, swap)
         winner = None if rally.winner is None else team_on(rally.winner, swap)
         # The model takes a winner from the next serve, and knows of no change of ends.
@@ -232,7 +238,7 @@ def _count_set(
 
     points = standings[-1].points
     lacking = own.lacking(points)
-    if own.is_unmarked and not own.final:
+    if own.is_unmarked:
         doubts.setdefault(len(seen) - 1, "no break")
     if lacking > 0 and not ends_video:
         doubts[len(seen) - 1] = "short"

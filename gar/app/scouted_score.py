@@ -6,8 +6,9 @@ from gar.app.datavolley import ScoutedMatch, ScoutedRally
 from gar.app.sets import Set
 from gar.app.teams import ReviewedRally, Standing, Teams, team_on, with_point
 
-NOT_SCOUTED = "The scout's file has no point for this rally."
+ADDED = "The scout's file has no point for this rally."
 CHANGED = "The scout's file gives this rally to the other team."
+REMOVED = "The scout's file has one more rally before this one."
 
 
 def follow_scout(
@@ -15,18 +16,19 @@ def follow_scout(
     teams: Teams,
     file: ScoutedMatch,
     scouted: Mapping[int, ScoutedRally],
+    removed: Sequence[ScoutedRally],
 ) -> list[Standing]:
     """Return the standing at each rally. ``scouted`` has the file's rallies by those indices.
 
-    A winner that the analyst has changed moves a point within its set. A rally that they have added
-    takes a point that the file has without a rally, or one after the file's last.
+    A rally that the analyst has changed, added or ``removed`` changes the points of its own set. An
+    added one first takes any point that the file has without a rally.
     """
     standings: list[Standing] = []
-    own = Set.of(
-        teams, min((each.set_number for each in scouted.values()), default=teams.first_set)
-    )
+    first = min((each.set_number for each in scouted.values()), default=teams.first_set)
+    own = Set.of(teams, first)
     filed = teams.points_before  # the file's points
-    moved = (0, 0)
+    moved = (0, 0)  # what the analyst has added to them
+    line = 0
     swap = 0
     for index, rally in enumerate(rallies):
         told = scouted.get(index)
@@ -41,14 +43,18 @@ def follow_scout(
 
         doubt = None
         if told is not None:
+            for gone in removed:
+                if line < gone.line < told.line and gone.set_number == own.number:
+                    moved, doubt = with_point(moved, gone.winner, -1), REMOVED
+            line = told.line
             winner = told.winner if winner is None else winner
-            doubt = CHANGED if told.winner not in (None, winner) else None
+            doubt = CHANGED if told.winner not in (None, winner) else doubt
             filed = told.points or filed
             moved = with_point(with_point(moved, winner), told.winner, -1)
         elif winner is not None and (not following or following.before[winner] > filed[winner]):
             filed = with_point(filed, winner)
         else:
-            winner, doubt = None, NOT_SCOUTED
+            moved, doubt = with_point(moved, winner), ADDED
 
         points = (filed[0] + moved[0], filed[1] + moved[1])
         standing = Standing(own.number, points, (0, 0), left_team, server, winner, winner)

@@ -32,6 +32,8 @@ class Set(NamedTuple):
         """Return a set whose ends follow from the first set's. A toss is taken to change them."""
         is_deciding = teams.best_of > 1 and number == teams.best_of
         final = teams.set_scores[number - 1] if number <= len(teams.set_scores) else None
+        if number == 3 == len(teams.set_scores):  # a short third set is the last of three
+            is_deciding |= max(teams.set_scores[2]) < 25 <= max(teams.set_scores[0])
         if number > teams.first_set:
             left = 1 - cls.of(teams, number - 1).first_left
             return cls(number, teams.beach, is_deciding, left, final=final)
@@ -57,11 +59,17 @@ class Set(NamedTuple):
 
     def lacking(self, points: Sequence[float]) -> float:
         """Return the points that are needed to end the set. It is negative past the end."""
-        if self.final is not None:
-            home, visiting = (goal - own for goal, own in zip(self.final, points, strict=True))
-            return (abs(home) + abs(visiting)) * (-1 if min(home, visiting) < 0 else 1)
         target = 15 if self.is_deciding else 21 if self.beach else 25
-        return max(target, min(points) + 2) - max(points)
+        if self.final is None:
+            return max(target, min(points) + 2) - max(points)
+
+        # A set of any length ends with its winner's last point, and a usual one by the rules too.
+        gaps = [goal - own for goal, own in zip(self.final, points, strict=True)]
+        winner = self.final.index(max(self.final))
+        is_over = min(gaps) < 0 or gaps[winner] == 0
+        if max(self.final) - min(self.final) == 2:
+            is_over |= max(points) >= max(target, min(points) + 2)
+        return (abs(gaps[0]) + abs(gaps[1])) * (-1 if is_over else 1)
 
 
 class Clue(NamedTuple):
@@ -157,7 +165,9 @@ def _misfits(own: Set, clues: Sequence[Clue]) -> Iterator[tuple[float, float]]:
     """
     points = [float(each) for each in own.before]
     too_soon = 0
-    slack = 0.0  # the lacking points that the shared ones could make up for
+    # The lacking points that the shared ones could make up for. Those around a change of ends at 8
+    # are open too, as the next serve then comes from the same side whoever has won.
+    slack = 2.0 if own.is_deciding and not own.beach else 0.0
     for clue in clues:
         first, second = points
         winner = None if clue.winner is None else clue.winner ^ own.left_team(points)

@@ -234,6 +234,29 @@ def test_a_set_whose_end_has_neither_a_break_nor_a_winner_is_unsure():
     assert finals(changed(rallies, 39, winner="left", checked=True))[0][1::6] == ((25, 15), True)
 
 
+def test_real_serves_and_final_scores_give_the_score_at_every_rally(real):
+    def wrong(truth):
+        standings = keep_score(as_rallies(truth, 0), Teams(set_scores=truth.scores))
+        pairs = zip(standings, truth.serves[1:], strict=False)
+        return [own for own, serve in pairs if own.points != serve.points != (0, 0)]
+
+    for path in sorted((real / "scout").rglob("match_*.dvw")):
+        truth = scouted(path)
+        serves = [each._replace(time=12 * index) for index, each in enumerate(truth.serves)]
+        assert not any(own.is_sure for own in wrong(truth) + wrong(truth._replace(serves=serves)))
+        assert bool(wrong(truth)) == (path.stem == "match_7")  # which has a point without a rally
+
+
+def test_a_gap_that_could_hold_a_set_leaves_the_later_ones_unsure():
+    truth, rallies = served(0)
+    start = next(each.time for each in truth.serves if each.set_number == 2)
+    late = [
+        each if each.start < start else rally(each.start + 1500, each.end + 1500, each.serve.side)
+        for each in rallies
+    ]
+    assert [each.is_sure for each in finals(late)[:3]] == [True, False, False]
+
+
 def test_the_models_winner_gives_way_where_the_ends_change():
     # The team on the left makes it 7-0, and then serves from the right.
     rallies = [rally(0, 8, "left", "right"), rally(40, 48, "right", "right")]
@@ -242,10 +265,11 @@ def test_the_models_winner_gives_way_where_the_ends_change():
 
 
 def test_a_third_set_that_may_be_the_last_of_three_is_unsure():
-    _, rallies = next(
+    truth, rallies = next(
         each for seed in count() if len((each := served(seed, best_of=3))[0].scores) == 3
     )
     assert DOUBTS["three"] in doubts(rallies).values()
+    assert doubts(rallies, set_scores=truth.scores) == {}
 
 
 def test_real_serves_give_every_set(real):

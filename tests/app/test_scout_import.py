@@ -176,6 +176,23 @@ def test_a_changed_winner_makes_only_its_own_set_unsure(review):
     assert [(each.points, each.is_sure) for each in sets] == [((1, 2), False), ((0, 1), True)]
 
 
+def test_a_rally_that_is_added_or_removed_changes_its_sets_lines(review):
+    key, first = next(iter(review.rallies.items()))
+    removal = [RallyEdit(kind="rally", id=key, before=first, after=None)]
+    removal += [event_edit(review, index) for index in range(3)]
+    addition = RallyEdit(kind="rally", id="new", before=None, after=rally(45, 50, "left", "right"))
+
+    fewer = edited(review, *removal)
+    more = edited(review, addition)
+
+    assert [each[1::6] for each in fewer.match.sets] == [((2, 0), False), ((0, 1), True)]
+    assert [each[1::6] for each in more.match.sets] == [((2, 2), False), ((0, 1), True)]
+    assert differences(fewer)[:2] == ["+ *p01:00 40", "+ *p02:00 64"]
+    assert len(differences(fewer)) == 2 + 2 + 6
+    assert {"+ *$$S~~ 45", "+ ap01:02 50", "+ *p02:02 64"} < set(differences(more))
+    assert differences(edited(fewer, *map(undone, removal))) == []
+
+
 def test_a_rally_that_the_scout_has_missed_takes_its_point_and_its_place():
     FILE.write_text(dvw_text(("*01SM#", 10), ("*p01:00", 12), ("*01SM#", 60), ("*p03:00", 62)))
     new = rally(30, 35, "left", "left")

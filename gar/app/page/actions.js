@@ -127,7 +127,8 @@ export function confirm() {
 export function nextWinner() {
   const rally = rallyOfChoice();
   if (rally === undefined) return;
-  const winners = [null, ...sidesOf(rally)];
+  /** @type {(?string)[]} A scouted rally always has a winner. */
+  const winners = state.match.is_scouted ? sidesOf(rally) : [null, ...sidesOf(rally)];
   const next = (winners.indexOf(rally.state.winner) + 1) % winners.length;
   changeRally({ winner: winners[next] });
 }

@@ -57,14 +57,14 @@ export function teamName(team) {
 }
 
 /**
- * Returns who stands on a side in a rally, such as "Lions (left)".
+ * Returns who stands on a side in a rally, such as "left: Lions".
  * @param {string} side
  * @param {Rally} rally
  */
 export function nameOfSide(side, { standing }) {
   if (standing === null) return side;
   const team = FIRST_SIDES.includes(side) ? standing.left_team : 1 - standing.left_team;
-  return `${teamName(team)} (${side})`;
+  return `${side}: ${teamName(team)}`;
 }
 
 /**
