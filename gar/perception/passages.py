@@ -73,11 +73,17 @@ class Passage:
             if meeting and meeting.is_touch:
                 touches.append(Touch(meeting.time, meeting.point, first, second))
                 continue
-            if first:
+            if first and not self._is_above(first, first.end + 0.1):
                 touches.append(Touch(first.end, first.points[-1], first, None))
-            if second:
+            if second and not self._is_above(second, second.start - 0.1):
                 touches.append(Touch(second.start, second.points[0], None, second))
         return sorted(touches, key=lambda touch: touch.time)
+
+    def _is_above(self, flight: Flight, time: float) -> bool:
+        """Say whether a flight is over the image's top by then, so that it ends with no touch."""
+        times = np.array([time])
+        ((_, y),) = self.camera.to_image(times, flight.arc.at(times))
+        return bool(y < 0)
 
     def ball_path(self) -> np.ndarray:
         """Return the time, x and y ``[P, 3]`` at each frame in which a flight is in the image.

@@ -27,7 +27,7 @@ from gar.volleyball.order import next_moves
 # neighbours and the order of play, so both count for less than in a plain hidden Markov model.
 PLAY_WEIGHT = 0.3
 ORDER_WEIGHT = 0.5
-RALLY_COST = 2.0
+RALLY_COST = 5.0
 BROKEN_RULE = 1e-3  # the chance of a touch that the rules do not allow, as after an unseen one
 LEAST_CONFIDENCE = 0.4
 

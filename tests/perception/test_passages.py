@@ -9,7 +9,8 @@ import pytest
 
 from gar.perception import passages as passage_module
 from gar.perception.ball import Candidates, find_candidates
-from gar.perception.camera import steady_frames, working_size
+from gar.perception.camera import CameraPath, steady_frames, working_size
+from gar.perception.flights import Flight
 from gar.perception.passages import Passage, find_passages
 from gar.video.read import open_source
 from gar.volleyball.sport import VOLLEYBALL
@@ -54,6 +55,16 @@ def test_the_path_and_its_touches_are_found(fps):
     errors = [np.hypot(*(ball_at(truth, time) - (x * 960, y * 540))) for time, x, y in inside]
     assert len(inside) >= 60
     assert np.quantile(errors, 0.95) < 3
+
+
+def test_a_ball_that_falls_into_the_image_is_not_touched_there():
+    times = np.arange(0.4, 1.05, 0.1)
+    points = np.column_stack([400 + 20 * times, 250 * times**2 - 30])
+    camera = CameraPath(np.array([0.0, 2.0]), np.tile(np.eye(3), (2, 1, 1)), SIZE)
+
+    passage = Passage([Flight.through(times, points, evidence=30)], camera)
+
+    assert [touch.time for touch in passage.touches] == pytest.approx([1.0])
 
 
 def test_a_pan_under_a_score_graphic():

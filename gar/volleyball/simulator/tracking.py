@@ -4,11 +4,9 @@ docs/results.md says which errors were measured, and how. Each sight has them at
 ``strength``, as a multiple of those below.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
-from gar.core.arrays import nearest_index
+from gar.core.arrays import constant_runs, nearest_index
 from gar.models.features import Sample
 from gar.models.sight import STEP, ball_around, people_at
 from gar.perception.passages import LEAD, TAIL
@@ -28,6 +26,8 @@ RENAMED = 0.04  # of the people, from one detection to the next, and more of tho
 # The ball tracker's errors.
 BALL_JITTER = 0.0027  # image heights
 LOST_FLIGHTS = 0.04
+BLURRED = 0.05  # more of those that cross the image's height in a second
+FEW_FRAMES = 4.5  # most flights that have fewer are lost
 LOST_ENDS = 0.03  # the mean seconds that are not seen at each end of a flight
 FALSE_FLIGHTS = 0.03  # a second
 
@@ -109,17 +109,14 @@ def track(
     unknown_motion = centres * (1 if dense else random.normal(0, 0.08))
 
     start, end = times[within][[0, -1]]
-    path, bends = _follow_ball(game, camera, start, end, random, strength, dense, kind)
-    seen_at = path[:, 0]
-    places = path[:, 1:]
-    top_left, bottom_right = np.hsplit(frames[nearest_index(times, seen_at)], 2)
-    in_image = ((places > top_left) & (places < bottom_right)).all(1)
-    drift = [np.interp(seen_at, times, along_axis) for along_axis in unknown_motion.T]
+    filmed = (times[within], frames[within])
+    path, bends = _follow_ball(game, camera, *filmed, random, strength, dense, kind)
+    drift = [np.interp(path[:, 0], times, along_axis) for along_axis in unknown_motion.T]
     path[:, 1:] -= np.column_stack(drift)
 
     due = times[within][:: random.integers(1, 5)]
     if not dense:
-        due = _detection_times(start, end, path[in_image, 0], bends, random)
+        due = _detection_times(start, end, path[:, 0], bends, random)
     due_steps = nearest_index(times, due)
     groups = [game.bodies_at(due)]
     if has_crowd:
@@ -138,7 +135,7 @@ def track(
 
     sight = people_at(times, due, boxes, ids)
     sight["ids"][~within] = NOBODY
-    sight["ball"] = ball_around(times, path[in_image])
+    sight["ball"] = ball_around(times, path)
     sight["frame"] = (frames - np.tile(unknown_motion, 2)).astype("f4")
     sight["within"] = within
     people = np.where(sight["ids"] == NOBODY, NOBODY, people)
@@ -148,26 +145,36 @@ def track(
 def _follow_ball(
     game: Court,
     camera: Camera,
-    start: float,
-    end: float,
+    step_times: np.ndarray,
+    frames: np.ndarray,
     random: np.random.Generator,
     strength: float,
     dense: bool,
     kind: str,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sightings ``[P, 3]`` of time, x and y, and when flights start and end."""
-    rate = random.choice([10, 15, 25, 30], p=[0.05, 0.1, 0.3, 0.55])
+    start, end = step_times[[0, -1]]
+    rate = random.choice([10, 15, 25, 30], p=[0.1, 0.1, 0.3, 0.5])
     times = np.arange(start + random.random() / rate, end, 1 / rate)
+    top_left, bottom_right = np.hsplit(frames[nearest_index(step_times, times)], 2)
     places, flights = game.ball_at(times)
     points, _ = camera.project(places)
+
+    def in_image() -> np.ndarray:
+        return np.all((points > top_left) & (points < bottom_right), axis=1)
+
     is_labelled = dense and random.random() < 0.6  # by a person, or by a network frame by frame
     seen = np.full(len(times), is_labelled and random.random() < 0.7 and kind != "elsewhere")
 
-    edges = np.flatnonzero(np.diff(flights, prepend=-2, append=-2))
-    for first, stop in pairwise(edges):
+    # A flight that leaves the image is found, or lost, in two parts.
+    for run in constant_runs(flights, in_image()):
+        first, stop = run.start, run.stop
         seconds = (stop - first) / rate
+        speed = np.hypot(*np.diff(points[run], axis=0).T).sum() / seconds
         is_low = places[first:stop, 2].max() < 2.2  # among the players, where a ball is hard to see
-        lost = strength * (LOST_FLIGHTS + 0.2 * is_low) + 0.5 * np.exp(-((seconds / 0.2) ** 2))
+        lost = strength * (LOST_FLIGHTS + 0.2 * is_low + BLURRED * min(speed, 2) ** 2)
+        lost += 0.5 * np.exp(-((seconds / 0.2) ** 2))
+        lost += np.exp(-(((stop - first) / FEW_FRAMES) ** 4))
         if flights[first] < 0 or kind == "elsewhere":
             lost = 0.93 if places[first:stop, 2].max() < 0.2 else 1
         ends = random.exponential(strength * LOST_ENDS * random.choice([0.5, 5], 2, p=[0.87, 0.13]))
@@ -193,6 +200,7 @@ def _follow_ball(
             seen[run] = True
             flights[run] = -2 - first
 
+    seen &= in_image()
     changes = np.flatnonzero(np.diff(flights[seen], prepend=-1, append=-1))
     first_and_last = np.union1d(changes[:-1], changes[1:] - 1)
     bends = times[seen][first_and_last]
