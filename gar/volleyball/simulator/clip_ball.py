@@ -59,10 +59,16 @@ def simulate_ball(batch: Batch, labels: Sequence[str], times: Tensor, noise: Noi
     clips = torch.arange(len(player), device=player.device)
     x, y, _, height = stance[clips, player].split(1, dim=-1)
 
-    is_stray, is_other, which, example = noise.uniform(aspect, 4).unbind(1)
+    is_stray, is_other, which = noise.uniform(aspect, 3).unbind(1)
     activity = torch.where(is_other < MISTAKES, (which * len(TOUCHES_AND_POINT)).long(), activity)
     activity = activity.masked_fill(is_stray < MISTAKES, WINPOINT)
-    flights = _filmed_flights(stance.device)[activity, (example * EXAMPLES).long()]
+
+    # Whoever is annotated as setting plays the ball overhead, and whoever digs does not.
+    paths, is_overhead = _filmed_flights(stance.device)
+    action = batch["actions"][clips, player, None]
+    fits = is_overhead[activity] == (action != ACTIONS.index("digging"))
+    is_told = (action == ACTIONS.index("setting")) | (action == ACTIONS.index("digging"))
+    flights = paths[activity, (noise.uniform(aspect, EXAMPLES) + fits * is_told).argmax(1)]
     moments = (RATE * (times + REACH)).round().long().clamp(0, 2 * RATE * REACH)
     offsets = flights[:, moments].to(stance)
 
@@ -108,14 +114,15 @@ def _acting_player(
 
 
 @cache
-def _filmed_flights(device: torch.device) -> Tensor:
-    """Return paths ``[activities, EXAMPLES, moments, 2]`` around a key frame.
+def _filmed_flights(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return paths ``[activities, EXAMPLES, moments, 2]``, and which are played overhead.
 
     A path is in body heights from the top of the acting player's box: towards the net, and down.
     """
     random = np.random.default_rng(0)
     offsets = np.linspace(-REACH, REACH, 2 * RATE * REACH + 1)
     paths: dict[str, list[np.ndarray]] = {activity: [] for activity in TOUCHES_AND_POINT}
+    overhead: dict[str, list[bool]] = {activity: [] for activity in TOUCHES_AND_POINT}
     while min(map(len, paths.values())) < EXAMPLES:
         game = Game(random, size=6, level=random.uniform(0.7, 1))
         events = [event for _ in range(10) for event in play_rally(game)]
@@ -134,5 +141,8 @@ def _filmed_flights(device: torch.device) -> Tensor:
             scale = np.sqrt((bottom - top) * np.mean(players[:, 3] - players[:, 1]))
             path = (ball - ((left + right) / 2, top)) / scale
             paths[event.activity].append(path * (1 - 2 * event.team, 1))
+            (contact,), _ = game.ball_at(np.array([event.time]))
+            overhead[event.activity].append(contact[2] > 0.95 * game.stature[event.player])
     examples = np.array([each[:EXAMPLES] for each in paths.values()], np.float32)
-    return torch.tensor(examples, device=device)
+    is_overhead = np.array([each[:EXAMPLES] for each in overhead.values()])
+    return torch.tensor(examples, device=device), torch.tensor(is_overhead, device=device)

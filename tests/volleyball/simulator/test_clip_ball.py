@@ -66,6 +66,13 @@ def test_a_pass_goes_to_the_digger_on_its_own_side():
     assert (paths[:, KEY, 0] > 0.6).float().mean() > 0.9
 
 
+def test_a_pass_with_the_fingers_is_higher_than_a_dig():
+    _, overhead = typical_path("left_pass", {1: "setting"})
+    _, dug = typical_path("left_pass", {1: "digging"})
+
+    assert overhead[KEY] < dug[KEY] - 0.01
+
+
 def test_without_annotated_actions_there_is_no_ball():
     batch = clips_of("left_set", {})
     batch["actions"][:] = NO_ACTION
