@@ -104,23 +104,27 @@ def _comment(match: Match) -> str:
     return text
 
 
-def _scouts_lines(match: Match, scouting: Scouting) -> Iterator[str]:
-    """Keep every line of the scout's file but those that the analyst has deleted."""
-    file = scouting.file
+def _with_new_header(match: Match, file: dv.ScoutedMatch) -> dict[int, str]:
+    """Return the file's lines by number, with the corrected names and final scores."""
     lines = dict(enumerate(file.lines, start=1))
-    for row, name, filed in zip(
-        file.sections["TEAMS"], match.teams.names, file.names, strict=False
-    ):
-        if name != filed:
-            plain, exact = _name_cells(name)
-            lines[row.line] = _with_cell(lines[row.line], 6, exact)
+    for team, name in enumerate(match.teams.names):
+        number = file.sections["TEAMS"][team].line
+        plain, exact = _name_cells(name)
+        if name != file.names[team]:
+            lines[number] = _with_cell(lines[number], 6, exact)
             if plain.encode(file.encoding, "ignore").decode(file.encoding) == plain:
-                lines[row.line] = _with_cell(lines[row.line], 1, plain)
+                lines[number] = _with_cell(lines[number], 1, plain)
     for standing in match.sets:
         if not standing.is_sure and standing.set_number in file.set_scores:
             number = file.sections["SET"][standing.set_number - 1].line
             lines[number] = _with_cell(lines[number], 4, "{}-{}".format(*standing.points))
+    return lines
 
+
+def _scouts_lines(match: Match, scouting: Scouting) -> Iterator[str]:
+    """Keep every line of the scout's file but those that the analyst has deleted."""
+    file = scouting.file
+    lines = _with_new_header(match, file)
     plays = list(_plays(match))
     added = defaultdict(list)  # by the number of the line that they follow
     last = file.sections["SCOUT"][0].line - 1

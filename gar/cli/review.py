@@ -2,6 +2,7 @@
 
 import re
 import webbrowser
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -125,14 +126,11 @@ def _figure_lines(title: str, figures: list[dict[str, Any]], down: str, across: 
     """Lay figures out in a table, with one of their keys down it and another across."""
     from gar.app.figures import text_of
 
-    texts = {
-        (row[down], row[across]): text_of(row["figure"], row["count"], row["of"]) for row in figures
-    }
-    rows, columns = (dict.fromkeys(keys) for keys in zip(*texts, strict=True))
-    table = [
-        [title, *columns],
-        *([row, *(texts.get((row, key), "") for key in columns)] for row in rows),
-    ]
+    columns = list(dict.fromkeys(figure[across] for figure in figures))
+    texts: dict[str, dict[str, str]] = defaultdict(lambda: dict.fromkeys(columns, ""))
+    for own in figures:
+        texts[own[down]][own[across]] = text_of(own["figure"], own["count"], own["of"])
+    table = [[title, *columns]] + [[name, *row.values()] for name, row in texts.items()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
 
