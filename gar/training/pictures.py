@@ -46,11 +46,15 @@ def draw_clip(
         answer = "true: {label}    predicted: {predicted} ({confidence:.0%})".format(**facts)
         colour = "darkgreen" if facts["label"] == facts["predicted"] else "firebrick"
         canvas.suptitle(f"{prefix}clip {facts['clip']}    {answer}", color=colour)
-        *frames, parts = canvas.subfigures(2 if steps else 1, squeeze=False)[:, 0]
+        canvas.set_layout_engine("none")  # which would take most of the time
+        below = {"top": 0.42, "bottom": 0.09} if steps else {"top": 0.8, "bottom": 0.16}
+        above = canvas.add_gridspec(
+            1, len(steps) or 1, left=0.01, right=0.99, bottom=0.5, wspace=0.02
+        )
 
-        for column, (step, image) in enumerate(zip(steps, images, strict=True), start=1):
+        for column, (step, image) in enumerate(zip(steps, images, strict=True)):
             title = "key frame" if step == key else f"{settings.offset_seconds[step]:+.2f} s"
-            axes = frames[0].add_subplot(1, len(steps), column, title=title)
+            axes = canvas.add_subplot(above[column], title=title)
             _draw_step(axes, image, batch, step, colours)
 
         # A person's slot that is empty throughout is left out.
@@ -59,7 +63,7 @@ def draw_clip(
         names = names | dict(enumerate(others, start=settings.count)) or {0: "0"}
         slots = list(names)
 
-        left, right = parts.subplots(1, 2)
+        left, right = canvas.subplots(1, 2, gridspec_kw={"left": 0.05, "right": 0.99, **below})
         left.set(title="who is missing (yellow)", xlabel="actor", ylabel="step")
         shades = ListedColormap([MISSING, SEEN])
         left.pcolor(visible[:, slots], cmap=shades, vmin=0, vmax=1, ec="white", lw=1)
