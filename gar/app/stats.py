@@ -11,6 +11,7 @@ from gar.app.review import Review
 from gar.app.teams import Teams
 from gar.core.errors import bad_input
 from gar.core.results import Prediction
+from gar.core.sport import SIDES_OF_VIEW
 from gar.core.tables import write_csv
 
 COLUMNS = ("team", "player", "figure", "count", "of", "value")
@@ -32,7 +33,10 @@ def season_stats(folders: Sequence[Path]) -> dict[str, Any]:
         for team, unnamed in enumerate(Teams().names):
             if len(distinct) > 1 and names[team] == unnamed:
                 names[team] += f" of {folder}"
-                warnings.append(f"{folder}: {unnamed} has no name, so it is counted by itself")
+        if set(match.teams.names) & set(Teams().names):
+            sides = SIDES_OF_VIEW[match.prediction.view or "side"]
+            start = f"{names[0]} starts on the {sides[not match.teams.first_starts_left]} side"
+            warnings.append(f"{folder}: {start}; name the teams in gar review to sum their matches")
         warnings += [f"{folder}: {line}" for line in doubts_of(match)]
 
         rows = []
