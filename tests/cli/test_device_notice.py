@@ -43,7 +43,7 @@ PRECISIONS_OF = {
     "speed video --video v.mp4": WITH_DETECTOR,
 }
 
-RUNS_NO_NETWORK = {"presets", "config", "inspect", "review"}
+RUNS_NO_NETWORK = {"stats", "presets", "config", "inspect", "review"}
 ALWAYS_ON_THE_CPU = {"export"}
 
 

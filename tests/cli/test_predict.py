@@ -10,7 +10,7 @@ import pytest
 
 import gar as api
 from gar import Event, Prediction, Predictor, Rally, Serve
-from gar.app.datavolley import write_dvw
+from gar.app.datavolley_export import write_dvw
 from gar.app.teams import Teams
 from gar.core.results import Interrupted
 from tests.app.matches import dvw_text, played
