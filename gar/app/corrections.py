@@ -336,9 +336,8 @@ def _with_rally(corrections: Corrections, edit: RallyEdit, prediction: Predictio
         # A swap of ends turns a scouted rally round, which is no conflict when it is undone.
         swap = edit.after.model_dump(include={"swaps_ends", "checked"})
         if edit.before.swaps_ends != edit.after.swaps_ends:
-            edit = edit.model_copy(
-                update={"before": current, "after": current.model_copy(update=swap)}
-            )
+            swapped = current.model_copy(update=swap)
+            edit = edit.model_copy(update={"before": current, "after": swapped})
     _check_unchanged(current, edit)
     predicted = Corrections().rallies_by_id(prediction).get(edit.id)
     was = None if predicted is None else (predicted.start, predicted.end)

@@ -77,9 +77,13 @@ class ScoutedRally:
     point_line: int = 0
 
     @property
+    def serve(self) -> Touch | None:
+        return next((touch for touch in self.touches if touch.skill == SERVE), None)
+
+    @property
     def is_rally(self) -> bool:
         """False for touches that have neither a serve before them nor a point after them."""
-        return self.winner is not None or any(touch.skill == SERVE for touch in self.touches)
+        return self.winner is not None or self.serve is not None
 
     @property
     def line(self) -> int:
@@ -147,9 +151,10 @@ def parse_dvw(text: str, encoding: str, path: Path) -> ScoutedMatch:
     match = ScoutedMatch(path, encoding, lines, sections, names, sets_won, is_beach)
     for team, section in enumerate(["PLAYERS-H", "PLAYERS-V"]):
         for row in sections[section]:
-            match.players[team, _count(row.cell(1))] = (
-                f"{name(row, 10, 18)} {name(row, 9, 17)}".strip()
-            )
+            shirt = _count(row.cell(1))
+            surname = name(row, 9, 17)
+            first_name = name(row, 10, 18)
+            match.players[team, shirt] = f"{first_name} {surname}".strip()
     for number, row in enumerate(sections["SET"], start=1):
         if score := re.fullmatch(r"([0-9]{1,2}) *- *([0-9]{1,2})", row.cell(4)):
             match.set_scores[number] = (int(score[1]), int(score[2]))
@@ -166,9 +171,8 @@ def _sections(lines: list[str], path: Path) -> dict[str, list[Row]]:
     for number, line in enumerate(lines, start=1):
         text = line.strip("\ufeff\x1a").strip()  # Windows tools may begin and end a file with those
         if heading := re.fullmatch(r"\[3([A-Z-]+)\];*", text):
-            if heading[1] in ("DATAVOLLEYSCOUT", "TEAMS") and {"SCOUT", heading[1]} <= set(
-                sections
-            ):
+            begins_match = heading[1] in ("DATAVOLLEYSCOUT", "TEAMS")
+            if begins_match and heading[1] in sections and "SCOUT" in sections:
                 cause = f"{text} is there twice, as if two matches had been joined"
                 raise bad_input(path, cause, "Keep each match in a file of its own.", number)
             rows = sections[heading[1]]

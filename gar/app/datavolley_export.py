@@ -209,8 +209,7 @@ def _rally_plays(match: Match, index: int) -> Iterator[Play]:
 
     touches = _touches(match, match.event_indices[index])
     if rally.serve is not None and not any(touch.skill == dv.SERVE for touch in touches):
-        has_serve = told and any(touch.skill == dv.SERVE for touch in told.touches)
-        line = told.line if told and has_serve else 0
+        line = told.serve.line if told and told.serve else 0
         serve = dv.Touch(standing.team_on(rally.serve.side), dv.SERVE, "~", rally.serve.time, line)
         touches = sorted([serve, *touches], key=lambda touch: touch.time)
     if scorer is None and told is None and later:

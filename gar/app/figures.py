@@ -34,6 +34,12 @@ class Figure(NamedTuple):
     player: str | None = None
 
 
+class PlayersTouch(NamedTuple):
+    touch: dv.Touch
+    rally: int
+    event: int | None = None  # a serve or a block is no event
+
+
 def value_of(title: str, count: float, of: int | None) -> float | None:
     """Return a figure as one number: a count, a mean or a percentage."""
     if not of:
@@ -44,7 +50,10 @@ def value_of(title: str, count: float, of: int | None) -> float | None:
 def text_of(title: str, count: float, of: int | None) -> str:
     if not of:
         return f"{count:g}" if of is None else "none"
-    return f"{count / of:.1f}" if title in MEANS else f"{count:g} of {of} ({count / of:.0%})"
+    ratio = count / of
+    if title in MEANS:
+        return f"{ratio:.1f}"
+    return f"{count:g} of {of} ({ratio:.0%})"
 
 
 def figures_of(match: Match) -> list[Figure]:
@@ -118,26 +127,25 @@ def _is_kill(match: Match, attack: int, last_touch: int) -> bool:
 
 def _player_figures(match: Match, scouting: Scouting) -> list[Figure]:
     """Count the scout's touches, but for those that the analyst has deleted or changed."""
-    # By team, shirt and skill: each touch with its rally and its event, if it is one.
-    made: dict[tuple[int, int, str], list[tuple[dv.Touch, int, int | None]]] = defaultdict(list)
+    made = defaultdict(list)  # by team and shirt
     for index, rally in scouting.rallies.items():
         for touch in rally.touches:
             if touch.shirt is not None and touch.skill in (dv.SERVE, dv.BLOCK):
-                made[touch.team, touch.shirt, touch.skill].append((touch, index, None))
+                made[touch.team, touch.shirt].append(PlayersTouch(touch, index))
         for event in match.event_indices[index]:
             own = match.scouted_touch(event)
             label = match.events[event].label
             if own and own.shirt is not None and label.endswith(dv.ACTIVITIES[own.skill]):
-                made[own.team, own.shirt, own.skill].append((own, index, event))
+                made[own.team, own.shirt].append(PlayersTouch(own, index, event))
 
     figures = []
-    players = {key[:2]: scouting.file.player(touches[0][0]) for key, touches in made.items()}
-    for (team, shirt), player in sorted(players.items()):
+    for (team, _), of_player in sorted(made.items()):
+        player = scouting.file.player(of_player[0].touch)
         for title, (skill, grades, is_share) in OF_PLAYERS.items():
-            touches = made[team, shirt, skill]
-            counted = [each for each in touches if each[0].evaluation in tuple(grades)]
+            touches = [each for each in of_player if each.touch.skill == skill]
+            counted = [each for each in touches if each.touch.evaluation in tuple(grades)]
             if title == "Kills":
-                counted = [each for each in counted if match.standings[each[1]].winner == team]
+                counted = [each for each in counted if match.standings[each.rally].winner == team]
             rallies = [rally for _, rally, event in counted if event is None]
             events = [event for _, _, event in counted if event is not None]
             total = len(touches) if is_share else None

@@ -14,7 +14,7 @@ from gar.app.corrections import (
     model_id,
     rebase,
 )
-from gar.app.datavolley import SERVE, Touch, parse_dvw
+from gar.app.datavolley import Touch, parse_dvw
 from gar.app.figures import figures_of, text_of
 from gar.app.match import Match, Scouting
 from gar.app.teams import ReviewedRally, keeps_score
@@ -123,9 +123,8 @@ class Review:
         for index, (key, state) in enumerate(self.rallies.items()):
             standing = match.standings[index]._asdict() if match.standings else None
             told = match.scouting.rallies.get(index) if match.scouting else None
-            serves = [touch for touch in told.touches if touch.skill == SERVE] if told else []
             row = {"id": key, "state": state.model_dump(), "standing": standing}
-            rallies.append(row | {"scouted": self._for_page(serves[0] if serves else None)})
+            rallies.append(row | {"scouted": self._for_page(told.serve if told else None)})
 
         figures = []
         for figure in figures_of(match):

@@ -130,7 +130,9 @@ def _with_costs(
 def _surprise(spacing: float) -> float:
     """Return the negative log-density of so many times the usual time between two serves."""
     spacing = max(spacing, 0.05)
-    return -math.log(sum(share * each.pdf(math.log(spacing)) for share, each in SPACINGS) / spacing)
+    log_spacing = math.log(spacing)
+    density = sum(share * normal.pdf(log_spacing) for share, normal in SPACINGS)
+    return -math.log(density / spacing)
 
 
 @lru_cache(64)

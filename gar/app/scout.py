@@ -195,9 +195,9 @@ def _timed_touches(
 
     skips = []
     for earlier, later in pairwise(rallies):
-        expected = (
-            (earlier.points or earlier.before) if earlier.set_number == later.set_number else (0, 0)
-        )
+        expected = earlier.points or earlier.before
+        if later.set_number != earlier.set_number:
+            expected = (0, 0)
         if later.points and later.before != expected:
             skips.append(later.point_line)
 

@@ -86,7 +86,8 @@ def _without_paths(match: ScoutedMatch, name: str) -> str:
     for row in match.sections["VIDEO"]:
         _, _, video = row.cells[0].partition("=")
         own_name = " ".join(name.split()) if "://" in video else PureWindowsPath(video).name
-        lines[row.line - 1] = lines[row.line - 1].replace(f"={video}", f"={own_name}")
+        index = row.line - 1
+        lines[index] = lines[index].replace("=" + video, "=" + own_name)
     return "".join(lines)
 
 
