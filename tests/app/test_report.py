@@ -160,7 +160,7 @@ def slow_saves(page, fail=False):
     for route in held:
         answer(route)
     wait_for_saves(page)
-    page.unroute("**/api/edits")
+    fail = False  # The route stays, so that interception is never off between two blocks.
 
 
 def test_keys_move_without_changing_and_every_change_can_be_undone(open_page, out):
