@@ -3,6 +3,8 @@
 Each command imports what it needs only when it runs, so that ``gar --help`` is quick.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -77,6 +79,9 @@ def _root(version: Version = False, plugin: Plugins = None) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input exits with 2 and one message."""
+    # Searching torch's many objects for garbage would take a second, half of it on the way out.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="gar")
     except GarError as error:

@@ -58,7 +58,7 @@ def viterbi(
     transitions = transitions.expand(*transitions.shape[:-3], steps - 1, *transitions.shape[-2:])
 
     score = initial + emissions[..., 0, columns]
-    score = score.expand(torch.broadcast_shapes(score.shape, (*transitions.shape[:-3], 1)))
+    score = score + score.new_zeros(*transitions.shape[:-3], 1)  # for the transitions' leading axes
     origins = score.new_empty((steps - 1, *score.shape), dtype=torch.int16)
     for step in range(1, steps):
         arrivals = score[..., :, None] + transitions[..., step - 1, :, :]

@@ -5,14 +5,13 @@ All images here are grey, ``uint8 [H, W]``, of about 960 by 540 pixels.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from gar.core.devices import keeping_random_state
@@ -24,6 +23,9 @@ MOST_CANDIDATES = 6
 LEAST_LOG_ODDS = -4.0  # a blob that the check doubts more than this cannot help a flight
 MOVED_ON = 0.06  # seconds after which a ball in flight has left its place
 SAME_BALL = 5.0  # pixels; two blobs that point this near to each other are parts of one thing
+
+# Each stage takes so many frames in a row, which keeps it in the CPU's caches and saves a quarter.
+BURST = 4
 
 FORMAT = "gar-ball-check"
 VERSION = 1
@@ -42,22 +44,29 @@ class Candidates(NamedTuple):
 def find_candidates(frames: Iterable[SteadyFrame], check: "BallCheck") -> Iterator[Candidates]:
     """Yield the candidates of every frame. Only a few frames are held at a time."""
     for _, shot in groupby(frames, key=lambda frame: frame.shot):
-        for before, frame, after in _with_neighbours(shot):
-            unaligned = None if before.pose is frame.pose else before.grey
-            earlier = lit_like(frame.grey, before.seen_from(frame))
-            later = lit_like(frame.grey, after.seen_from(frame))
-            blobs = find_blobs(earlier, frame.grey, later, unaligned)
-            log_odds, offsets = check.score(blobs.patches)
-            points = blobs.points + offsets
+        triples = _with_neighbours(shot)
+        while burst := list(islice(triples, BURST)):
+            blobs = [_blobs_between(*triple) for triple in burst]
+            scores = [check.score(each.patches) for each in blobs]
+            for (_, frame, _), own, (log_odds, offsets) in zip(burst, blobs, scores, strict=True):
+                yield _likeliest(frame, own.points + offsets, log_odds)
 
-            best = np.argsort(-log_odds, kind="stable")[: 2 * MOST_CANDIDATES]
-            best = best[log_odds[best] > LEAST_LOG_ODDS]
-            distances = np.linalg.norm(points[best, None] - points[best], axis=2)
-            repeats_better = np.tril(distances < SAME_BALL, k=-1).any(1)
-            best = best[~repeats_better][:MOST_CANDIDATES]
 
-            steady = transform(frame.pose, points[best])
-            yield Candidates(frame.time, frame.shot, frame.pose, steady, log_odds[best])
+def _blobs_between(before: SteadyFrame, frame: SteadyFrame, after: SteadyFrame) -> "Blobs":
+    unaligned = None if before.pose is frame.pose else before.grey
+    earlier = lit_like(frame.grey, before.seen_from(frame))
+    later = lit_like(frame.grey, after.seen_from(frame))
+    return find_blobs(earlier, frame.grey, later, unaligned)
+
+
+def _likeliest(frame: SteadyFrame, points: np.ndarray, log_odds: np.ndarray) -> Candidates:
+    best = np.argsort(-log_odds, kind="stable")[: 2 * MOST_CANDIDATES]
+    best = best[log_odds[best] > LEAST_LOG_ODDS]
+    distances = np.linalg.norm(points[best, None] - points[best], axis=2)
+    repeats_better = np.tril(distances < SAME_BALL, k=-1).any(1)
+    best = best[~repeats_better][:MOST_CANDIDATES]
+    steady = transform(frame.pose, points[best])
+    return Candidates(frame.time, frame.shot, frame.pose, steady, log_odds[best])
 
 
 def _with_neighbours(frames: Iterable[SteadyFrame]) -> Iterator[tuple[SteadyFrame, ...]]:
@@ -127,10 +136,10 @@ def find_blobs(
 
 
 def _cut_patches(images: list[np.ndarray], points: np.ndarray, size: int = 24) -> np.ndarray:
-    x, y = points.astype(int).T
-    margins = (size // 2 - 1, size // 2 + 1) * 2
-    padded = [cv2.copyMakeBorder(image, *margins, cv2.BORDER_REPLICATE) for image in images]
-    return np.stack([sliding_window_view(image, (size, size))[y, x] for image in padded], axis=1)
+    height, width = images[0].shape
+    x, y = points.astype(int).T[..., None] + np.arange(1 - size // 2, 1 + size // 2)
+    pixels = width * y.clip(0, height - 1)[:, :, None] + x.clip(0, width - 1)[:, None]
+    return np.stack([image.take(pixels) for image in images], axis=1)
 
 
 class BallCheck(nn.Module):
@@ -157,9 +166,11 @@ class BallCheck(nn.Module):
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-odds ``[P]`` of a ball, and its centre's offset ``[P, 2]`` in pixels."""
-        before, image, after, overview = (patches.float() / 32).unbind(1)
-        centred = image - image.mean((1, 2), keepdim=True)
-        channels = torch.stack([image - before, centred, image - after, overview], dim=1)
+        channels = patches.to(torch.float32, copy=True).div_(32)
+        before, image, after, _ = channels.unbind(1)  # each is changed in place
+        torch.sub(image, before, out=before)
+        torch.sub(image, after, out=after)
+        image -= image.mean((1, 2), keepdim=True)
         outputs = self.layers(channels)
         return outputs[:, 0], outputs[:, 1:]
 

@@ -108,8 +108,10 @@ class HubDetector:
 
     def _normalise(self, images: np.ndarray) -> Tensor:
         """Turn RGB images ``[B, H, W, 3]`` into the network's input ``[B, 3, H, W]``."""
-        pixels = torch.from_numpy(images).to(self.device)
-        return pixels.float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
+        rows = torch.from_numpy(images).to(self.device).flatten(2).float()  # quicker than by pixel
+        width = images.shape[2]
+        rows.sub_(self.mean.repeat(width)).div_(self.std.repeat(width))
+        return rows.view(images.shape).permute(0, 3, 1, 2)
 
     def _quantise_resnet(self) -> None:
         """Replace DETR's ResNet by one in integers, if it is of a kind that can be."""

@@ -31,6 +31,7 @@ from gar.perception.tracks import TrackerState, Tracks, Trajectories
 from gar.video.frames import Frame, FrameCursor
 
 HOPELESS = -5.0  # the log-odds of playing below which a person is not worth tracking
+MOST_DETECTORS = 8  # that work at once, since each needs memory of its own
 
 
 @dataclass(frozen=True)
@@ -87,27 +88,27 @@ class TrackingPipeline:
         """Whether a ``TrackerState`` is enough to carry on from. Other trackers may keep more."""
         return type(self.tracker) is IoUTracker
 
-    @property
-    def suits_threads(self) -> bool:
-        """Whether passages are best tracked side by side. A user's objects may not allow it."""
-        is_on_cpu = (
-            isinstance(self.detector, LazyHubDetector) and self.detector.device.type == "cpu"
-        )
-        return is_on_cpu and self.can_resume
+    @cached_property
+    def cores(self) -> int:
+        """How many frames are best detected in side by side. A user's detector may not allow it."""
+        if isinstance(self.detector, LazyHubDetector) and self.detector.device.type == "cpu":
+            return min(torch.get_num_threads(), MOST_DETECTORS)
+        return 1
 
     def track_video(
         self, frames: Iterable[Frame], resume_from: TrackerState | None = None
     ) -> Iterator[TrackerState]:
         """The state after each detection. To resume, give the frames from that state's time on."""
         start = resume_from.time if resume_from else 0.0
-        return self._track(schedule_video(frames, self.settings.rate, start), resume_from)
+        schedule = schedule_video(frames, self.settings.rate, start)
+        return self._track(schedule, resume_from, self.cores)
 
     def track_at(
         self, cursor: FrameCursor, times: Sequence[float], after: TrackerState | None
     ) -> Iterator[TrackerState]:
         """The states at these rising ``times``, as a new shot with other ids than ``after``."""
         start = TrackerState(-math.inf) if after is None else after.after_cut()
-        return self._track(schedule_times(cursor, times), start)
+        return self._track(schedule_times(cursor, times), start, self.cores)
 
     def track_clip(
         self, images: Sequence[np.ndarray | None], offsets: Sequence[float], count: int
@@ -136,14 +137,14 @@ class TrackingPipeline:
         return keep_players(states, count)
 
     def _track(
-        self, schedule: Schedule, state: TrackerState | None = None
+        self, schedule: Schedule, state: TrackerState | None = None, cores: int = 1
     ) -> Iterator[TrackerState]:
         reset_tracker = getattr(self.tracker, "reset", lambda: None)
         reset_tracker()
         previous_image = None
         displacement = None  # [P, 2], of each track against the background since its detection
         resumed_at = state.time if state else -math.inf
-        for frame, detections in with_detections(self.detector, schedule, after=resumed_at):
+        for frame, detections in with_detections(self.detector, schedule, resumed_at, cores):
             if state is None:
                 state = TrackerState(frame.time - 1)
             if displacement is None:

@@ -2,20 +2,27 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, pairwise
+from contextlib import closing
+from functools import cache
+from itertools import chain, count, pairwise
 from numbers import Integral
+from threading import Event, Semaphore
 
 import numpy as np
 
+from gar.perception.cores import in_threads
 from gar.perception.detector import Detections, Detector, run_detector
 from gar.video.frames import Frame, FrameCursor, nearest
 
 Schedule = Iterable[tuple[Frame, bool]]
 """Frames, and whether to detect in each or only to move the boxes by optical flow."""
 
+Batch = list[tuple[Frame, np.ndarray | None]]
+"""Frames, with the images of those in which to detect."""
+
 LONGEST_FLOW_STEP = 0.16  # seconds; optical flow loses players over longer steps
 SHARED_DETECTION = 0.4  # seconds; touches so close share a detection, as a spike and its block do
-MOST_FRAMES_AHEAD = 32  # no more wait for their batch to fill, since each is held in memory
+MOST_FRAMES_AHEAD = 32  # no more wait for a detection, since each is held in memory
 
 
 def schedule_video(frames: Iterable[Frame], rate: float, start: float) -> Schedule:
@@ -78,28 +85,47 @@ def _subdivided(times: Sequence[float], longest_step: float) -> Iterator[tuple[f
 
 
 def with_detections(
-    detector: Detector, schedule: Schedule, after: float = -math.inf
+    detector: Detector, schedule: Schedule, after: float = -math.inf, cores: int = 1
 ) -> Iterator[tuple[Frame, Detections | None]]:
     """Pair each frame with the people in it, or with None if it is not one to detect in.
 
-    Frames up to the time ``after`` are not detected in. If the detector takes no batches, nothing
-    is read ahead.
+    Frames up to the time ``after`` are not detected in. On one core, nothing is read ahead unless
+    the detector takes batches.
     """
     size = getattr(detector, "batch_size", None) if hasattr(detector, "detect_batch") else None
     batch_size = max(int(size), 1) if isinstance(size, Integral) else 1
-    waiting: list[tuple[Frame, bool]] = []
+    batches = _batches(schedule, batch_size, after)
 
-    def detect_waiting() -> Iterator[tuple[Frame, Detections | None]]:
-        found = iter(run_detector(detector, [frame.image for frame, is_due in waiting if is_due]))
-        for frame, is_due in waiting:
-            yield frame, next(found) if is_due else None
-        waiting.clear()
+    def detect(batch: Batch) -> list[tuple[Frame, Detections | None]]:
+        found = iter(run_detector(detector, [image for _, image in batch if image is not None]))
+        return [(frame, None if image is None else next(found)) for frame, image in batch]
 
+    def detect_in_turn(batch: Batch, stopped: Event) -> list[tuple[Frame, Detections | None]]:
+        with _turns(cores):
+            return [] if stopped.is_set() else detect(batch)
+
+    if cores == 1:
+        yield from chain.from_iterable(map(detect, batches))
+        return
+    with closing(in_threads(detect_in_turn, batches, cores, MOST_FRAMES_AHEAD)) as detected:
+        yield from chain.from_iterable(detected)
+
+
+@cache
+def _turns(cores: int) -> Semaphore:
+    """Passages that are tracked side by side share the cores, and so bound the memory."""
+    return Semaphore(cores)
+
+
+def _batches(schedule: Schedule, size: int, after: float) -> Iterator[Batch]:
+    batch: Batch = []
     for frame, detect in schedule:
-        waiting.append((frame, detect and frame.time > after))  # a slow video repeats its frames
-        if detect:
-            after = max(after, frame.time)
-        detections = sum(is_due for _, is_due in waiting)
-        if detections in (0, batch_size) or len(waiting) == MOST_FRAMES_AHEAD:
-            yield from detect_waiting()
-    yield from detect_waiting()
+        is_due = detect and frame.time > after  # a slow video repeats its frames
+        if is_due:
+            after = frame.time
+        batch.append((frame, frame.image if is_due else None))
+        detections = sum(image is not None for _, image in batch)
+        if detections in (0, size) or len(batch) == MOST_FRAMES_AHEAD:
+            yield batch
+            batch = []
+    yield batch

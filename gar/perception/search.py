@@ -2,25 +2,22 @@
 
 Key frames divide the video into parts. Each is decoded and searched by itself, and the camera's
 poses are then chained across the joins. So the result is the same on any number of cores, and
-wherever a search is resumed. Threads suffice, as FFmpeg, OpenCV and torch release Python's lock.
+wherever a search is resumed.
 """
 
 import itertools
 import math
 from array import array
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, pairwise, takewhile
 from threading import Event
-from typing import TypeVar
 
 import numpy as np
 import torch
 
-from gar.core.devices import threads
-from gar.core.progress import run_ahead
 from gar.perception.ball import BallCheck, Candidates, find_candidates
 from gar.perception.camera import (
     IDENTITY,
@@ -30,12 +27,9 @@ from gar.perception.camera import (
     transform,
     working_size,
 )
+from gar.perception.cores import in_threads
 from gar.perception.flights import may_be_flying
 from gar.video.frames import EPSILON, Frame, Source
-from gar.video.images import one_opencv_thread
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 PART_SECONDS = 15.0
 
@@ -55,28 +49,6 @@ class Part:
     candidates: list[Candidates] = field(default_factory=list)
     ends: list[SteadyFrame] = field(default_factory=list)  # its first frame, and its last
     warnings: list[str] = field(default_factory=list)
-
-
-def in_threads(
-    job: Callable[[Item, Event], Result], items: Iterable[Item], count: int
-) -> Generator[Result, None, None]:
-    """Yield ``job(item, stopped)`` in order, while ``count`` threads are at the next items.
-
-    Each job keeps to one core. ``stopped`` is set when no more results are wanted, as on Ctrl-C.
-    """
-    stopped = Event()
-
-    def on_one_core(item: Item) -> Result:
-        torch.set_num_threads(1)
-        return job(item, stopped)
-
-    futures = run_ahead(on_one_core, items, count, slack=2 * count)
-    with threads(torch.get_num_threads()), one_opencv_thread(), closing(futures):
-        try:
-            for future in futures:
-                yield future.result()
-        finally:
-            stopped.set()
 
 
 def search_parts(source: Source, check: BallCheck, start: float) -> Generator[Part, None, None]:
@@ -115,13 +87,12 @@ def _search(frames: Iterable[Frame], reader: Source, check: BallCheck, stopped: 
     last_flight = -math.inf
 
     def worth_a_look() -> Iterator[Frame]:
-        last_look = -math.inf
         for frame in takewhile(lambda _: not stopped.is_set(), frames):
             part.times.append(frame.time)
             is_opening = frame.time - part.times[0] < OPENING_SECONDS
             is_alert = is_opening or frame.time - last_flight < ALERT_SECONDS
-            if is_alert or frame.time - last_look >= GLANCE_SECONDS:
-                last_look = frame.time
+            # A repeated frame is no look, so that the next new one is taken at its true time.
+            if is_alert or frame.time - part.ends[-1].time >= GLANCE_SECONDS:
                 yield frame
 
     def steady() -> Iterator[SteadyFrame]:

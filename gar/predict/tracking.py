@@ -15,7 +15,6 @@ from pathlib import Path
 from threading import Event
 
 import numpy as np
-import torch
 
 from gar.core.arrays import nearest_index
 from gar.core.progress import notice, progress
@@ -23,12 +22,13 @@ from gar.core.results import View
 from gar.core.sport import Play
 from gar.perception.ball import BallCheck
 from gar.perception.camera import working_size
+from gar.perception.cores import in_threads
 from gar.perception.mot import stream_mot
 from gar.perception.passages import Passage, Searched, ball_at, find_passages
 from gar.perception.pipeline import TrackingPipeline
 from gar.perception.players import Court, PackedStates, without_the_departed
 from gar.perception.schedule import times_around_touches
-from gar.perception.search import Part, chained, in_threads, search_parts
+from gar.perception.search import Part, chained, search_parts
 from gar.perception.slow_motion import slow_spans
 from gar.perception.tracks import TrackerState, Trajectories
 from gar.predict.logs import TrackLog, VideoTracks
@@ -40,12 +40,6 @@ Ball = BallCheck | list[Passage]
 
 LONGEST_GAP = 2.5
 """Seconds between two detections of a passage. Optical flow moves the boxes in between."""
-
-SHORT_VIDEO = 30.0
-"""Seconds. So short a video has too few passages to share out, so its detector gets every core."""
-
-MOST_DETECTORS = 8
-"""Passages that are tracked at once. Each needs memory of its own."""
 
 ROUNDING = 1e-6
 """Lets a quotient that should be whole count as whole."""
@@ -327,7 +321,7 @@ def _with_people(
             states = takewhile(lambda _: not stopped.is_set(), track(stretch, cursor, None))
             return stretch, list(states)
 
-    if not (pipeline.suits_threads and source.can_seek and source.duration > SHORT_VIDEO):
+    if pipeline.cores == 1 or not (pipeline.can_resume and source.can_seek):
         with closing(FrameCursor(source)) as cursor:
             for stretch in stretches:
                 states = list(track(stretch, cursor, last))
@@ -335,8 +329,7 @@ def _with_people(
                 yield stretch, states
         return
 
-    count = min(torch.get_num_threads(), MOST_DETECTORS)
-    with closing(in_threads(track_apart, stretches, count)) as tracked:
+    with closing(in_threads(track_apart, stretches, pipeline.cores)) as tracked:
         for stretch, own_states in tracked:
             states = [state.following(last) for state in own_states]
             last = states[-1] if states else last

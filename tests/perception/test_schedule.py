@@ -1,3 +1,5 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -16,7 +18,7 @@ from tests.support import BlobDetector
 
 
 def frames_at(times):
-    return [Frame(time, partial(np.zeros, (4, 4, 3), np.uint8)) for time in times]
+    return [Frame(each, partial(np.zeros, (4, 4, 3), np.uint8)) for each in times]
 
 
 def detection_times(schedule):
@@ -63,3 +65,35 @@ def test_only_a_bounded_number_of_frames_is_read_ahead(detector, detect_every, f
     schedule = ((frame, frame.time % detect_every == 0) for frame in frames_at(range(200)))
     next(with_detections(detector, schedule))
     assert len(list(schedule)) == 200 - frames_read
+
+
+class CrowdedDetector(BlobDetector):
+    """Notes how many calls are under way at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.under_way = []
+        self.crowds = []
+
+    def detect(self, image):
+        self.under_way.append(None)
+        time.sleep(0.02)
+        self.crowds.append(len(self.under_way))
+        self.under_way.pop()
+        return super().detect(image)
+
+
+@pytest.mark.parametrize("passages", [1, 3])
+def test_one_passage_keeps_the_cores_busy_and_several_share_them(passages):
+    detector = CrowdedDetector()
+
+    def track(_):
+        schedule = [(frame, frame.time % 4 == 0) for frame in frames_at(range(40))]
+        pairs = with_detections(detector, schedule, cores=2)
+        return [(frame.time, found is not None) for frame, found in pairs]
+
+    with ThreadPoolExecutor(passages) as pool:
+        tracked = list(pool.map(track, range(passages)))
+
+    assert tracked == [[(index, index % 4 == 0) for index in range(40)]] * passages
+    assert max(detector.crowds) == 2

@@ -9,6 +9,7 @@ import torch
 from gar.core.devices import threads
 from gar.perception.given_ball import read_ball
 from gar.perception.pipeline import Plugins
+from gar.perception.search import search_parts
 from gar.perception.settings import DetectorSettings
 from gar.predict.tracking import track_video
 from gar.video.read import open_source
@@ -68,6 +69,16 @@ def test_a_rally_after_a_break_crosses_a_join_while_the_camera_pans(videos, kind
 
 def test_the_ball_is_the_same_on_any_number_of_cores(videos):
     assert search(videos[0], cores=3).to_json() == search(videos[0], cores=1).to_json()
+
+
+def test_in_a_break_a_frame_that_is_stored_three_times_is_taken_at_its_first_time(tmp_path):
+    wide = gym(margin=200)
+    images = [wide[:, 6 * (index // 3) :][:, :960] for index in range(60)]
+    video = encode(tmp_path / "v.mp4", images, 30, options={"preset": "ultrafast", "qp": "0"})
+
+    (part,) = search_parts(open_source(video), VOLLEYBALL.ball_check(), start=0)
+
+    assert [frame.time for frame in part.candidates] == pytest.approx(np.arange(20) / 10)
 
 
 def test_a_resumed_search_finds_the_same(videos, tmp_path):

@@ -65,8 +65,9 @@ def test_a_match_has_rallies_and_nobody_is_detected_in_its_break(match, formatio
     assert list(prediction.probabilities) == list(LABELS)
     assert formation.calls <= 18  # a fixed rate would take 48
 
+    # People are kept for 2.75 s after the bounce, and from 1.75 s before the next serve.
     frames = np.loadtxt(tmp_path / "tracks.txt", delimiter=",")[:, 0]
-    assert not np.any((frames > 8 * 25) & (frames < 12 * 25))
+    assert not np.any((frames > 8.2 * 25) & (frames < 12.2 * 25))
     with (tmp_path / "ball.csv").open(encoding="utf-8-sig") as lines:
         assert len(list(csv.DictReader(lines))) == len(prediction.ball) > 200
 
