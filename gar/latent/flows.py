@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -136,10 +137,12 @@ class ConditionalFlow(nn.Module):
         tanh_derivative = 1 - self._hidden_units(context).square()
         dz_dhidden = dz_dunits * tanh_derivative[..., None, :]
 
+        # The result is large, so it is made in one product, with the skip as one more hidden unit.
+        by_unit = pad(dz_dhidden.flatten(-3, -2), (0, 1), value=1) * conditioned[..., None]
         hidden_weights = self.hidden.weight.unflatten(0, (-1, self.width))  # [G, H, C]
-        through_mlp = torch.einsum("...gsh,ghc->...gsc", dz_dhidden, hidden_weights)
-        dz_dcontext = through_mlp.flatten(-3, -2) + self.skip
-        return dz_dcontext * conditioned[..., None]
+        hidden_weights = hidden_weights.repeat_interleave(self.share, dim=0)
+        weights = torch.cat([hidden_weights, self.skip[:, None]], dim=1)  # [L, H + 1, C]
+        return torch.einsum("...lh,lhc->...lc", by_unit, weights)
 
     def _hidden_units(self, context: Tensor) -> Tensor:
         """Return the hidden layers' activations, ``[..., G, H]``."""

@@ -181,28 +181,37 @@ class TransitionPrior(Prior):
         at t-1, which acts in two ways: on the same actor at t, and on every other actor through the
         mean of that actor's neighbours.
         """
-        # Each part is [B, T, N, L, L], with a row for each component of z(t).
-        by_context = self.flow.jacobian(z, *self.context(z, observed))
-        mean_count = self.kinds if self.neighbours else 0
-        by_part = list(by_context.split(self.size, dim=-1)[: 1 + mean_count])
-        if scale is not None:
-            change_of_units = scale / scale[:, None]
-            by_part = [part * change_of_units for part in by_part]
-        by_own_past, *by_means = by_part
+        context, conditioned = self.context(z, observed)
+
+        # A CPU is three times as quick with a million entries at a time, which stay in its cache.
+        clips = max(1, 2**20 // (context[0].numel() * self.size)) if z.is_cpu else len(z)
+        l1_sums = []
+        square_sums = []
+        for some in zip(*(each.split(clips) for each in (z, context, conditioned)), strict=True):
+            by_context = self.flow.jacobian(*some)  # [clips, T, N, L, C]
+            if scale is not None:
+                by_context = by_context / scale[:, None]
+            l1_sums.append(by_context.abs().sum(-2))
+            square_sums.append(by_context.square().sum(-2))
+        l1_parts = torch.cat(l1_sums).split(self.size, dim=-1)
+        square_parts = torch.cat(square_sums).split(self.size, dim=-1)
 
         # What a component does to its own actor. Both sums are [B, T, N, L], one for each column.
-        column_l1 = by_own_past.abs().sum(-2)
-        column_squares = by_own_past.square().sum(-2)
+        column_l1 = l1_parts[0]
+        column_squares = square_parts[0]
 
         # What it does to the others. A mean of n actors changes by 1/n of any one of them.
         was_visible = delayed(observed.visible, 1)[..., None]
-        kind_masks = observed.membership(self.kinds).split(1, dim=-1)
-        for by_mean, of_kind in zip(by_means, kind_masks, strict=False):
+        kind_masks = observed.membership(self.kinds).split(1, dim=-1) if self.neighbours else ()
+        for part, of_kind in enumerate(kind_masks, start=1):
             share = 1 / _sum_over_others(was_visible * of_kind).clamp(min=1)
-            l1 = by_mean.abs().sum(-2) * share
-            squares = by_mean.square().sum(-2) * share.square()
+            l1 = l1_parts[part] * share
+            squares = square_parts[part] * share.square()
             column_l1 = column_l1 + _sum_over_others(l1) * of_kind
             column_squares = column_squares + _sum_over_others(squares) * of_kind
+        if scale is not None:
+            column_l1 = column_l1 * scale
+            column_squares = column_squares * scale.square()
 
         # A component that was missing at t-1 has no column.
         was_active = delayed(observed.active, 1)

@@ -66,6 +66,16 @@ def test_the_jacobian_s_norms_agree_with_autograd(options):
     assert_close(columns, norm_21(matrices) / observed.visible.sum())
 
 
+def test_the_norms_of_a_large_batch_are_the_means_of_its_clips():
+    prior = perturbed(TransitionPrior(size=32, width=4, bends=2, neighbours=True))
+    z = torch.randn(9, 10, 12, 32, dtype=prior.flow.skip.dtype)
+
+    def norms(clips):
+        return torch.stack(prior.jacobian_norms(clips, Observed.of(clips, None, None)))
+
+    assert_close(norms(z), torch.stack([norms(clip) for clip in z.split(1)]).mean(0))
+
+
 def test_a_missing_actor_takes_nothing_from_the_step_before_and_gives_nothing_to_the_next():
     prior = prior_with(neighbours=True)
     z, observed = sequence_with_gaps()
