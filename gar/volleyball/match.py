@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from gar.perception.passages import Passage
 from gar.perception.tracks import NOBODY, Trajectories
 from gar.volleyball.reading import Stretch, read_passages, view_of
 from gar.volleyball.rules import find_touches
+from gar.volleyball.winners import weigh_rallies
 
 CLIP_WEIGHT = 0.5  # the power of a clip model's probabilities, beside the reader's own
 SURE_WINNER = 2.0  # log-odds
@@ -30,14 +31,15 @@ EVENT_REACH = 0.75  # a touch's label holds so long each way, unless another tou
 
 
 class Played(NamedTuple):
-    """A rally whose winner is still open. ``ending`` are the log-odds that team 1 has won."""
+    """A likely rally, whose winner is still open."""
 
     rally: Rally
     touches: list[Event]
     view: View
     shot: int
     dead: float  # the time at which the ball is
-    ending: float
+    odds: float  # the log-odds that it was played
+    ending: float  # and that team 1 has won it
 
 
 def read_match(
@@ -64,16 +66,30 @@ def decode(stretches: Sequence[Stretch], ask: Recognise | None, view: View | Non
             touches = _touch_probabilities(stretch, own_view)
             if ask is not None and own_view == "side":  # a clip model knows no other view
                 _add_clip_model(touches, stretch.times, ask, players)
-            rallies = _rallies(stretch, touches, own_view)
-            unread += _unread(stretch, rallies)
-            played += rallies
+            own = _rallies(stretch, touches, own_view)
+            unread += _unread(stretch, own)
+            played += own
 
-    rallies_and_events = [_with_winner(*pair) for pair in zip_longest(played, played[1:])]
-    events = [event for _, own in rallies_and_events for event in own]
-    views = Counter(each.view for each in played)
+    evidence = [
+        (each.odds, _server_odds(last, each), each.ending)
+        for last, each in zip([None, *played], played, strict=False)
+    ]
+    rallies = []
+    events = []
+    views: Counter[View] = Counter()
+    weighed = weigh_rallies(*np.reshape(evidence, (-1, 3)).T)
+    for each, odds, winner in zip(played, *(part.tolist() for part in weighed), strict=True):
+        if odds < 0:
+            unread.append((each.rally.start, each.rally.end))
+            continue
+        rally, own_events = _with_winner(each, winner)
+        rallies.append(rally)
+        events += own_events
+        views[each.view] += 1
+
     usual_view = max(views, key=views.__getitem__, default=view)
     players |= {event.player for event in events if event.player is not None}
-    return Decoded(usual_view, [rally for rally, _ in rallies_and_events], events, players, unread)
+    return Decoded(usual_view, rallies, events, players, sorted(unread))
 
 
 def _touch_probabilities(stretch: Stretch, view: View) -> np.ndarray:
@@ -131,23 +147,30 @@ def _rallies(stretch: Stretch, touches: np.ndarray, view: View) -> list[Played]:
         after = stretch.winner[steps.stop :, int(view == "end")][: round(1.5 / STEP)]
         ending = float(after.sum()) * STEP / 1.5
         rally = Rally(start=round(start, TIME_DECIMALS), end=round(end, TIME_DECIMALS), serve=serve)
-        played.append(Played(rally, events, view, stretch.shot, dead, ending))
+
+        # This was fitted on simulated validation matches. Only its neighbours can refute a rally.
+        odds = max(0.1, 2 * (float(stretch.in_play[steps].max()) - 4))
+        played.append(Played(rally, events, view, stretch.shot, dead, odds, ending))
     return played
 
 
-def _with_winner(played: Played, following: Played | None) -> tuple[Rally, list[Event]]:
-    """Weigh how a rally ended together with the next serve, which by the rules is its winner's."""
+def _server_odds(last: Played | None, played: Played) -> float:
+    """Return the log-odds, going by a rally's serve, that the rally before left it to team 1."""
+    serve = played.rally.serve
+    if not (last and serve and last.view == played.view):
+        return 0
+    if serve.time - last.rally.end > LONGEST_BREAK:
+        return 0
+    trust = 6 if last.shot == played.shot else 3  # an editor may have cut a rally out
+    return trust if serve.side == SIDES_OF_VIEW[played.view][1] else -trust
+
+
+def _with_winner(played: Played, log_odds: float) -> tuple[Rally, list[Event]]:
     rally = played.rally
-    teams = SIDES_OF_VIEW[played.view]
-    log_odds = played.ending
-    serve = following.rally.serve if following else None
-    if following and serve and serve.side in teams and serve.time - rally.end < LONGEST_BREAK:
-        trust = 4.5 if following.shot == played.shot else 3  # an editor may have cut a rally out
-        log_odds += trust if serve.side == teams[1] else -trust
     if abs(log_odds) < SURE_WINNER:
         return rally, played.touches
 
-    winner = teams[log_odds > 0]
+    winner = SIDES_OF_VIEW[played.view][log_odds > 0]
     rally = rally.model_copy(update={"winner": winner})
     start = max([played.dead, *(touch.end for touch in played.touches)])
     if start >= rally.end:  # the footage ends too soon

@@ -89,6 +89,41 @@ def test_the_winner_weighs_the_next_serve_against_how_the_rally_ended(pause, end
     assert [point.label for point in points] == [f"{winner}_winpoint"] * (winner is not None)
 
 
+def short_rally(server, start, ending=0.0, in_play=SURE):
+    stretch = scores(
+        [(start + 2, f"{server}_serve")], [(start + 2, start + 4)], 10, ending, start=start
+    )
+    return stretch._replace(in_play=stretch.in_play.clip(max=in_play))
+
+
+@pytest.mark.parametrize(("in_play", "winners"), [(3, ["left", None]), (9, [None, "left", None])])
+def test_a_doubtful_serve_out_of_turn_is_a_ball_thrown_back_and_is_reported(in_play, winners):
+    thrown = short_rally("right", 10, in_play=in_play)
+    result = decoded(short_rally("left", 0, ending=-4), thrown, short_rally("left", 20))
+    assert [rally.winner for rally in result.rallies] == winners
+    assert len(result.rallies) + len(result.unread) == 3
+
+
+def test_a_doubtful_rally_stands_if_nothing_speaks_against_it():
+    assert len(decoded(short_rally("left", 0, in_play=2)).rallies) == 1
+
+
+@pytest.mark.parametrize("changes_ends", [False, True], ids=["indoors", "beach"])
+def test_winners_are_right_where_the_ends_change_after_every_seventh_point(changes_ends):
+    random = np.random.default_rng(0)
+    teams = random.integers(2, size=43)  # who serves each rally, having won the one before
+    ends = np.arange(42) // 7 % 2 * changes_ends
+    servers = teams[:-1] ^ ends
+    winners = teams[1:] ^ ends
+    endings = np.where(winners, 3.0, -3.0)
+    endings[[3, 13]] = 0  # these two are not seen, and the second is the last before a change
+
+    sides = np.array(["left", "right"])
+    result = decoded(*map(short_rally, sides[servers], 20 * np.arange(42), endings))
+
+    assert [rally.winner for rally in result.rallies] == sides[winners].tolist()
+
+
 def test_a_clip_model_helps_to_name_a_touch_and_invents_none():
     def spikes(times, players):
         named = {f"{side}_{skill}": 0.0 for side in ("left", "right") for skill in SKILLS[2:]}
