@@ -4,6 +4,7 @@ Each command imports what it needs only when it runs, so that ``gar --help`` is 
 """
 
 import atexit
+import ctypes
 import gc
 import sys
 from collections.abc import Sequence
@@ -77,11 +78,17 @@ def _root(version: Version = False, plugin: Plugins = None) -> None:
             import_plugin(name)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. Bad input exits with 2 and one message."""
+def _tune_process() -> None:
     # Searching torch's many objects for garbage would take a second, half of it on the way out.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    if sys.platform == "linux":  # where each thread would keep its freed memory to itself
+        ctypes.CDLL(None).mallopt(-8, 2)  # M_ARENA_MAX
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input exits with 2 and one message."""
+    _tune_process()
     try:
         app(arguments, prog_name="gar")
     except GarError as error:

@@ -1,7 +1,8 @@
 """Sharing work among the cores. Threads suffice, as FFmpeg, OpenCV and torch release the GIL."""
 
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from threading import Event
 from typing import TypeVar
 
@@ -16,12 +17,11 @@ Result = TypeVar("Result")
 
 
 def in_threads(
-    job: Callable[[Item, Event], Result], items: Iterable[Item], count: int, slack: int = 0
+    job: Callable[[Item, Event], Result], items: Iterable[Item], count: int
 ) -> Generator[Result, None, None]:
     """Yield ``job(item, stopped)`` in order, while ``count`` threads are at the next items.
 
     Each job keeps to one core. ``stopped`` is set when no more results are wanted, as on Ctrl-C.
-    The threads get ahead of a slow job by ``slack`` items, or else by two each.
     """
     stopped = Event()
 
@@ -29,10 +29,21 @@ def in_threads(
         torch.set_num_threads(1)
         return job(item, stopped)
 
-    futures = run_ahead(on_one_core, items, count, slack or 2 * count)
+    futures = run_ahead(on_one_core, items, count, slack=2 * count)
     with threads(torch.get_num_threads()), one_opencv_thread(), closing(futures):
         try:
             for future in futures:
                 yield future.result()
         finally:
             stopped.set()
+
+
+@contextmanager
+def shared_cores(count: int) -> Iterator[Executor]:
+    """Yield ``count`` threads of one core each. What they have not begun by the end is dropped."""
+    pool = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,))
+    with threads(torch.get_num_threads()), one_opencv_thread():
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PureWindowsPath
@@ -48,6 +49,7 @@ class TrackingPipeline:
     tracker: Tracker = field(default_factory=IoUTracker)
     court: Court | None = None
     classifier: PlayerClassifier | None = None
+    pool: Executor | None = None  # in which to detect, several frames at a time
     _warned: list[bool] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
@@ -88,7 +90,7 @@ class TrackingPipeline:
         """Whether a ``TrackerState`` is enough to carry on from. Other trackers may keep more."""
         return type(self.tracker) is IoUTracker
 
-    @cached_property
+    @property
     def cores(self) -> int:
         """How many frames are best detected in side by side. A user's detector may not allow it."""
         if isinstance(self.detector, LazyHubDetector) and self.detector.device.type == "cpu":
@@ -100,15 +102,14 @@ class TrackingPipeline:
     ) -> Iterator[TrackerState]:
         """The state after each detection. To resume, give the frames from that state's time on."""
         start = resume_from.time if resume_from else 0.0
-        schedule = schedule_video(frames, self.settings.rate, start)
-        return self._track(schedule, resume_from, self.cores)
+        return self._track(schedule_video(frames, self.settings.rate, start), resume_from)
 
     def track_at(
         self, cursor: FrameCursor, times: Sequence[float], after: TrackerState | None
     ) -> Iterator[TrackerState]:
         """The states at these rising ``times``, as a new shot with other ids than ``after``."""
         start = TrackerState(-math.inf) if after is None else after.after_cut()
-        return self._track(schedule_times(cursor, times), start, self.cores)
+        return self._track(schedule_times(cursor, times), start)
 
     def track_clip(
         self, images: Sequence[np.ndarray | None], offsets: Sequence[float], count: int
@@ -137,14 +138,15 @@ class TrackingPipeline:
         return keep_players(states, count)
 
     def _track(
-        self, schedule: Schedule, state: TrackerState | None = None, cores: int = 1
+        self, schedule: Schedule, state: TrackerState | None = None
     ) -> Iterator[TrackerState]:
         reset_tracker = getattr(self.tracker, "reset", lambda: None)
         reset_tracker()
         previous_image = None
         displacement = None  # [P, 2], of each track against the background since its detection
         resumed_at = state.time if state else -math.inf
-        for frame, detections in with_detections(self.detector, schedule, resumed_at, cores):
+        schedule = ((frame if is_due else _for_flow(frame), is_due) for frame, is_due in schedule)
+        for frame, detections in with_detections(self.detector, schedule, resumed_at, self.pool):
             if state is None:
                 state = TrackerState(frame.time - 1)
             if displacement is None:
@@ -213,6 +215,12 @@ class TrackingPipeline:
             height, width = image.shape[:2]
             playing = np.where(self.court.holds(detections.boxes, width, height), by_score, -np.inf)
         return playing, view
+
+
+def _for_flow(frame: Frame) -> Frame:
+    """Keep only the small grey image, since many such frames wait while the detector works."""
+    load = flow_image(frame.brightness()).copy
+    return Frame(frame.time, load, load_grey=load)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,14 @@
 """Which frames the detector sees. Videos and training clips share these schedules."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import cache
+from concurrent.futures import Executor, Future
 from itertools import chain, count, pairwise
 from numbers import Integral
-from threading import Event, Semaphore
 
 import numpy as np
 
-from gar.perception.cores import in_threads
 from gar.perception.detector import Detections, Detector, run_detector
 from gar.video.frames import Frame, FrameCursor, nearest
 
@@ -85,12 +83,12 @@ def _subdivided(times: Sequence[float], longest_step: float) -> Iterator[tuple[f
 
 
 def with_detections(
-    detector: Detector, schedule: Schedule, after: float = -math.inf, cores: int = 1
+    detector: Detector, schedule: Schedule, after: float = -math.inf, pool: Executor | None = None
 ) -> Iterator[tuple[Frame, Detections | None]]:
     """Pair each frame with the people in it, or with None if it is not one to detect in.
 
-    Frames up to the time ``after`` are not detected in. On one core, nothing is read ahead unless
-    the detector takes batches.
+    Frames up to the time ``after`` are not detected in. Nothing is read ahead, unless the detector
+    takes batches or works in a ``pool``.
     """
     size = getattr(detector, "batch_size", None) if hasattr(detector, "detect_batch") else None
     batch_size = max(int(size), 1) if isinstance(size, Integral) else 1
@@ -100,21 +98,16 @@ def with_detections(
         found = iter(run_detector(detector, [image for _, image in batch if image is not None]))
         return [(frame, None if image is None else next(found)) for frame, image in batch]
 
-    def detect_in_turn(batch: Batch, stopped: Event) -> list[tuple[Frame, Detections | None]]:
-        with _turns(cores):
-            return [] if stopped.is_set() else detect(batch)
-
-    if cores == 1:
+    if pool is None:
         yield from chain.from_iterable(map(detect, batches))
         return
-    with closing(in_threads(detect_in_turn, batches, cores, MOST_FRAMES_AHEAD)) as detected:
-        yield from chain.from_iterable(detected)
-
-
-@cache
-def _turns(cores: int) -> Semaphore:
-    """Passages that are tracked side by side share the cores, and so bound the memory."""
-    return Semaphore(cores)
+    ahead: deque[Future[list[tuple[Frame, Detections | None]]]] = deque()
+    for batch in batches:
+        ahead.append(pool.submit(detect, batch))
+        while ahead and (ahead[0].done() or len(ahead) > MOST_FRAMES_AHEAD // 2):
+            yield from ahead.popleft().result()
+    while ahead:
+        yield from ahead.popleft().result()
 
 
 def _batches(schedule: Schedule, size: int, after: float) -> Iterator[Batch]:

@@ -7,8 +7,8 @@ import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -22,7 +22,7 @@ from gar.core.results import View
 from gar.core.sport import Play
 from gar.perception.ball import BallCheck
 from gar.perception.camera import working_size
-from gar.perception.cores import in_threads
+from gar.perception.cores import in_threads, shared_cores
 from gar.perception.mot import stream_mot
 from gar.perception.passages import Passage, Searched, ball_at, find_passages
 from gar.perception.pipeline import TrackingPipeline
@@ -196,17 +196,22 @@ def track_video(
             log.start_again()
             tracks = VideoTracks()
 
-    if ball is None:
-        assert pipeline is not None, "there is nothing to track"
-        steps = _steps_all_through(source, pipeline, tracks)
-    else:
-        steps = _steps_near_ball(source, pipeline, tracks, ball, longest_gap)
+    def take_steps(pipeline: TrackingPipeline | None) -> Generator[VideoTracks, None, None]:
+        cores = pipeline.cores if pipeline else 1
+        with shared_cores(cores) if cores > 1 else nullcontext() as pool:
+            pipeline = pipeline and replace(pipeline, pool=pool)
+            if ball is not None:
+                yield from _steps_near_ball(source, pipeline, tracks, ball, longest_gap)
+                return
+            assert pipeline is not None, "there is nothing to track"
+            yield from _steps_all_through(source, pipeline, tracks)
+
     if tracks.last_time > 0:
         notice(f"Carrying on from {tracks.last_time:.1f} s")
     with (
         suppress(KeyboardInterrupt),
         progress(f"Tracking {source.path.name}", source.duration, tracks.last_time) as report,
-        closing(steps),
+        closing(take_steps(pipeline)) as steps,
     ):
         for step in steps:
             faults = dict.fromkeys(source.warnings)
@@ -321,7 +326,7 @@ def _with_people(
             states = takewhile(lambda _: not stopped.is_set(), track(stretch, cursor, None))
             return stretch, list(states)
 
-    if pipeline.cores == 1 or not (pipeline.can_resume and source.can_seek):
+    if pipeline.pool is None or not (pipeline.can_resume and source.can_seek):
         with closing(FrameCursor(source)) as cursor:
             for stretch in stretches:
                 states = list(track(stretch, cursor, last))

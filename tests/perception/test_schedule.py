@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from gar.perception.cores import shared_cores
 from gar.perception.schedule import (
     MOST_FRAMES_AHEAD,
     schedule_clip,
@@ -89,10 +90,10 @@ def test_one_passage_keeps_the_cores_busy_and_several_share_them(passages):
 
     def track(_):
         schedule = [(frame, frame.time % 4 == 0) for frame in frames_at(range(40))]
-        pairs = with_detections(detector, schedule, cores=2)
+        pairs = with_detections(detector, schedule, pool=cores)
         return [(frame.time, found is not None) for frame, found in pairs]
 
-    with ThreadPoolExecutor(passages) as pool:
+    with shared_cores(2) as cores, ThreadPoolExecutor(passages) as pool:
         tracked = list(pool.map(track, range(passages)))
 
     assert tracked == [[(index, index % 4 == 0) for index in range(40)]] * passages
