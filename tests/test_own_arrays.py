@@ -1,5 +1,7 @@
 """Features, poses, boxes and a ball of a user's own: trained from an .npz, and used in Python."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,40 @@ def test_each_array_is_learned_from_and_python_gives_what_the_test_does(tells, k
     assert encoding.latents.any(-1).tolist() == [[True, False], [True, True], [True, True]]
     assert encoding.influence.sum() == pytest.approx(1)
     np.testing.assert_allclose(encoding.probabilities, tested[7], atol=2e-4)
+
+
+def test_a_model_says_which_arrays_it_needs(capsys):
+    stored = arrays("ball")
+    np.savez("own.npz", **stored)
+    np.savez("no_poses.npz", **{name: stored[name] for name in stored.keys() - {"poses"}})
+    run = gar.train("features", "own.npz", "run", [*QUICK, "data.ball_source=tracked"])
+
+    card = Path("run/README.md").read_text()
+    assert r"poses \[3, 2, 5, 2]" in card
+    (call,) = [line for line in card.splitlines() if ".classify(" in line]
+    names = {name: values[0] for name, values in stored.items()} | {"predictor": gar.load(run)}
+    exec(call, names)
+    assert names["probabilities"].sum() == pytest.approx(1)
+
+    # An .npz has no frames in which to track the ball, so its own counts as an annotation.
+    assert "ball" in gar.evaluate(run, "own.npz")["annotations"]["testing"]
+    assert "cannot follow" not in capsys.readouterr().err
+    with pytest.raises(gar.GarError, match="poses"):
+        gar.evaluate(run, "no_poses.npz")
+
+
+def test_seeds_that_were_trained_otherwise_are_not_averaged():
+    np.savez("own.npz", **arrays("features"))
+    brief = [*QUICK, "train.classifier.epochs=1"]
+    (row,) = gar.benchmark("features+tdrl", "own.npz", "table", brief, seeds=2)
+    assert row["published_mca"] is None  # that figure is for the Volleyball dataset
+    sides = ("table/features+tdrl", "table/features+tdrl/seed0")
+    assert gar.compare(*sides, "own.npz")["a"]["mca_by_seed"] == row["mca_by_seed"]
+
+    gar.benchmark("features+tdrl", "own.npz", "table", QUICK, seeds=1, overwrite=True)
+
+    with pytest.raises(gar.GarError, match=r"seed1.*train\.classifier\.epochs"):
+        gar.compare(*sides, "own.npz")
 
 
 def test_a_pose_is_the_same_wherever_it_stands_and_an_unseen_joint_is_unknown():

@@ -9,6 +9,6 @@ model:
   head: {kind: attention, width: 64, depth: 1}
 train:
   latent: {epochs: 8, batch: 64, lr: 3.0e-3}
-  classifier: {epochs: 10, batch: 64, lr: 2.0e-3, weight_decay: 0.2}
+  classifier: {epochs: 40, batch: 64, lr: 2.0e-3, weight_decay: 0.2}  # val chooses among these
   jacobian: 1.0e-3
   augment: {hide: 0.5}

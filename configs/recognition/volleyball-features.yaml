@@ -2,3 +2,4 @@
 # The labels come from the Volleyball annotations beside that file.
 extends: features
 data: {features: frame_features.npz}
+train: {classifier: {epochs: 10}}  # these features are weak, and soon learned by heart

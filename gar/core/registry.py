@@ -84,7 +84,7 @@ class Registry(Generic[Entry]):
         fixes = [suggest(name, self)] if any(self) else []
         if self.registrar:
             fixes.append(f"A {self.kind} of your own needs gar.{self.registrar} first,")
-            fixes.append("in the same Python process or in a file for gar --plugin.")
+            fixes.append("in the same Python process or in a file: gar --plugin FILE COMMAND.")
         return " ".join(fixes)
 
     def __iter__(self) -> Iterator[str]:

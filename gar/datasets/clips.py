@@ -108,7 +108,12 @@ class Dataset:
     reading: Reading = field(default_factory=Reading)
     label_set: str = "unknown"  # "original" or "corrected" for a published dataset
     has_own_split: bool = True  # false if gar made the split, and not the files or the config
-    is_arrays: bool = False  # whether the clips' own shapes decide a model's steps and slots
+    arrays: dict[str, list[int]] = field(default_factory=dict)  # a clip's shape in a user's own
+
+    @property
+    def is_arrays(self) -> bool:
+        """Whether the clips' own shapes decide a model's steps and slots."""
+        return bool(self.arrays)
 
     @property
     def is_published(self) -> bool:

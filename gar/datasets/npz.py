@@ -73,6 +73,8 @@ def read_arrays(
     names = [f"{video}/{key}" for video, key in zip(videos, keys, strict=True)]
     reading.skip("array(s)", [name for name in arrays if name not in reading.columns])
 
+    inputs = [name for name in ("features", "poses", "boxes", "ball") if name in reading.columns]
+    shapes: dict[str, list[int]] = {name: list(arrays[name].shape[1:]) for name in inputs}
     if not labels:
         labelled = read_labelled()
         if labelled is None:
@@ -82,12 +84,13 @@ def read_arrays(
             raise bad_input(path, f"{count} rows are the clip {name}", "Keep one of them.")
         reading.layout += f", with the labels of {labelled.reading.layout}"
         labelled.reading = reading
+        labelled.arrays = shapes
         return _with_arrays(labelled, dict(zip(names, clips, strict=True)))
 
     for row, clip in enumerate(clips):
         clip.name, clip.video, clip.label = names[row], videos[row], canonical(labels[row])
         clip.split = split_named(path, splits[row]) if splits else None
-    return Dataset(path, clips, reading=reading, is_arrays=True)
+    return Dataset(path, clips, reading=reading, arrays=shapes)
 
 
 def split_named(path: Path, name: str) -> str:
@@ -228,5 +231,4 @@ def _with_arrays(dataset: Dataset, by_name: dict[str, Clip]) -> Dataset:
         if clip.name in by_name
     ]
     dataset.notes = []  # They are about the frames and boxes, which are no longer used.
-    dataset.is_arrays = True
     return dataset

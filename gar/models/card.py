@@ -36,18 +36,25 @@ def model_card(model: Recogniser) -> str:
     inputs = {
         "boxes": actors.geometry,
         "their motion": actors.motion,
-        f"{actors.precomputed} ready-made features": actors.precomputed,
+        f"{actors.precomputed} ready-made numbers for an actor": actors.precomputed,
         f"images, through {actors.backbone and actors.backbone.name}": actors.backbone,
         "the ball": actors.ball,
         "the whole scene": actors.has_scene,
     }
     latent = info.model.latent
+    terms = ("beta", "decoder", "transition_rows", "transition_columns")
     facts = {
         "labels": ", ".join(info.labels),
         "sport": info.sport,
         "a clip": f"{actors.frames} step(s) of up to {actors.count} actor(s)",
         "it sees": ", ".join(name for name in inputs if inputs[name]),
+        "a clip's arrays": "; ".join(f"{name} {shape}" for name, shape in info.arrays.items())
+        or None,
+        "is told who is missing": "yes" if info.model.masked else "no",
         "latents of an actor": latent.size if latent else "none",
+        "weights in their loss": latent
+        and ", ".join(f"{term} {getattr(latent.weights, term):g}" for term in terms),
+        "prior": latent and (latent.prior or "the paper's"),
         "head": info.model.head.kind,
         "reads whole matches with": "a reader of its own" if model.reader else None,
         "parameters": f"{sum(each.numel() for each in model.parameters()):,}",
@@ -58,11 +65,14 @@ def model_card(model: Recogniser) -> str:
     }
     rows = [[name, " ".join(str(fact).split())] for name, fact in facts.items() if fact is not None]
     use = 'prediction = predictor.predict("match.mp4")'
+    if actors.precomputed:
+        arguments = ", ".join(f"{name}={name}" for name in info.arrays or ["features"])
+        use = f"probabilities = predictor.classify({arguments})"
     return TEMPLATE.format(
         simulated=" on **simulated** data" if info.simulated else "",
         classes=len(info.labels),
         table=markdown_table(["", "this model"], rows),
-        use="probabilities = predictor.classify(features=features)" if actors.precomputed else use,
+        use=use,
         own=" So get the code that the table names from its author."
         if info.model.sources()
         else "",

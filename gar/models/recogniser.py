@@ -184,6 +184,8 @@ class ModelInfo(Settings):
     """The order of the labels in a sport with no rallies. Only ``gar test --context`` uses it."""
     data: dict[str, Any] = Field(default_factory=dict)
     """The config's ``data`` section, so that testing needs no config."""
+    arrays: dict[str, list[int]] = Field(default_factory=dict)
+    """A clip's shape in each of the user's arrays that it learned from, such as ``poses``."""
     trained_on: list[str] = Field(default_factory=list)
     """The names of the videos that the weights have seen."""
     videos: dict[str, KnownVideo] = Field(default_factory=dict)

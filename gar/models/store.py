@@ -123,14 +123,20 @@ def model_file(model: ModelPath) -> Path:
 
 def _download(name: str) -> Path:
     """Fetch ``hf-hub:user/name[@revision]``. With no network, the hub's cache has the last one."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import errors, hf_hub_download
 
     repository, _, revision = name.removeprefix(HUB_PREFIX).partition("@")
     try:
         return Path(hf_hub_download(repository, MODEL_FILE, revision=revision or None))
+    except errors.RevisionNotFoundError as error:
+        cause = f"{repository} has no revision '{revision}'"
+        raise bad_input(name, cause, "Name a branch, a tag or a commit.") from error
+    except errors.RepositoryNotFoundError as error:
+        fix = "Write hf-hub:user/name, and set HF_TOKEN for a private model."
+        raise bad_input(name, "the hub shows no such model", fix) from error
     except Exception as error:  # the hub's client raises its own kinds, and those of its transport
         cause = f"its {MODEL_FILE} cannot be fetched from the hub ({first_line(error)})"
-        fix = "Write hf-hub:user/name, check the network, and set HF_TOKEN for a private model."
+        fix = "Check the network, and that hf-hub:user/name is a model of gar's."
         raise bad_input(name, cause, fix) from error
 
 

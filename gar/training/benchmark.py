@@ -214,7 +214,7 @@ def summarise(config: str, runs: Sequence[dict[str, Any]], published_mca: float 
         "hidden": dict(zip(share_names, mean("hidden"), strict=True)),
         "parameters": first["parameters"],
         "seconds": mean("seconds"),
-        "published_mca": published_mca,
+        "published_mca": None if first["label_set"] == "unknown" else published_mca,
         **{key: first[key] for key in ("label_set", "classes", "box_sources", "annotations")},
         "ball_clips": first.get("ball_clips"),
         "warnings": list(dict.fromkeys(warnings)),

@@ -68,11 +68,16 @@ def latex_table(rows: Sequence[Row], title: str) -> str:
         cells = [row["config"].translate(LATEX_ESCAPES), mca, interval, *others]
         body.append(" & ".join(cells) + r" \\")
 
+    caption = title.translate(LATEX_ESCAPES)
+    if rows[0]["mca_std"] is not None:
+        caption += r"; $\pm$ is the standard deviation over seeds"
+    conditions = "\n".join(condition_lines(rows)).splitlines()
     lines = [
         r"% This table needs \usepackage{booktabs}.",
+        *(f"% {line}" for line in conditions if line),
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{title.translate(LATEX_ESCAPES)}.}}",
+        rf"\caption{{{caption}.}}",
         r"\begin{tabular}{lccccc}",
         r"\toprule",
         r"Method & MCA & 95\% interval & MPCA & Merged MCA & 30\% hidden \\",

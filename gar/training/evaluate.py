@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ from gar.training.run_folder import (
     SCORES_FILE,
     SCORES_FORMAT,
     Inputs,
+    RunRecord,
     scoring_inputs,
 )
 from gar.training.runtime import Runtime
@@ -140,7 +142,7 @@ def read_split(
         runtime=runtime,
         box_sources=box_sources,
         inputs=scoring_inputs(model, clips, settings.data),
-        annotations=input_annotations(info, settings.data, clips),
+        annotations=input_annotations(info, clips),
     )
 
 
@@ -166,7 +168,7 @@ def _settings(info: ModelInfo, overrides: Overrides) -> _Overridable:
 def _clips_to_score(info: ModelInfo, dataset: Dataset, split: str) -> list[Clip]:
     """Return the split's clips. The test split leaves out what the model was trained on."""
     dataset.check()
-    check_fits(info.actors, dataset, "the model", "Test another model.")
+    check_fits(info, dataset, "the model", "Test another model.")
 
     add_contents(dataset)
     keep_split(dataset, info, trains=False)
@@ -328,7 +330,8 @@ def plot_confusion(path: Path, counts: np.ndarray, labels: Sequence[str], title:
     inches = min(30, 2.5 + 0.5 * len(labels))
 
     with figure(path, inches, inches) as canvas:
-        axes = canvas.add_subplot(title=title, xlabel="predicted", ylabel="true")
+        axes = canvas.add_subplot(xlabel="predicted", ylabel="true")
+        canvas.suptitle(title, wrap=True)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set_xticks(classes, labels, rotation=45, ha="right")
         axes.set_yticks(classes, labels)
@@ -441,4 +444,12 @@ def seed_runs(folder: Path) -> list[Path]:
     """Return the finished runs in a benchmark's folder of one config, or none for another path."""
     if (folder / MODEL_FILE).exists():
         return []
-    return natsorted(model.parent for model in folder.glob(f"seed*/{MODEL_FILE}"))
+    runs = natsorted(model.parent for model in folder.glob(f"seed*/{MODEL_FILE}"))
+    records = [(run.name, record) for run in runs if (record := RunRecord.read(run))]
+    for (name, record), (next_name, following) in pairwise(records):
+        if difference := record.difference_but_seed(following):
+            cause = f"its {next_name} was trained with {difference} than its {name}"
+            raise bad_input(
+                folder, cause, "Run the benchmark with all of its seeds, or delete one."
+            )
+    return runs

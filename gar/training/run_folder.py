@@ -149,6 +149,15 @@ class RunRecord(NamedTuple):
             return f"an earlier version of the {' and the '.join(edited)}"
         return f"other {' and '.join(changed)}" if changed else None
 
+    def difference_but_seed(self, other: "RunRecord") -> str | None:
+        """Say why two runs are not seeds of one experiment, if they are not."""
+        keys = _differing_keys(self.config.deciding_keys(), other.config.deciding_keys())
+        keys = [key for key in keys if key != "train.seed"]
+        if keys:
+            return f"other settings ({', '.join(keys[:3])})"
+        changed = [key for key, own in self.inputs.items() if other.inputs.get(key, own) != own]
+        return "other data or code" if changed or self.clips != other.clips else None
+
     def edited_code(self) -> list[str]:
         """Name the pieces of a user's own code that are no longer as this run used them."""
         now = self.config.sources(self.config.model)

@@ -54,7 +54,7 @@ class TrainSetup:
         dataset = _open(config, data, old)
         actors = _actor_settings(config, dataset, old)
         if old:
-            check_fits(actors, dataset, "train.init", "Train without train.init.")
+            check_fits(old, dataset, "train.init", "Train without train.init.")
         else:
             actors = fitted_to(actors, dataset)
 
@@ -74,6 +74,7 @@ class TrainSetup:
             sport=dataset.sport.name,
             mirror=_mirror(labels, dataset, old) if flips else None,
             data=reading,
+            arrays=dataset.arrays,
         )
         return cls(config, dataset, info, start, reader)
 
@@ -185,8 +186,9 @@ def _shapes(clip: Clip) -> dict[str, Any]:
     return {"frames": steps, "count": count, "precomputed": size}
 
 
-def check_fits(actors: ActorSettings, dataset: Dataset, model: str, fix: str) -> None:
+def check_fits(info: ModelInfo, dataset: Dataset, model: str, fix: str) -> None:
     """Refuse a dataset that lacks what a trained ``model`` reads, or has it in other shapes."""
+    actors = info.actors
     clip = dataset.clips[0]
     found = _shapes(clip) if dataset.is_arrays else {"precomputed": 0}
     wanted = {key: getattr(actors, key) for key in found}
@@ -196,6 +198,9 @@ def check_fits(actors: ActorSettings, dataset: Dataset, model: str, fix: str) ->
 
     differing = [key for key in found if wanted[key] != found[key]]
     faults = [f"actors.{key}={wanted[key]}, and not {found[key]}" for key in differing]
+    if faults:
+        lacking = [name for name in ("features", "poses") if name not in dataset.arrays]
+        faults[:0] = [f"the array '{name}'" for name in lacking if name in info.arrays]
     if dataset.is_arrays and actors.reads_boxes and clip.tracks is None:
         faults.append("boxes")
     if dataset.is_arrays and actors.backbone is not None:
@@ -272,13 +277,8 @@ def cache_filler(
         appearance = AppearanceExtractor(model.describer.backbone, runtime.device, runtime.dtype)
 
     finder = None
-    if actors.ball is not None and data.tracks_ball:
-        sport = model.info.sport
-        check = SPORTS[sport].ball_check()
-        if check is None:
-            notice(f"Warning: gar cannot follow the ball of the sport '{sport}', so it is missing.")
-        else:
-            finder = BallFinder(check, actors.ball, runtime.workers, runtime.settings.start_method)
+    if actors.ball and data.tracks_ball and (check := SPORTS[model.info.sport].ball_check()):
+        finder = BallFinder(check, actors.ball, runtime.workers, runtime.settings.start_method)
 
     # On a CPU the networks keep every core busy, and a user's plugin may keep a state.
     overlaps_clips = runtime.device.type == "cuda" and not plugins.names
@@ -289,6 +289,8 @@ def cache_filler(
 def extract_together(filler: CacheFiller, clips: Sequence[Clip], runtime: Runtime) -> Extraction:
     """Let each process extract its share, after which every one of them holds the whole result."""
     announce_networks(filler, clips, runtime)
+    if filler.ball_finder is None and any(clip.ball_footage for clip in clips):
+        notice("Warning: gar cannot follow the ball of this sport, so it is missing.")
     if runtime.processes > 1:
         filler.run(clips[runtime.rank :: runtime.processes])
         runtime.wait_for_everyone()
@@ -364,12 +366,12 @@ def plugin_warnings(plugins: Plugins, clips: Sequence[Clip], info: ModelInfo) ->
     return warnings
 
 
-def input_annotations(info: ModelInfo, data: DataSettings, clips: Sequence[Clip]) -> list[str]:
+def input_annotations(info: ModelInfo, clips: Sequence[Clip]) -> list[str]:
     """Return the kinds of annotation that reach the model together with these clips."""
     used = []
     if info.actors.reads_boxes and any(clip.tracks is not None for clip in clips):
         used.append("boxes")
-    if info.actors.ball and not data.tracks_ball and any(clip.shows_ball for clip in clips):
+    if info.actors.ball and any(clip.shows_ball and not clip.ball_footage for clip in clips):
         used.append("ball")
     has_filter = info.actors.detector.players_sport().player_classifier() is not None
     if has_filter and needs_detector(clips):
@@ -390,7 +392,7 @@ def training_annotations(
     if inherited is None:
         return None
 
-    used = {"labels", *inherited, *input_annotations(info, config.data, clips)}
+    used = {"labels", *inherited, *input_annotations(info, clips)}
     simulates_ball = info.actors.ball is not None and config.train.augment.ball.simulate
     if (config.train.actions or simulates_ball) and any(map(has_actions, clips)):
         used.add("actions")

@@ -62,7 +62,7 @@ def test_a_model_is_read_from_the_hub(hub, simulated, tmp_path):
 
     assert done.stdout.startswith("['0', '1', '3']\n6 test clips (simulated)"), done.stderr
     assert done.stdout.endswith("exit 0\nexit 2\n")
-    assert "error: hf-hub:coach/typo: its model.safetensors cannot be fetched" in done.stderr
+    assert "error: hf-hub:coach/typo: the hub shows no such model" in done.stderr
 
 
 def test_a_run_has_a_card_that_the_hub_can_read(box_run):
