@@ -43,9 +43,8 @@ def follow_points(
     before: np.ndarray, after: np.ndarray, points: np.ndarray, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return where Lucas-Kanade flow takes pixels ``float32 [K, 2]``, and which it has found."""
-    enough = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)  # steps, or pixels a step
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before, after, points, None, winSize=(window, window), maxLevel=3, criteria=enough
+        before, after, points, None, winSize=(window, window), maxLevel=3
     )
     return moved, found.ravel().astype(bool)
 
@@ -224,7 +223,7 @@ def _fit_motion(
 ) -> tuple[np.ndarray | None, np.ndarray, float]:
     if len(corners) < FEWEST_CORNERS:
         return None, corners, 0.0
-    moved, found = follow_points(before, after, corners, window=8)
+    moved, found = follow_points(before, after, corners, window=11)
     moved = moved[found]
     if len(moved) < FEWEST_CORNERS:
         return None, moved, 0.0

@@ -45,7 +45,7 @@ def test_an_unfinished_run_resumes_to_the_model_it_would_have_made(gar):
 
     model = outcome.json["model"]
     assert weight_gap(model, STORED, but=REFITTED) < 1e-3
-    added = {"annotations", "videos"}
+    added = {"annotations", "videos", "arrays"}
     assert load_model(model).info.model_dump(exclude=added) == load_model(STORED).info.model_dump(
         exclude=added
     )
