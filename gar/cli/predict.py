@@ -183,7 +183,8 @@ def prediction_lines(prediction: "gar.Prediction") -> list[str]:
         lines.append(f"  Rally {number}: {span}; {serve}; {winner}")
     if len(prediction.rallies) > 1 and (sets := sets_of(Review.of(prediction).match)):
         first = "near" if prediction.view == "end" else "left"
-        lines.append(f"  Sets, with the team that starts {first} first: {score_line(sets)}")
+        title = f"Each set's points, with the team that starts {first} first"
+        lines.append(f"  {title}: {score_line(sets)}")
     return lines + [f"  Warning: {warning}" for warning in prediction.warnings]
 
 

@@ -40,8 +40,8 @@ PEOPLE_READ = 24
 
 BALL_DECIMALS = 4
 
-NO_RALLY = "no rally was found: a ball flies, but it is not played as in a match"
-NOBODY = "no rally was found: a ball flies, but nobody was found in the picture"
+NO_RALLY = "no rally was found: something moves like a ball, but it is not played as in a match"
+NOBODY = "no rally was found: something moves like a ball, but nobody was found in the picture"
 UNREAD = (
     "there may be play that gave no rally, {}; "
     "if it is not a warm-up or a drill, add the rally with gar review"
