@@ -168,7 +168,7 @@ def open_container(path: Path) -> InputContainer:
     """Open a local file. A playlist inside it cannot send the reader to the network."""
     options = {"protocol_whitelist": "file"}
     try:
-        return av.open(f"file:{path.resolve()}", options=options, metadata_errors="replace")
+        return av.open(f"file:{path.resolve()}", options=options)
     except (av.FFmpegError, OSError) as error:
         cause = f"cannot open it as a video ({first_line(error)})"
         raise bad_input(path, cause, RE_EXPORT) from error
