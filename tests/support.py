@@ -80,8 +80,8 @@ def encode(
 
     with av.open(str(path), "w", options=muxer or {}) as output:
         stream = output.add_stream(codec, rate, options or {})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         if prepare:
             prepare(stream)
         for stamp, image in zip(stamps, images, strict=True):
@@ -109,8 +109,8 @@ def with_beep(path, seconds, beep_at):
     """A numbered 25 fps video, silent but for half a second of tone."""
     with av.open(str(path), "w") as output:
         video = output.add_stream("libx264", 25, {"g": "12"})
-        video.width = 96
-        video.height = 64
+        video.codec_context.width = 96
+        video.codec_context.height = 64
         audio = output.add_stream("aac", SAMPLE_RATE, layout="mono")
 
         for number in range(25 * seconds):

@@ -34,7 +34,7 @@ def filmed(path, rotation=0, picture=lambda index: blob_picture(index / 25), sou
     with av.open(str(path), "w", options={"movflags": "use_metadata_tags"}) as output:
         output.metadata.update({"location": PLACE, "com.apple.quicktime.model": PHONE})
         stream = output.add_stream("libx264", 25)
-        stream.height, stream.width = picture(0).shape[:2]
+        stream.codec_context.height, stream.codec_context.width = picture(0).shape[:2]
         stream.metadata["handler_name"] = PHONE
         stream.codec_context.color_primaries = stream.codec_context.color_trc = 1
         if rotation:

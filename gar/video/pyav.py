@@ -206,7 +206,8 @@ def _decode(
     container: InputContainer, stream: VideoStream, faults: list[str]
 ) -> Generator[av.VideoFrame, None, None]:
     """Yield every frame that decodes, and append each fault that is met to ``faults``."""
-    stream.thread_type = "SLICE"  # frame threads would swallow errors, and the frames near them
+    # Frame threads would swallow errors, and the frames near them.
+    stream.codec_context.thread_type = "SLICE"
     failures_in_a_row = 0
     try:
         for packet in container.demux(stream):

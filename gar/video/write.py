@@ -40,8 +40,8 @@ def write_video(
     with _open_mp4(path) as output:
         rate = Fraction(fps).limit_denominator(1001)  # NTSC's is 30000/1001
         video = output.add_stream("libx264", rate, {"preset": "superfast"})
-        video.pix_fmt = "yuv420p"
         codec = video.codec_context
+        codec.pix_fmt = "yuv420p"
         codec.time_base = TIME_BASE
         codec.max_b_frames = 0  # reordering would spoil a variable-rate video's length
         codec.colorspace = 6  # BT.601, by which FFmpeg converts RGB to YUV
@@ -62,8 +62,8 @@ def write_video(
             frame.pts = timestamp
             frame.time_base = TIME_BASE
             if not codec.is_open:
-                video.width = frame.width
-                video.height = frame.height
+                codec.width = frame.width
+                codec.height = frame.height
             end = (frame.time or 0.0) + 1 / fps
             output.mux(video.encode(frame))
             if audio is not None:
@@ -121,10 +121,10 @@ def copy_video(path: Path, source: Source) -> None:
         elif _has_sound(source):
             converted = _AudioTrack(output, sound_of(source, WHOLE_VIDEO))
 
-        for packet in _whole_packets(files, with_sound="audio" in copies):
+        for kind, packet in _whole_packets(files, with_sound="audio" in copies):
             if converted is not None:
                 converted.write_until(float((packet.dts or 0) * packet.time_base))
-            packet.stream = copies[packet.stream.type]
+            packet.stream = copies[kind]
             output.mux(packet)
         if converted is not None:
             converted.write_until(source.duration)
@@ -144,23 +144,23 @@ def _open_mp4(path: Path) -> Iterator[OutputContainer]:
 
 def _whole_packets(
     files: list[tuple[PyAVSource, float, float]], with_sound: bool
-) -> Iterator[av.Packet]:
-    """Yield the packets as far as each file can be read, with rising decoding times."""
+) -> Iterator[tuple[str, av.Packet]]:
+    """Yield each packet that can be read, after its kind, with rising decoding times."""
     last_ticks: dict[str, int] = {}
     for file, start, _ in files:
         with open_container(file.path) as container, suppress(av.FFmpegError):
             streams: list[Stream] = [main_stream(container, file.path)]
             if with_sound and (sound := _main_sound(container)):
                 streams.append(sound)
-            for packet in container.demux(streams):
+            for packet in container.demux(*streams):
                 if packet.dts is None or packet.pts is None or packet.is_corrupt:
                     continue
-                kind = packet.stream.type
+                kind = container.streams[packet.stream_index].type
                 shift = round(start / packet.time_base)
                 ticks = packet.dts + shift
                 packet.dts = last_ticks[kind] = max(ticks, last_ticks.get(kind, ticks - 1) + 1)
                 packet.pts = max(packet.pts + shift, packet.dts)
-                yield packet
+                yield kind, packet
 
 
 class _AudioTrack:

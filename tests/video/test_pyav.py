@@ -108,16 +108,27 @@ def test_a_bare_stream_has_the_rate_that_its_codec_states(tmp_path):
     assert source.warnings == []
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    def set_title(stream):
+        stream.metadata["title"] = "HalleXsud"
+
+    path = encode(tmp_path / "titled.mkv", map(numbered, range(3)), prepare=set_title)
+    before, after = path.read_bytes().split(b"HalleXsud")
+    path.write_bytes(before + "Halleüsud".encode("latin-1") + after)
+    assert numbers(PyAVSource(path)) == [0, 1, 2]
+
+
 def add_video_stream(output, width):
     stream = output.add_stream("libx264", 25)
-    stream.width = width
-    stream.height = 64
+    stream.codec_context.width = width
+    stream.codec_context.height = 64
     return stream
 
 
 def write_frames(output, stream):
     for number in range(5):
-        frame = av.VideoFrame.from_ndarray(numbered(number, stream.width), format="rgb24")
+        image = numbered(number, stream.codec_context.width)
+        frame = av.VideoFrame.from_ndarray(image, format="rgb24")
         output.mux(stream.encode(frame))
     output.mux(stream.encode())
 
